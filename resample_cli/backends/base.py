@@ -1,0 +1,67 @@
+"""What a back end provides. It applies operations, and knows neither methods nor files."""
+
+from __future__ import annotations
+
+from contextlib import AbstractContextManager
+from typing import Any, Protocol, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from resample_cli.core.operations import Operation, Triple
+
+Array: TypeAlias = Any  # NumPy's or CuPy's, by the back end
+
+
+class Kernel(Protocol):
+    def __call__(
+        self,
+        source: Array,
+        target: Array,
+        source_origin: Triple = (0, 0, 0),
+        target_origin: Triple = (0, 0, 0),
+    ) -> None:
+        """Fill `target`, a box of the output, from `source`, which holds what that box draws on.
+
+        Both are [batch, z, y, x, sample], not empty, and apart in memory. A row (x and sample)
+        is contiguous; the other strides are any multiples of the item size that are not negative,
+        and mean nothing on an axis of length 1. The origins say where the boxes start in the
+        whole images. Several threads may call at once.
+        """
+
+    def scratch_bytes(self, source_shape: tuple[int, ...], target_shape: tuple[int, ...]) -> int:
+        """An upper bound on the memory that one call on arrays of these shapes allocates."""
+
+
+class Backend(Protocol):
+    name: str  # "cpu" or "cuda:0"
+
+    def prepare(
+        self, operation: Operation, source: np.dtype[Any], target: np.dtype[Any], samples: int
+    ) -> Kernel:
+        """Fix the pass order and the kernel once, so that no tile can change the bytes.
+
+        Types are integers of 8 to 64 bits or floats of 16 to 64. Operations that copy values
+        have one type on both sides. The others sum in `sum_dtype` and round to an integer once,
+        half to even, saturating, with NaN as 0.
+        """
+
+    def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array: ...
+
+    def host_buffer(self, nbytes: int) -> NDArray[np.uint8]:
+        """Memory for tiles on their way from and to files: pinned, for a GPU."""
+
+    def free_bytes(self) -> int | None:
+        """What the device has left, or None where it works in host memory."""
+
+    def streaming(self) -> AbstractContextManager[object]:
+        """Give the calling thread the device and a stream of its own."""
+
+    def upload(self, host: NDArray[Any]) -> Array:
+        """The array on the device. `host` may be reused on return."""
+
+    def target_for(self, host: NDArray[Any]) -> Array:
+        """An array on the device to compute into, for `download` to bring to `host`."""
+
+    def download(self, target: Array, host: NDArray[Any]) -> None:
+        """Return once `host`, which is C-contiguous, holds the result."""

@@ -1,0 +1,1 @@
+"""Grids, filters, tap tables and operations as plain data. Only NumPy."""

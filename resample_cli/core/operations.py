@@ -1,0 +1,133 @@
+"""The five things a back end can do, as plain data. Every triple is in Z Y X order.
+
+An operation covers a whole image. `source_box` says what a box of its output draws on, and a
+back end given that much computes the same bytes as it would from the whole image.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from resample_cli.core.boxes import Box
+from resample_cli.core.taps import Indices, TapTable
+
+Triple = tuple[int, int, int]
+
+
+def sum_dtype(source: np.dtype[Any], target: np.dtype[Any]) -> np.dtype[Any]:
+    """float32 where it holds every value of both types, else float64."""
+    return np.result_type(source, target, np.float32)
+
+
+@dataclass(frozen=True, eq=False)
+class _Tabled:
+    tables: tuple[TapTable, ...]
+
+    @property
+    def source_shape(self) -> tuple[int, ...]:
+        return tuple(table.source_length for table in self.tables)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(len(table) for table in self.tables)
+
+    def source_box(self, box: Box) -> Box:
+        return tuple(table.source_span(span) for table, span in zip(self.tables, box, strict=True))
+
+
+class Gather(_Tabled):
+    """Copy the bits of the voxel that each table's `first` names. `first` never falls."""
+
+
+class Separable(_Tabled):
+    """Apply each table along its axis, in any fixed order, and round once at the end."""
+
+
+@dataclass(frozen=True, eq=False)
+class Vote(_Tabled):
+    """Pick the label whose taps have the largest sum of weight products. Integers only, S = 1.
+
+    Weights are positive integers, and the three largest row sums multiply to under 2**63. A tie
+    goes to the label at `nearest`, which is one of the taps, if that is tied; else the smallest.
+    """
+
+    nearest: tuple[Indices, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Filter2D:
+    """On every plane, out[o] = the sum over k of weights[k] * spread[o * down + k - pad].
+
+    `spread[i * up]` is input i, and everything else is no tap. Nor is a weight of zero. Flip and
+    gain are already in the weights. Pairs are in Y X order.
+    """
+
+    source_shape: tuple[int, ...]
+    shape: tuple[int, ...]
+    weights: NDArray[np.float64]
+    up: tuple[int, int]
+    down: tuple[int, int]
+    pad: tuple[int, int]  # before the first sample; negative crops
+
+    def source_box(self, box: Box) -> Box:
+        spans = [box[0]]
+        for axis, span in enumerate(box[1:]):
+            up, down, pad = self.up[axis], self.down[axis], self.pad[axis]
+            last_input = self.source_shape[axis + 1] - 1
+            first = min(max(-((pad - span[0] * down) // up), 0), last_input)
+            last = (span[-1] * down + self.weights.shape[axis] - 1 - pad) // up
+            spans.append(range(first, min(max(last, first), last_input) + 1))
+        return tuple(spans)
+
+
+# Warp positions are integers in units of 2**-32 voxel, so tiles and back ends agree on them.
+POSITION_BITS = 32
+SNAP_VOXELS = 1e-4
+WARP_LABEL_BITS = 12
+
+WarpMethod = Literal["nearest", "linear", "cubic", "label"]
+
+
+@dataclass(frozen=True, eq=False)
+class Warp:
+    """Sample the input on a rotated or sheared grid.
+
+    Output o has its centre at origin + matrix @ o. Any position within SNAP_VOXELS of a whole or
+    half voxel moves onto it, coordinate by coordinate. A centre under -0.5 or from n - 0.5 up
+    gives `fill`. Otherwise:
+
+    nearest  copies the bits at floor(centre + 0.5).
+    linear, cubic  average the sub-samples at centre + half_steps @ (2 * j + 1 - subsamples), for
+        all j < subsamples, each snapped and then clamped to [-0.5, n - 0.5]. Taps outside the
+        input are dropped and the rest renormalised; a weight of zero is no tap.
+    label  votes as `Vote` does over the linear taps of all sub-samples, each clamped to
+        [0, n - 1]. Along an axis the upper tap weighs the fraction rounded half up to
+        WARP_LABEL_BITS bits, and the lower one the rest of 2**WARP_LABEL_BITS.
+    """
+
+    source_shape: tuple[int, ...]
+    shape: tuple[int, ...]
+    matrix: Indices  # [source axis, output axis]
+    origin: Indices
+    method: WarpMethod
+    subsamples: tuple[int, ...]
+    half_steps: Indices  # [source axis, output axis]: half the distance between sub-samples
+    fill: int | float  # a value of the output's type
+
+    def source_box(self, box: Box) -> Box:
+        ends = self.matrix[:, :, None] * np.array([(span[0], span[-1]) for span in box])
+        spread = np.abs(self.half_steps) @ (np.array(self.subsamples) - 1)
+        low = (self.origin + ends.min(axis=2).sum(axis=1) - spread) >> POSITION_BITS
+        high = (self.origin + ends.max(axis=2).sum(axis=1) + spread) >> POSITION_BITS
+        radius = 2 if self.method == "cubic" else 1
+        return tuple(
+            range(min(max(a - radius + 1, 0), max(n - radius, 0)), min(max(b, 0) + radius + 1, n))
+            for a, b, n in zip(low.tolist(), high.tolist(), self.source_shape, strict=True)
+        )
+
+
+Operation = Gather | Separable | Vote | Filter2D | Warp

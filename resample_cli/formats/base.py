@@ -1,0 +1,108 @@
+"""What every format provides. A format is a module that matches `Format`."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from resample_cli.core.boxes import Box
+from resample_cli.core.units import Length
+from resample_cli.formats.image import Image, Regrid
+
+Warn = Callable[[str], None]
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    series: int | None = None  # counted from 0
+    axes: str | None = None  # what the stored axes really are, slowest first
+    spacing: tuple[Length, ...] | None = None  # what the voxel size really is: 1, 2 or 3 values
+
+
+@dataclass(frozen=True)
+class WriteOptions:
+    extension: str  # in lower case, such as ".nii.gz" or ".ome.tif"
+    dtype: np.dtype[Any] | None = None  # if set, real values are stored unscaled in this type
+    compress: str | None = None  # none, deflate, zstd or lzw; None leaves it to the format
+    keeps_values: bool = True  # False where a filter's gain makes display ranges stale
+
+
+@dataclass(frozen=True)
+class Resources:
+    """What a reader or a writer may use for its own work."""
+
+    pool: Executor  # shared by all files, so a task on it never waits for another
+    threads: int
+    scratch_bytes: int
+
+
+class Reader(ABC):
+    """Serves boxes of one image to one thread at a time. Opening reads only the header.
+
+    Faults are raised as ResampleError or OSError; the caller puts the file's name in front.
+    """
+
+    image: Image
+    files: tuple[Path, ...] = ()  # all that it reads, so that none is overwritten
+    # If set, each read lies wholly after the last one in C order.
+    is_sequential: bool = False
+    # The shape that is decoded at once, where reading a part of it costs as much as the whole.
+    chunk: tuple[int, ...] | None = None
+
+    @abstractmethod
+    def read(self, box: Box, out: NDArray[Any], resources: Resources) -> None:
+        """Fill `out`, which is C-contiguous and of the box's shape. A box spans all of S."""
+
+    def verify(self) -> None:  # noqa: B027
+        """After the last read, raise for damage that only the rest of the file shows."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+
+class Writer(ABC):
+    @abstractmethod
+    def write(self, box: Box, data: NDArray[Any]) -> None:
+        """Store `data`, which is C-contiguous, may be overwritten, and is reused on return.
+
+        Boxes span all of S. Without `Output.block` they are runs of any length that follow each
+        other in C order; with it they are made of whole blocks, and come in any order.
+        """
+
+    @abstractmethod
+    def finish(self) -> None:
+        """Complete the file after the last box."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Let go of files and threads, finished or not. Never raises."""
+
+
+class Output(ABC):
+    """A file that is planned in full, and not yet begun."""
+
+    # Its axes are the source's letters, in the order that the format needs, and its type is one
+    # that the format can hold. Values are converted to that type, slope and intercept.
+    image: Image
+    file_bytes: int | None = None  # where known ahead
+    block: tuple[int, ...] | None = None  # the shape that must be written whole, if any
+
+    @abstractmethod
+    def create(self, path: Path, resources: Resources) -> Writer:
+        """Start writing at `path`, a temporary name that the caller renames or removes."""
+
+
+class Format(Protocol):
+    def open_reader(self, location: str, options: ReadOptions, warn: Warn) -> Reader: ...
+
+    def plan_output(
+        self, source: Image, regrid: Regrid, options: WriteOptions, warn: Warn
+    ) -> Output:
+        """Plan `source` on its new grid. The source and the reference may be of any format."""

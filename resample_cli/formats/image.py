@@ -1,0 +1,100 @@
+"""One description of an image, whatever its format."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from resample_cli.core.units import unit_ratio
+
+Matrix = NDArray[np.float64]
+
+
+@dataclass(frozen=True, eq=False)
+class Image:
+    """Axes, type, geometry and meaning of a file's voxels.
+
+    `axes` gives one distinct letter for each axis, slowest first. It always holds Z, and ends in
+    YXS, where S is the samples of one voxel (a colour), even if the file stores them in planes.
+    Axes that the file lacks have length 1, and a missing Z stands just before Y. T is time, C
+    channels or vector components, and any other letter an axis that is only carried along.
+
+    Geometry is in X Y Z order, as in headers and on the command line.
+    """
+
+    axes: str
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]  # of one sample, in this machine's byte order
+    spatial_rank: int  # 2 where the file has no Z axis, else 3
+    spacing: tuple[float | None, ...] = (None, None, None)  # None: not calibrated
+    unit: str | None = None  # a key of core.units.METRES, or else the file's own word
+    affine: Matrix | None = None  # 4x4, from a voxel's index to its centre, in `unit`
+    frame_seconds: float | None = None
+    channel_names: tuple[str, ...] = ()
+    slope: float = 1.0  # real value = stored value * slope + intercept
+    intercept: float = 0.0
+    is_labels: bool = False  # the file itself says so
+    is_rgb: bool = False  # the first three samples are red, green and blue
+    straight_alpha: int | None = None  # the sample that is an alpha not yet multiplied in
+    nodata: float | None = None
+    is_compressed: bool = False
+    native: object = None  # the format's own metadata, opaque to everything else
+
+    def length(self, axis: str) -> int:
+        return self.shape[self.axes.index(axis)] if axis in self.axes else 1
+
+    @property
+    def size_xyz(self) -> tuple[int, int, int]:
+        return self.length("X"), self.length("Y"), self.length("Z")
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
+    def regridded(self, regrid: Regrid) -> Image:
+        """This image on another grid. `native` is left for the output's format to rewrite."""
+        size = dict(zip("XYZ", regrid.size_xyz, strict=True))
+        shape = tuple(size.get(axis, self.length(axis)) for axis in self.axes)
+        if (like := regrid.like) is not None:
+            return replace(
+                self,
+                shape=shape,
+                spatial_rank=max(like.spatial_rank, self.spatial_rank),
+                spacing=like.spacing,
+                unit=like.unit,
+                affine=like.affine,
+            )
+        steps = np.diag(regrid.matrix)[:3]
+        return replace(
+            self,
+            shape=shape,
+            spacing=tuple(
+                None if old is None else tidy(old * step)
+                for old, step in zip(self.spacing, steps, strict=True)
+            ),
+            affine=None if self.affine is None else self.affine @ regrid.matrix,
+        )
+
+    def affine_in(self, unit: str | None) -> Matrix | None:
+        if self.affine is None:
+            return None
+        factor = float(unit_ratio(self.unit, unit))
+        return np.diag([factor, factor, factor, 1.0]) @ self.affine
+
+
+@dataclass(frozen=True, eq=False)
+class Regrid:
+    """Where an output's voxels stand in its input."""
+
+    size_xyz: tuple[int, int, int]
+    matrix: Matrix  # 4x4, from output index to input position; diagonal unless `like` is set
+    like: Image | None = None  # the reference whose geometry the output takes
+
+
+def tidy(value: float) -> float:
+    """Drop the last bits of a product, so that 0.7 * (1 / 0.7) is written as 1."""
+    return float(f"{value:.15g}")

@@ -1,0 +1,54 @@
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+SAMPLES = Path(__file__).resolve().parents[2] / "shared" / "samples"
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=40,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--require-gpu", action="store_true", help="fail if there is no GPU")
+    parser.addoption("--samples", type=Path, default=SAMPLES, help="the folder of real files")
+
+
+def has_gpu():
+    try:
+        import cupy
+    except ImportError:
+        return False
+    return cupy.is_available()
+
+
+def pytest_configure(config):
+    if config.getoption("--require-gpu") and not has_gpu():
+        raise pytest.UsageError("--require-gpu: CuPy is missing, or finds no GPU")
+
+
+def pytest_collection_modifyitems(items):
+    on_gpu = [item for item in items if item.get_closest_marker("gpu")]
+    if on_gpu and not has_gpu():
+        for item in on_gpu:
+            item.add_marker(pytest.mark.skip(reason="no GPU"))
+
+
+@pytest.fixture(scope="session", params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def device(request):
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def samples(request):
+    folder = request.config.getoption("--samples")
+    if not folder.is_dir():
+        pytest.skip("no folder of real files; name one with --samples")
+    return folder
