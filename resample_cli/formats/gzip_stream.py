@@ -1,0 +1,163 @@
+"""gzip through ISA-L: inflated once and in order, deflated in parallel into one member.
+
+isal's two underscored classes are what its own igzip modules stand on. They are used directly
+because they alone work in the caller's buffer, and release the GIL once for a whole block.
+"""
+
+import io
+import struct
+import threading
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import Future, wait
+from contextlib import contextmanager
+from typing import Any, BinaryIO
+
+import numpy as np
+from isal import isal_zlib
+from numpy.typing import NDArray
+
+from resample_cli.core.errors import ResampleError
+from resample_cli.formats.base import Resources
+
+MAGIC = b"\x1f\x8b\x08"
+MOST_INFLATION = 1032  # deflate spends at least 2 bits on 258 bytes
+
+# Level 1 saves about 3% of the time and is up to 4% larger; level 0 is a quarter larger.
+# Blocks of this size deflate as well and as fast as larger ones, with no shared dictionary.
+_LEVEL = 2
+_BLOCK_BYTES = 1 << 20
+_READ_BYTES = 512 << 10
+_HEADER = MAGIC + bytes(6) + b"\xff"  # no name, no time, no operating system
+_LAST_BLOCK = b"\x03\x00"  # empty
+
+_per_thread = threading.local()
+
+
+class Inflater(io.RawIOBase):
+    """The content of a gzip file of any number of members. Seeks only go forward."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._reader = isal_zlib._GzipReader(file, _READ_BYTES)
+
+    def readinto(self, buffer: Any) -> int:
+        with _damage_explained():
+            return self._reader.readinto(buffer)
+
+    def tell(self) -> int:
+        return self._reader.tell()
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        if whence != io.SEEK_SET or offset < self.tell():
+            raise io.UnsupportedOperation("a gzip stream is read in order")
+        scratch = memoryview(bytearray(min(offset - self.tell(), _READ_BYTES)))
+        while offset > self.tell() and self.readinto(scratch[: offset - self.tell()]):
+            pass
+        return self.tell()
+
+    def verify(self) -> None:
+        """Read to the end, since a member's checksum follows its data."""
+        scratch = bytearray(64 << 10)
+        with _damage_explained():
+            try:
+                while self._reader.readinto(scratch):
+                    pass
+            except OSError as error:
+                # gzip itself passes over foreign bytes after a sound last member.
+                if not str(error).startswith("Not a gzipped file"):
+                    raise
+
+
+@contextmanager
+def _damage_explained() -> Iterator[None]:
+    try:
+        yield
+    except EOFError:
+        raise ResampleError("its gzip data is cut short; copy or download it again.") from None
+    except (OSError, isal_zlib.error) as error:  # type: ignore[misc]
+        if getattr(error, "errno", None):
+            raise
+        raise ResampleError(
+            f"its gzip data is damaged ({error}); copy or download it again."
+        ) from None
+
+
+class Deflater:
+    """Writes one gzip member. Blocks start at fixed offsets, however the data arrives."""
+
+    def __init__(self, file: BinaryIO, resources: Resources) -> None:
+        self._file = file
+        self._pool = resources.pool
+        # A block in flight may hold a copy of its input, and its output.
+        affordable = resources.scratch_bytes // (2 * _BLOCK_BYTES)
+        self._most_pending = max(1, min(4 * resources.threads, affordable))
+        self._most_copied = min(resources.threads, self._most_pending - 1)
+        self._pending: deque[Future[tuple[bytes, int, int]]] = deque()
+        self._partial = np.empty(_BLOCK_BYTES, np.uint8)
+        self._partial_bytes = 0
+        self._crc = 0
+        self._total_bytes = 0
+        file.write(_HEADER)
+
+    def write(self, data: bytes | memoryview, /) -> None:
+        """Blocks are deflated where they lie, except the last few.
+
+        Those are copied, so that the pool has work while the caller fetches more data.
+        """
+        rest = np.frombuffer(data, np.uint8)
+        if self._partial_bytes:
+            rest = self._gather(rest)
+        count = len(rest) // _BLOCK_BYTES
+        blocks = rest[: count * _BLOCK_BYTES].reshape(count, _BLOCK_BYTES)
+        borrowed = max(0, count - self._most_copied)
+        for index, block in enumerate(blocks):
+            self._submit(block if index < borrowed else block.copy())
+        self._gather(rest[blocks.size :])
+        self._drain(keep=count - borrowed if borrowed else self._most_pending)
+
+    def finish(self) -> None:
+        last = _deflate(self._partial[: self._partial_bytes]) if self._partial_bytes else None
+        self._drain(keep=0)
+        if last:
+            self._append(*last)
+        self._file.write(_LAST_BLOCK + struct.pack("<II", self._crc, self._total_bytes % 2**32))
+
+    def abandon(self) -> None:
+        """Return once no thread reads the caller's memory."""
+        wait([future for future in self._pending if not future.cancel()])
+        self._pending.clear()
+
+    def _gather(self, data: NDArray[np.uint8]) -> NDArray[np.uint8]:
+        """Add to the block that spans two writes, and return what did not fit."""
+        taken = data[: _BLOCK_BYTES - self._partial_bytes]
+        self._partial[self._partial_bytes :][: len(taken)] = taken
+        self._partial_bytes += len(taken)
+        if self._partial_bytes == _BLOCK_BYTES:
+            self._submit(self._partial)
+            self._partial = np.empty(_BLOCK_BYTES, np.uint8)
+            self._partial_bytes = 0
+        return data[len(taken) :]
+
+    def _submit(self, block: NDArray[np.uint8]) -> None:
+        self._drain(keep=self._most_pending - 1)
+        self._pending.append(self._pool.submit(_deflate, block))
+
+    def _drain(self, keep: int) -> None:
+        """Write the blocks that are ready, and wait until no more than `keep` are left."""
+        while self._pending and (len(self._pending) > keep or self._pending[0].done()):
+            self._append(*self._pending[0].result())
+            self._pending.popleft()
+
+    def _append(self, deflated: bytes, crc: int, length: int) -> None:
+        self._file.write(deflated)
+        self._crc = isal_zlib.crc32_combine(self._crc, crc, length)
+        self._total_bytes += length
+
+
+def _deflate(block: NDArray[np.uint8]) -> tuple[bytes, int, int]:
+    """Deflate blocks that end on a whole byte, with their input's CRC and length."""
+    if not hasattr(_per_thread, "compressor"):
+        # Noise grows a little.
+        _per_thread.compressor = isal_zlib._ParallelCompress(_BLOCK_BYTES * 9 // 8, _LEVEL)
+    deflated, crc = _per_thread.compressor.compress_and_crc(block.data, b"")
+    return deflated, crc, len(block)

@@ -1,0 +1,71 @@
+"""Header fields for an image, or a reference grid, that comes from another format."""
+
+from dataclasses import replace
+
+from nibabel.nifti1 import Nifti1Header
+
+from resample_cli.core.errors import ResampleError
+from resample_cli.core.units import METRES, unit_ratio
+from resample_cli.formats.base import Warn
+from resample_cli.formats.image import Image, tidy
+from resample_cli.formats.nifti import geometry
+from resample_cli.formats.nifti.header import DIM_LETTERS, LABEL_INTENTS, SPACE_UNITS, Header
+
+_SECONDS_CODE = 8
+
+
+def new_header(image: Image, warn: Warn) -> Header:
+    """All but shape, type and geometry."""
+    others = [axis for axis in reversed(image.axes) if axis not in "XYZTCS"]
+    others = [axis for axis in others if image.length(axis) > 1]
+    # An axis without a meaning goes where viewers look for a series, if time leaves that free.
+    fourth = others.pop(0) if others and image.length("T") == 1 else "T"
+    letters = f"XYZ{fourth}C{''.join(others)}"
+    if len(letters) > len(DIM_LETTERS):
+        raise ResampleError(f"NIfTI has no room for the axes {image.axes}; write a TIFF.")
+    fields = Nifti1Header()
+    fields["dim"][0] = image.spatial_rank
+    if image.frame_seconds is not None and fourth == "T":
+        fields["pixdim"][4] = image.frame_seconds
+        fields["xyzt_units"] = _SECONDS_CODE
+    if image.is_labels:
+        fields["intent_code"] = LABEL_INTENTS[0]
+    if image.channel_names:
+        warn(f"NIfTI cannot hold the channel names ({', '.join(image.channel_names)}).")
+    if image.nodata is not None:
+        warn(f"NIfTI cannot mark {image.nodata:g} as no data; it becomes a value like any other.")
+    return Header(fields, letters=letters)
+
+
+def state_geometry(fields: Nifti1Header, image: Image, warn: Warn) -> Image:
+    """Write the image's geometry in a unit that NIfTI has, and return the image in that unit."""
+    unit = _nearest_unit(image.unit)
+    ratio = float(unit_ratio(image.unit, unit))
+    spacing = tuple(None if size is None else tidy(size * ratio) for size in image.spacing)
+    unknown = [
+        axis
+        for axis, size in zip("XYZ", spacing, strict=True)
+        if size is None and image.length(axis) > 1
+    ]
+    if unknown:
+        warn(
+            f"it has no voxel size in {' '.join(unknown)}, which NIfTI can only write as 1; "
+            "give one with --input-spacing."
+        )
+    elif unit is None:
+        lacking = (
+            f"NIfTI has no unit '{image.unit}'" if image.unit else "its voxel size has no unit"
+        )
+        warn(f"{lacking}, so other programs will take it as mm.")
+    affine = image.affine_in(unit)
+    geometry.set_geometry(fields, [size or 1.0 for size in spacing], affine)
+    codes = {name: code for code, name in SPACE_UNITS.items()}
+    geometry.set_space_unit(fields, codes[unit] if unit else 0)
+    return replace(image, spacing=spacing, unit=unit, affine=affine)
+
+
+def _nearest_unit(unit: str | None) -> str | None:
+    """The largest of NIfTI's units that is no larger than this one, or else its smallest."""
+    if unit not in METRES:
+        return None
+    return next((name for name in SPACE_UNITS.values() if METRES[name] <= METRES[unit]), "um")

@@ -1,0 +1,115 @@
+"""What a header says about its image, with the user's corrections."""
+
+import math
+from dataclasses import replace
+
+from nibabel.nifti1 import Nifti1Header
+from nibabel.spatialimages import HeaderDataError
+
+from resample_cli.core.errors import ResampleError
+from resample_cli.core.units import Length
+from resample_cli.formats.base import ReadOptions, Warn
+from resample_cli.formats.image import Image, tidy
+from resample_cli.formats.nifti import geometry
+from resample_cli.formats.nifti.header import (
+    LABEL_INTENTS,
+    SPACE_BITS,
+    SPACE_UNITS,
+    Header,
+    sample_type,
+)
+from resample_cli.formats.nifti.rounding import decimal
+
+_TIME_BITS = 0b111000  # of xyzt_units
+_SECONDS = {8: 1.0, 16: 1e-3, 24: 1e-6}
+
+
+def describe(header: Header, options: ReadOptions, is_compressed: bool, warn: Warn) -> Image:
+    """Mends and corrects `header` in place, so that an output inherits the result."""
+    fields = header.fields
+    if options.series:
+        raise ResampleError(f"a NIfTI file holds one image, so --series {options.series} is none.")
+    dims = _dims(fields)
+    dtype, samples = sample_type(fields)
+    if options.axes:
+        header = replace(header, letters=_relabelled(options.axes, dims, samples))
+    lengths = {"X": 1, "Y": 1, "Z": 1, "S": samples} | dict(zip(header.letters, dims, strict=False))
+    axes = "".join(axis for axis in header.letters[len(dims) - 1 :: -1] if axis not in "XYZ")
+    axes += "ZYXS"
+    rank = 3 if header.letters[: len(dims)].startswith("XYZ") else 2
+    unit = SPACE_UNITS.get(int(fields["xyzt_units"]) & SPACE_BITS, "mm")
+    geometry.drop_unusable_forms(fields, warn)
+    if options.spacing:
+        geometry.set_voxel_size(fields, _given_sizes(options.spacing, rank, unit))
+    spacing = geometry.settle_voxel_size(fields, rank, warn)
+    slope, intercept = _scaling(fields, warn) if samples == 1 else (1.0, 0.0)
+    is_labels = int(fields["intent_code"]) in LABEL_INTENTS
+    return Image(
+        axes=axes,
+        shape=tuple(lengths[axis] for axis in axes),
+        dtype=dtype,
+        spatial_rank=rank,
+        spacing=spacing,
+        unit=unit,
+        affine=geometry.affine_of(fields),
+        frame_seconds=_frame_seconds(fields) if header.letters[3 : len(dims)][:1] == "T" else None,
+        slope=slope,
+        intercept=intercept,
+        is_labels=is_labels,
+        is_rgb=samples > 1,
+        straight_alpha=3 if samples == 4 and not is_labels else None,
+        is_compressed=is_compressed,
+        native=header,
+    )
+
+
+def _dims(fields: Nifti1Header) -> tuple[int, ...]:
+    try:
+        dims = fields.get_data_shape() if 1 <= fields["dim"][0] <= 7 else ()
+    except HeaderDataError:
+        dims = ()
+    if not dims or min(dims) < 1:
+        raise ResampleError(f"its header is damaged: dim {fields['dim'].tolist()} is no shape.")
+    return tuple(int(length) for length in dims)
+
+
+def _relabelled(axes: str, dims: tuple[int, ...], samples: int) -> str:
+    """The letters of dim[1] onwards, given the user's, which come slowest first."""
+    letters = (axes.removesuffix("S") if samples > 1 else axes)[::-1]
+    if len(letters) > len(dims) or math.prod(dims[len(letters) :]) > 1:
+        shape = " x ".join(map(str, reversed(dims)))
+        raise ResampleError(f"--axes {axes} does not give one letter to each axis of {shape}.")
+    if letters[:2] != "XY" or "Z" in letters[3:] or "S" in letters:
+        raise ResampleError(
+            f"--axes {axes} does not suit NIfTI, whose fastest axes are X, Y and any Z; "
+            "end it in ZYX or YX."
+        )
+    spare = "".join(letter for letter in "ZTCUVWAB" if letter not in letters)
+    return (letters + (spare if len(letters) == 2 else spare.replace("Z", "")))[:7]
+
+
+def _given_sizes(spacing: tuple[Length, ...], rank: int, unit: str) -> list[float]:
+    if len(spacing) > rank:
+        raise ResampleError(f"--input-spacing has {len(spacing)} values, but it has only X and Y.")
+    sizes = [float(length.within(unit)) for length in spacing]
+    if not all(1e-30 < size < 1e30 for size in sizes):
+        raise ResampleError(f"--input-spacing must lie between 1e-30 and 1e30 {unit} for NIfTI.")
+    return sizes * rank if len(sizes) == 1 else sizes
+
+
+def _scaling(fields: Nifti1Header, warn: Warn) -> tuple[float, float]:
+    slope, intercept = float(fields["scl_slope"]), float(fields["scl_inter"])
+    if slope == 0 or not math.isfinite(slope):
+        if intercept != 0 and math.isfinite(intercept):
+            warn(f"its scl_slope is {slope:g}, so its scl_inter of {intercept:g} does not apply.")
+        return 1.0, 0.0
+    if not math.isfinite(intercept):
+        warn(f"its scl_inter is {intercept:g}; taking 0.")
+        return slope, 0.0
+    return slope, intercept
+
+
+def _frame_seconds(fields: Nifti1Header) -> float | None:
+    seconds = _SECONDS.get(int(fields["xyzt_units"]) & _TIME_BITS)
+    interval = decimal(fields["pixdim"][4])
+    return tidy(interval * seconds) if seconds and 0 < interval < math.inf else None

@@ -1,0 +1,147 @@
+"""Plans a NIfTI file: its layout, type and header."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from resample_cli.core.errors import ResampleError
+from resample_cli.formats.base import Output, Resources, Warn, WriteOptions, Writer
+from resample_cli.formats.image import Image, Regrid
+from resample_cli.formats.nifti import convert, geometry, stale
+from resample_cli.formats.nifti.header import COLOUR_TYPES, DIM_LETTERS, Header
+from resample_cli.formats.nifti.writer import NiftiWriter, PlanarWriter
+
+_NIFTI1_MOST_LENGTH = 32767
+_WIDENED = {"bool": "uint8", "float16": "float32"}
+_VECTOR_INTENT = 1007
+
+
+@dataclass
+class NiftiOutput(Output):
+    image: Image
+    start: bytes  # up to the first voxel
+    is_gzip: bool
+    is_planar: bool
+
+    def __post_init__(self) -> None:
+        self.file_bytes = None if self.is_gzip else len(self.start) + self.image.nbytes
+
+    def create(self, path: Path, resources: Resources) -> Writer:
+        if self.is_planar:
+            return PlanarWriter(path, self.start, self.is_gzip, resources, self.image)
+        return NiftiWriter(path, self.start, self.is_gzip, resources)
+
+
+def plan_output(source: Image, regrid: Regrid, options: WriteOptions, warn: Warn) -> Output:
+    if options.compress is not None:
+        warn("--compress does not apply to NIfTI; choose between .nii and .nii.gz with -o.")
+    image = _with_stored_type(source.regridded(regrid), options.dtype, warn)
+    if isinstance(source.native, Header):
+        header = stale.without_afni(source.native.copy(), warn)
+        stale.follow_acquisition_axes(header.fields, source, regrid, warn)
+    else:
+        header = convert.new_header(image, warn)
+    is_planar = _stores_samples_apart(image, warn)
+    dims = _dims(header, image, is_planar)
+    header = _in_fitting_version(header, dims, regrid, warn)
+    header.fields["dim"] = [len(dims), *dims, *[1] * (len(DIM_LETTERS) - len(dims))]
+    _state_values(header, image, is_planar, options.keeps_values)
+    with np.errstate(over="ignore"):
+        image = _state_geometry(header, source, image, regrid, warn)
+    is_gzip = options.extension.endswith(".gz")
+    image = replace(_in_file_order(image, header.letters), is_compressed=is_gzip, native=header)
+    return NiftiOutput(image, header.to_bytes(), is_gzip, is_planar)
+
+
+def _with_stored_type(image: Image, asked: np.dtype[Any] | None, warn: Warn) -> Image:
+    if asked is not None:
+        image = replace(image, dtype=asked, slope=1.0, intercept=0.0)
+    if wider := _WIDENED.get(image.dtype.name):
+        warn(f"NIfTI has no {image.dtype.name}; writing {wider}.")
+        image = replace(image, dtype=np.dtype(wider))
+    return image
+
+
+def _stores_samples_apart(image: Image, warn: Warn) -> bool:
+    samples = image.length("S")
+    if image.is_rgb and image.dtype == np.uint8 and samples in COLOUR_TYPES:
+        if samples == 4 and image.straight_alpha is None and not image.is_labels:
+            warn("its fourth sample is not a straight alpha, which NIfTI's RGBA32 cannot say.")
+        return False
+    if samples > 1:
+        warn(
+            f"NIfTI's only colours are 8-bit RGB and RGBA, so its {samples} {image.dtype.name} "
+            "samples become an axis of their own."
+        )
+    return samples > 1
+
+
+def _dims(header: Header, image: Image, is_planar: bool) -> list[int]:
+    """dim[1] onwards. The header's own count of axes is kept unless more are needed."""
+    if "Z" not in header.letters and image.length("Z") > 1:
+        raise ResampleError("--axes leaves it no Z axis for the new slices to stand on.")
+    dims = [image.length(letter) for letter in header.letters]
+    while len(dims) > header.fields["dim"][0] and dims[-1] == 1:
+        dims.pop()
+    if is_planar:
+        dims += [*[1] * (4 - len(dims)), image.length("S")]
+    if len(dims) > len(DIM_LETTERS):
+        raise ResampleError(f"NIfTI has no room for the axes {image.axes}; write a TIFF.")
+    return dims
+
+
+def _in_fitting_version(header: Header, dims: list[int], regrid: Regrid, warn: Warn) -> Header:
+    reference = regrid.like and regrid.like.native
+    if header.is_nifti2:
+        return header
+    if max(dims) > _NIFTI1_MOST_LENGTH:
+        reason = f"an axis of {max(dims)} is too long for NIfTI-1"
+    elif isinstance(reference, Header) and not geometry.fits_float32(reference.fields):
+        reason = "the reference's geometry is too precise for NIfTI-1"
+    else:
+        return header
+    warn(f"{reason}, so the output is NIfTI-2, which some programs cannot open.")
+    return header.as_nifti2()
+
+
+def _state_values(header: Header, image: Image, is_planar: bool, keeps_values: bool) -> None:
+    fields = header.fields
+    samples = 1 if is_planar else image.length("S")
+    if samples > 1:
+        fields["datatype"], fields["bitpix"] = COLOUR_TYPES[samples], 8 * samples
+    else:
+        fields.set_data_dtype(image.dtype)
+    if is_planar and fields["dim"][0] == 5 and not fields["intent_code"]:
+        fields["intent_code"] = _VECTOR_INTENT
+    fields["scl_slope"], fields["scl_inter"] = image.slope, image.intercept
+    if not keeps_values:
+        fields["cal_min"] = fields["cal_max"] = 0
+
+
+def _state_geometry(
+    header: Header, source: Image, image: Image, regrid: Regrid, warn: Warn
+) -> Image:
+    origin = (regrid.like or source).native
+    if not isinstance(origin, Header):
+        image = convert.state_geometry(header.fields, image, warn)
+    elif regrid.like:
+        geometry.copy_geometry(origin.fields, header.fields)
+    else:
+        geometry.rescale(origin.fields, header.fields, regrid.matrix)
+        if source.affine is None and regrid.matrix[:3, 3].any():
+            warn(
+                "it has neither a qform nor an sform, so the new voxel size is stored but not "
+                "the shift of the first voxel; viewers may not overlay it exactly."
+            )
+    sizes = header.fields["pixdim"][1 : image.spatial_rank + 1]
+    if np.isinf(sizes).any():
+        raise ResampleError("its voxel size would be too large for NIfTI; give --input-spacing.")
+    return image
+
+
+def _in_file_order(image: Image, letters: str) -> Image:
+    outer = sorted(image.axes.removesuffix("YXS").replace("Z", ""), key=letters.find, reverse=True)
+    axes = "".join(outer) + "ZYXS"
+    return replace(image, axes=axes, shape=tuple(image.length(axis) for axis in axes))

@@ -1,0 +1,38 @@
+"""Arithmetic on header floats that keeps plain numbers plain, and undoes itself where it can."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+Stored = np.floating[Any]  # float32 in NIfTI-1, float64 in NIfTI-2
+
+
+def decimal(value: Any) -> float:
+    """The shortest decimal that a header's float stands for: 0.7, not 0.699999988."""
+    return float(np.format_float_scientific(value[()]))
+
+
+def scaled(value: Stored, step: float) -> float:
+    product = decimal(value) * step
+    if not math.isfinite(product) or math.frexp(step)[0] == 0.5:  # a power of two is exact
+        return product
+    noise = float(np.finfo(value.dtype).eps) * abs(product)
+    return _plain_within(product, noise, magnitude=abs(product), digits=5)
+
+
+def shifted(value: Stored, shift: float) -> float:
+    """A rounded sum gives its first term back, unless it was the larger and so lost a bit."""
+    total = float(value) + shift
+    if math.frexp(total)[1] >= math.frexp(value)[1] and total != 0:
+        return total
+    noise = float(np.spacing(abs(value))) / 2 + float(np.finfo(value.dtype).eps) * abs(shift)
+    return _plain_within(total, noise, abs(float(value)), digits=6) if shift else float(value)
+
+
+def _plain_within(value: float, noise: float, magnitude: float, digits: int) -> float:
+    """A decimal of few digits, counted from `magnitude`, if one lies within the noise."""
+    if not magnitude:
+        return value
+    plain = round(value, digits - 1 - math.floor(math.log10(magnitude))) + 0.0  # never -0
+    return plain if abs(plain - value) <= noise else value
