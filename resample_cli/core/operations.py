@@ -2,10 +2,12 @@
 
 An operation covers a whole image. `source_box` says what a box of its output draws on, and a
 back end given that much computes the same bytes as it would from the whole image.
+`source_extent` bounds the shape of that, for a box of a given shape wherever it lies.
 """
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -38,6 +40,12 @@ class _Tabled:
     def source_box(self, box: Box) -> Box:
         return tuple(table.source_span(span) for table, span in zip(self.tables, box, strict=True))
 
+    def source_extent(self, shape: Sequence[int]) -> tuple[int, ...]:
+        return tuple(table.longest_span(n) for table, n in zip(self.tables, shape, strict=True))
+
+    def adjoint(self) -> Separable:
+        return Separable(tuple(table.transposed() for table in self.tables))
+
 
 class Gather(_Tabled):
     """Copy the bits of the voxel that each table's `first` names. `first` never falls."""
@@ -45,6 +53,12 @@ class Gather(_Tabled):
 
 class Separable(_Tabled):
     """Apply each table along its axis, in any fixed order, and round once at the end."""
+
+
+def tabled_operation(tables: Sequence[TapTable]) -> Gather | Separable:
+    """Tables that only pick voxels need no arithmetic, and so keep every bit."""
+    kind = Gather if all(table.only_picks for table in tables) else Separable
+    return kind(tuple(tables))
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,6 +97,16 @@ class Filter2D:
             spans.append(range(first, min(max(last, first), last_input) + 1))
         return tuple(spans)
 
+    def source_extent(self, shape: Sequence[int]) -> tuple[int, ...]:
+        reach = (np.array(shape[1:]) - 1) * self.down + self.weights.shape
+        return (shape[0], *np.minimum(-(-reach // self.up), self.source_shape[1:]).tolist())
+
+    def adjoint(self) -> Filter2D:
+        rows, columns = self.weights.shape
+        pad = (rows - 1 - self.pad[0], columns - 1 - self.pad[1])
+        flipped = np.flip(self.weights).copy()
+        return Filter2D(self.shape, self.source_shape, flipped, self.down, self.up, pad)
+
 
 # Warp positions are integers in units of 2**-32 voxel, so tiles and back ends agree on them.
 POSITION_BITS = 32
@@ -120,14 +144,26 @@ class Warp:
 
     def source_box(self, box: Box) -> Box:
         ends = self.matrix[:, :, None] * np.array([(span[0], span[-1]) for span in box])
-        spread = np.abs(self.half_steps) @ (np.array(self.subsamples) - 1)
-        low = (self.origin + ends.min(axis=2).sum(axis=1) - spread) >> POSITION_BITS
-        high = (self.origin + ends.max(axis=2).sum(axis=1) + spread) >> POSITION_BITS
-        radius = 2 if self.method == "cubic" else 1
+        low = (self.origin + ends.min(axis=2).sum(axis=1) - self._spread) >> POSITION_BITS
+        high = (self.origin + ends.max(axis=2).sum(axis=1) + self._spread) >> POSITION_BITS
+        radius = self._radius
         return tuple(
             range(min(max(a - radius + 1, 0), max(n - radius, 0)), min(max(b, 0) + radius + 1, n))
             for a, b, n in zip(low.tolist(), high.tolist(), self.source_shape, strict=True)
         )
+
+    def source_extent(self, shape: Sequence[int]) -> tuple[int, ...]:
+        reach = (np.abs(self.matrix) @ (np.array(shape) - 1) + 2 * self._spread) >> POSITION_BITS
+        return tuple(np.minimum(reach + 2 * self._radius + 1, self.source_shape).tolist())
+
+    @property
+    def _radius(self) -> int:
+        return 2 if self.method == "cubic" else 1
+
+    @property
+    def _spread(self) -> Indices:
+        """How far the outermost sub-samples lie from their centre."""
+        return np.abs(self.half_steps) @ (np.array(self.subsamples) - 1)
 
 
 Operation = Gather | Separable | Vote | Filter2D | Warp

@@ -74,6 +74,16 @@ class TapTable:
         first = self.first[rows]
         return range(int(first.min()), int((first + np.maximum(self.count[rows], 1)).max()))
 
+    def longest_span(self, outputs: int) -> int:
+        """An upper bound on the `source_span` of that many outputs in a row."""
+        starts, stops = self._envelope
+        return int((stops[outputs - 1 :] - starts[: len(self) - outputs + 1]).max())
+
+    @cached_property
+    def _envelope(self) -> tuple[Indices, Indices]:
+        starts = np.minimum.accumulate(self.first[::-1])[::-1]
+        return starts, np.maximum.accumulate(self.first + np.maximum(self.count, 1))
+
     def mirrored(self) -> TapTable:
         """The same sums, over an input whose order is reversed."""
         first = self.source_length - self.first - self.width

@@ -1,0 +1,80 @@
+"""Grids given by a matrix from output index to input position, in X Y Z order."""
+
+from collections.abc import Sequence
+from fractions import Fraction
+from typing import cast, get_args
+
+import numpy as np
+
+from resample_cli.core.curves import Floats
+from resample_cli.core.errors import ResampleError
+from resample_cli.core.grid import AxisGrid, simple_ratio
+from resample_cli.core.operations import POSITION_BITS, Warp, WarpMethod
+from resample_cli.core.taps import Indices
+
+WARP_METHODS: tuple[str, ...] = get_args(WarpMethod)
+
+# A tilt that moves no voxel further than this is the noise of float32 headers.
+_TILT_VOXELS = 1e-3
+_FARTHEST_VOXELS = 1 << 29
+
+
+def matrix_of(grids: Sequence[AxisGrid]) -> Floats:
+    matrix = np.diag([*(float(grid.step) for grid in grids), 1.0])
+    matrix[:3, 3] = [float(grid.offset) for grid in grids]
+    return matrix
+
+
+def check_reach(matrix: Floats, size: Sequence[int]) -> None:
+    """Refuse positions that the fixed-point numbers of a warp cannot hold."""
+    if not (np.abs(matrix[:3]) @ (*size, 1) < _FARTHEST_VOXELS).all():
+        raise ResampleError(
+            f"the reference reaches over {_FARTHEST_VOXELS:,} voxels from the input; "
+            "check the units of both."
+        )
+
+
+def aligned_grids(
+    matrix: Floats, source_size: Sequence[int], size: Sequence[int]
+) -> list[tuple[int, AxisGrid]] | None:
+    """For each output axis, the input axis it runs along and its grid. None if one is tilted."""
+    along = np.abs(matrix[:3, :3]).argmax(axis=0).tolist()
+    tilt = matrix[:3, :3].copy()
+    tilt[along, range(3)] = 0
+    if len(set(along)) < 3 or (np.abs(tilt) @ size > _TILT_VOXELS).any():
+        return None
+    grids = []
+    for axis, source_axis in enumerate(along):
+        step = simple_ratio(Fraction(matrix[source_axis, axis]))
+        offset = Fraction(matrix[source_axis, 3])
+        grid = AxisGrid(source_size[source_axis], size[axis], step, offset, from_headers=True)
+        grids.append((source_axis, grid))
+    return grids
+
+
+def subsample_counts(matrix: Floats, method: str, antialias: bool) -> Indices:
+    if method == "nearest" or not antialias:
+        return np.ones(3, np.int64)
+    steps = np.linalg.norm(matrix[:3, :3], axis=0)
+    return np.maximum(np.floor(steps + 0.5 + 1e-4), 1).astype(np.int64)
+
+
+def warp_operation(
+    matrix: Floats, source_size: Sequence[int], size: Sequence[int], method: str, antialias: bool
+) -> Warp:
+    subsamples = subsample_counts(matrix, method, antialias)[::-1]
+    linear = matrix[2::-1, 2::-1]
+    return Warp(
+        source_shape=tuple(source_size[::-1]),
+        shape=tuple(size[::-1]),
+        matrix=_fixed_point(linear),
+        origin=_fixed_point(matrix[2::-1, 3]),
+        method=cast(WarpMethod, method),
+        subsamples=tuple(subsamples.tolist()),
+        half_steps=_fixed_point(linear / (2 * subsamples)),
+        fill=0,
+    )
+
+
+def _fixed_point(voxels: Floats) -> Indices:
+    return np.ascontiguousarray(np.rint(voxels * 2.0**POSITION_BITS), np.int64)

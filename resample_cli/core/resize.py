@@ -1,0 +1,118 @@
+"""The methods of `resize`: each only builds a different tap table."""
+
+import math
+from collections.abc import Sequence
+from fractions import Fraction
+
+import numpy as np
+
+from resample_cli.core.curves import CURVES, Floats
+from resample_cli.core.errors import ResampleError
+from resample_cli.core.grid import AxisGrid
+from resample_cli.core.operations import Gather, Separable, Vote, tabled_operation
+from resample_cli.core.taps import Indices, TapTable, check_table_size
+
+METHODS = ("nearest", "linear", "cubic", "lanczos", "spline", "area", "label")
+
+_LABEL_WEIGHT_SUM = 1 << 16
+
+
+def check_methods(methods: Sequence[str]) -> None:
+    for method in methods:
+        if method not in METHODS:
+            raise ResampleError(f"there is no method '{method}'; use one of {', '.join(METHODS)}.")
+    if "label" in methods and len(set(methods)) > 1:
+        raise ResampleError("the method label votes over all axes at once; give it alone.")
+
+
+def resize_operation(
+    grids: Sequence[AxisGrid], methods: Sequence[str], antialias: bool
+) -> Gather | Separable | Vote:
+    """Grids and methods are in Z Y X order. Where a step is negative, the input comes reversed."""
+    tables = []
+    nearest = []
+    for grid, method in zip(grids, methods, strict=True):
+        table = axis_table(grid, method, antialias)
+        tables.append(table if grid.step > 0 else table.mirrored())
+        if method == "label":
+            picks = grid.nearest()
+            nearest.append(picks if grid.step > 0 else grid.source_length - 1 - picks)
+    if not nearest:
+        return tabled_operation(tables)
+    if all(table.width == 1 for table in tables):
+        return Gather(tuple(TapTable.picking(t.source_length, t.first) for t in tables))
+    return Vote(tuple(tables), tuple(nearest))
+
+
+def axis_table(grid: AxisGrid, method: str, antialias: bool) -> TapTable:
+    if method == "nearest" or (grid.step == 1 and grid.offset.denominator == 1):
+        picks = TapTable.picking(grid.source_length, grid.nearest())
+        return _with_weights(picks, picks.weights.astype(np.int64)) if method == "label" else picks
+    if method == "area":
+        return _normalised(_area_table(grid))
+    widening = max(grid.voxel_width, Fraction(1)) if antialias else Fraction(1)
+    if method == "label":
+        return _label_table(grid, widening)
+    curve = CURVES[method]
+    first, distances = _distances(grid, curve.radius * widening)
+    weights = curve(distances / float(widening))
+    if method == "spline":
+        _fold_onto_edges(weights, first, grid.source_length)
+    return _normalised(TapTable.trimmed(grid.source_length, first, weights))
+
+
+def tap_count(grid: AxisGrid, method: str, antialias: bool) -> float:
+    """About how many inputs an output draws on, without building the table."""
+    if method == "nearest" or (grid.step == 1 and grid.offset.denominator == 1):
+        return 1
+    if method == "area":
+        return math.ceil(grid.voxel_width)
+    radius = CURVES["linear" if method == "label" else method].radius
+    return 2 * radius * (max(float(grid.voxel_width), 1) if antialias else 1)
+
+
+def _distances(grid: AxisGrid, reach: float | Fraction) -> tuple[Indices, Floats]:
+    """For each output, the first input within reach, and how far it and the next ones are."""
+    side = math.ceil(reach)
+    check_table_size(grid.length, 2 * side)
+    floors, rests = grid.positions()
+    return floors + 1 - side, np.arange(1 - side, side + 1) - rests[:, None]
+
+
+def _area_table(grid: AxisGrid) -> TapTable:
+    half = float(grid.voxel_width) / 2
+    first, distances = _distances(grid, half + 0.5)
+    overlaps = np.minimum(distances + 0.5, half) - np.maximum(distances - 0.5, -half)
+    # A sliver is rounding noise: the two edges are meant to meet.
+    overlaps[overlaps < (1e-4 if grid.from_headers else 1e-10) * min(half * 2, 1)] = 0
+    # With `origin`, a small last voxel can lie wholly past the input, which it then repeats.
+    past_end = first + (overlaps > 0).argmax(axis=1) >= grid.source_length
+    overlaps[past_end, grid.source_length - 1 - first[past_end]] = 1
+    return TapTable.trimmed(grid.source_length, first, overlaps)
+
+
+def _label_table(grid: AxisGrid, widening: Fraction) -> TapTable:
+    """The triangle in integers: exactly where they stay small, so that true ties are ties."""
+    first, distances = _distances(grid, widening)
+    triangle = CURVES["linear"](distances / float(widening))
+    peak = grid.denominator * widening
+    if peak * widening > _LABEL_WEIGHT_SUM or peak.denominator > 1:
+        peak = Fraction(max(_LABEL_WEIGHT_SUM // widening, 16))
+    weights = np.maximum(np.rint(triangle * int(peak)), triangle > 0).astype(np.int64)
+    return TapTable.trimmed(grid.source_length, first, weights // np.gcd.reduce(weights, axis=None))
+
+
+def _fold_onto_edges(weights: Floats, first: Indices, source_length: int) -> None:
+    """Give the weight of taps outside the input to its first or last voxel."""
+    sources = first[:, None] + np.arange(weights.shape[1])
+    for edge, outside in ((0, sources < 0), (source_length - 1, sources >= source_length)):
+        rows = np.flatnonzero(outside.any(axis=1))
+        weights[rows, edge - first[rows]] += (weights[rows] * outside[rows]).sum(axis=1)
+
+
+def _normalised(table: TapTable) -> TapTable:
+    return _with_weights(table, table.weights / table.weights.sum(axis=1, keepdims=True))
+
+
+def _with_weights(table: TapTable, weights: Floats | Indices) -> TapTable:
+    return TapTable(table.source_length, table.first, table.count, weights)

@@ -1,0 +1,167 @@
+"""From a call's arguments to operations. Plans are cached, with the kernels made from them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+
+from resample_cli.core.filters import checked_filter
+from resample_cli.core.grid import ALIGNS, Align, AxisGrid
+from resample_cli.core.operations import Filter2D, Gather, Separable, Vote
+from resample_cli.core.resize import check_methods, resize_operation
+from resample_cli.core.up3d import up3d_operation
+from resample_cli.core.upfirdn import Stage, pads_xy, upfirdn_operation
+from resample_cli.library.arguments import FilterBytes, exact_scale
+
+Shape = tuple[int, ...]
+
+_CACHED_PLANS = 64
+
+
+class Step(NamedTuple):
+    """One operation, and the [batch, z, y, x, samples] shapes in which it sees the arrays."""
+
+    operation: Gather | Separable | Vote | Filter2D
+    source_shape: Shape
+    target_shape: Shape
+
+    @classmethod
+    def over(
+        cls, operation: Gather | Separable | Vote | Filter2D, batch: int, samples: int = 1
+    ) -> Step:
+        return cls(
+            operation, (batch, *operation.source_shape, samples), (batch, *operation.shape, samples)
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    source_shape: Shape
+    shape: Shape
+    steps: tuple[Step, ...]
+    kernels: dict[object, Any] = field(default_factory=dict)  # by device and type
+
+    @cached_property
+    def sums(self) -> bool:
+        return any(isinstance(step.operation, Separable | Filter2D) for step in self.steps)
+
+    @cached_property
+    def adjoint(self) -> Plan:
+        steps = tuple(
+            Step(step.operation.adjoint(), step.target_shape, step.source_shape)
+            for step in reversed(self.steps)
+        )
+        return Plan(self.shape, self.source_shape, steps)
+
+
+@lru_cache(_CACHED_PLANS)
+def nearest3d_plan(shape: Shape, size: Shape | None, scale: tuple[Any, ...] | None) -> Plan:
+    grids = _grids(shape, size, scale, "center")
+    if len(grids) > 3:
+        raise ValueError(f"size and scale name at most three axes, not {len(grids)}.")
+    leading = shape[: -len(grids)]
+    operation = up3d_operation([AxisGrid.unchanged(1)] * (3 - len(grids)) + grids)
+    step = Step.over(operation, math.prod(leading))
+    return Plan(shape, (*leading, *(grid.length for grid in grids)), (step,))
+
+
+@lru_cache(_CACHED_PLANS)
+def resize_plan(
+    shape: Shape,
+    size: Shape | None,
+    scale: tuple[Any, ...] | None,
+    methods: tuple[str, ...],
+    align: str,
+    antialias: bool,
+) -> Plan:
+    if align not in ALIGNS:
+        raise ValueError(f"align must be one of {', '.join(ALIGNS)}, not {align!r}.")
+    check_methods(methods)
+    grids = _grids(shape, size, scale, cast(Align, align))
+    if len(methods) not in (1, len(grids)):
+        raise ValueError(f"method must name one method, or one for each of {len(grids)} axes.")
+    per_axis = methods * (len(grids) // len(methods))
+    pending = {
+        axis: (grid, method)
+        for axis, grid, method in zip(range(-len(grids), 0), grids, per_axis, strict=True)
+        if not grid.is_unchanged
+    }
+    current = list(shape)
+    steps = [_resize_step(current, pending, antialias)]
+    if pending and "label" in methods:
+        raise ValueError("the method label changes only the last three axes of an array.")
+    while pending:
+        steps.append(_resize_step(current, pending, antialias))
+    return Plan(shape, tuple(current), tuple(steps))
+
+
+def _resize_step(
+    shape: list[int], pending: dict[int, tuple[AxisGrid, str]], antialias: bool
+) -> Step:
+    """Resize up to three of the last pending axes, and strike them off."""
+    last = max(pending, default=-1)
+    method = pending[last][1] if pending else "nearest"
+    tail = shape[len(shape) + last + 1 :]
+    samples = math.prod(tail)
+    # A few values after the last changed axis are a colour. More become unchanged axes.
+    lengths = []
+    if samples > 4 or (samples > 1 and method == "label"):
+        lengths, samples = [n for n in (math.prod(tail[:-1]), tail[-1]) if n > 1], 1
+    axes = [(AxisGrid.unchanged(length), method) for length in lengths]
+    while len(axes) < 3 and pending:
+        axes.insert(0, pending.pop(last, None) or (AxisGrid.unchanged(shape[last]), method))
+        shape[last] = axes[0][0].length
+        last -= 1
+    if not axes:
+        axes = [(AxisGrid.unchanged(n), method) for n in shape[-3:]]
+    axes[:0] = [(AxisGrid.unchanged(1), method)] * (3 - len(axes))
+    operation = resize_operation([grid for grid, _ in axes], [name for _, name in axes], antialias)
+    return Step.over(operation, math.prod(shape) // math.prod(operation.shape) // samples, samples)
+
+
+@lru_cache(_CACHED_PLANS)
+def upfirdn_plan(
+    shape: Shape, f: FilterBytes, up: Shape, down: Shape, padding: Shape, flip: bool, gain: float
+) -> Plan:
+    _check_axes(shape, 2)
+    taps = checked_filter(np.frombuffer(f.data, f.dtype).reshape(f.shape))
+    if not {len(up), len(down)} <= {1, 2}:
+        raise ValueError("up and down each take one factor, or two in (x, y) order.")
+    pad_x, pad_y = pads_xy(padding)
+    stages = [
+        Stage(1),
+        Stage(shape[-2], taps.shape[0], up[-1], down[-1], *pad_y),
+        Stage(shape[-1], taps.shape[-1], up[0], down[0], *pad_x),
+    ]
+    filters = [taps] if taps.ndim == 2 else [np.ones(1), taps, taps]
+    operation = upfirdn_operation(stages, filters, flip, gain)
+    step = Step.over(operation, math.prod(shape[:-2]))
+    return Plan(shape, (*shape[:-2], *operation.shape[1:]), (step,))
+
+
+def _grids(
+    shape: Shape, size: Shape | None, scale: Sequence[Any] | None, align: Align
+) -> list[AxisGrid]:
+    named = size if size is not None else scale
+    if not named:
+        raise ValueError("give size or scale, with at least one value.")
+    _check_axes(shape, len(named))
+    lengths = shape[-len(named) :]
+    if size is None:
+        pairs = zip(lengths, map(exact_scale, named), strict=True)
+        return [AxisGrid.for_scale(length, factor, align) for length, factor in pairs]
+    if min(size) < 1:
+        raise ValueError(f"every size must be at least 1, not {size}.")
+    return [AxisGrid.for_size(n, m, align) for n, m in zip(lengths, size, strict=True)]
+
+
+def _check_axes(shape: Shape, count: int) -> None:
+    if len(shape) < count:
+        raise ValueError(f"{count} axes are to be resampled, but the shape is {shape}.")
+    if min(shape) < 0 or 0 in shape[-count:]:
+        raise ValueError(f"an axis that is resampled cannot be empty, as in the shape {shape}.")
