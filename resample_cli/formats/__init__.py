@@ -13,18 +13,26 @@ if TYPE_CHECKING:
 # Longest first, so that .ome.tif is not taken for .tif.
 _MODULES = {
     ".ome.tiff": "tiff",
+    ".ome.zarr": "ome_zarr",
     ".ome.tif": "tiff",
     ".nii.gz": "nifti",
     ".hdr.gz": "nifti",
     ".img.gz": "nifti",
     ".tiff": "tiff",
+    ".zarr": "ome_zarr",
     ".nii": "nifti",
     ".hdr": "nifti",
     ".img": "nifti",
     ".tif": "tiff",
 }
-# A header and image pair is read, but written as one file.
-WRITTEN_AS = {".hdr": ".nii", ".img": ".nii", ".hdr.gz": ".nii.gz", ".img.gz": ".nii.gz"}
+# Extensions that are only read. A header and image pair is written as one file.
+WRITTEN_AS = {
+    ".hdr": ".nii",
+    ".img": ".nii",
+    ".hdr.gz": ".nii.gz",
+    ".img.gz": ".nii.gz",
+    ".zarr": ".ome.zarr",
+}
 OUTPUT_EXTENSIONS = tuple(sorted(set(_MODULES) - set(WRITTEN_AS)))
 
 
@@ -38,6 +46,8 @@ def split_extension(name: str) -> tuple[str, str]:
 
 def format_of(name: str) -> Format:
     extension = split_extension(name.rstrip("/"))[1].lower()
+    if not extension and ".zarr/" in name.lower():  # an image inside a store, such as its labels
+        extension = ".zarr"
     if not extension:
         raise ResampleError(
             f"its extension names no known format; use one of {', '.join(sorted(_MODULES))}."

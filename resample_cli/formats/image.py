@@ -79,6 +79,12 @@ class Image:
             affine=None if self.affine is None else self.affine @ regrid.matrix,
         )
 
+    def in_order(self, letters: str) -> Image:
+        """With its other axes in the order of `letters`, slowest first, and then ZYXS."""
+        outer = sorted((axis for axis in self.axes if axis not in "ZYXS"), key=letters.find)
+        axes = "".join(outer) + "ZYXS"
+        return replace(self, axes=axes, shape=tuple(self.length(axis) for axis in axes))
+
     def affine_in(self, unit: str | None) -> Matrix | None:
         if self.affine is None:
             return None

@@ -51,7 +51,7 @@ def plan_output(source: Image, regrid: Regrid, options: WriteOptions, warn: Warn
     with np.errstate(over="ignore"):
         image = _state_geometry(header, source, image, regrid, warn)
     is_gzip = options.extension.endswith(".gz")
-    image = replace(_in_file_order(image, header.letters), is_compressed=is_gzip, native=header)
+    image = replace(image.in_order(header.letters[::-1]), is_compressed=is_gzip, native=header)
     return NiftiOutput(image, header.to_bytes(), is_gzip, is_planar)
 
 
@@ -139,9 +139,3 @@ def _state_geometry(
     if np.isinf(sizes).any():
         raise ResampleError("its voxel size would be too large for NIfTI; give --input-spacing.")
     return image
-
-
-def _in_file_order(image: Image, letters: str) -> Image:
-    outer = sorted(image.axes.removesuffix("YXS").replace("Z", ""), key=letters.find, reverse=True)
-    axes = "".join(outer) + "ZYXS"
-    return replace(image, axes=axes, shape=tuple(image.length(axis) for axis in axes))

@@ -1,0 +1,137 @@
+"""The OME-Zarr 0.5 attributes of an output."""
+
+from collections.abc import Sequence
+from itertools import cycle
+
+import numpy as np
+
+from resample_cli.core.errors import ResampleError
+from resample_cli.formats.base import Warn
+from resample_cli.formats.image import Image, Regrid, tidy
+from resample_cli.formats.ome_zarr.codecs import Json
+from resample_cli.formats.ome_zarr.describe import Axis, Source, default_axis, ome_attributes
+
+_UNIT_NAMES = {
+    "km": "kilometer",
+    "m": "meter",
+    "cm": "centimeter",
+    "mm": "millimeter",
+    "um": "micrometer",
+    "nm": "nanometer",
+    "pm": "picometer",
+}
+_OME_KEYS = ("ome", "multiscales", "omero", "image-label", "bioformats2raw.layout")
+_COLOURS = ("FF0000", "00FF00", "0000FF", "FFFFFF", "00FFFF", "FF00FF", "FFFF00")
+
+
+def outer_axes(image: Image, warn: Warn) -> dict[str, Axis]:
+    """The axes before the spatial ones, by letter. There is room for time and for one other."""
+    known = image.native.axes if isinstance(image.native, Source) else {}
+    present = {a for a in image.axes if a not in "ZYXS" and (image.length(a) > 1 or a in known)}
+    if image.length("S") > 1:
+        present.add("C")
+    letters = sorted(present, key=lambda a: (a != "T", a == "C", image.axes.find(a)))
+    if len(letters) > 2:
+        raise ResampleError(
+            f"OME-Zarr has room for two axes besides space, not {' '.join(letters)}; write a TIFF."
+        )
+    axes = {letter: known.get(letter) or default_axis(letter) for letter in letters}
+    if "T" in axes and "T" not in known and image.frame_seconds:
+        axes["T"] = Axis(axes["T"].entry | {"unit": "second"}, image.frame_seconds)
+    if len(letters) == 2 and "T" not in letters:
+        warn(f"OME-Zarr has no other room for axis {letters[0]}, so it is marked as time.")
+        axes[letters[0]] = default_axis("T")
+    return axes
+
+
+def space_axes(source: Image, regrid: Regrid, letters: str) -> dict[str, Axis]:
+    """An axis with no calibration is measured in the source's voxels, so that levels line up."""
+    image = source.regridded(regrid)
+    affine = image.affine
+    if affine is None:
+        affine = np.diag([*(size or 1 for size in source.spacing), 1]) @ regrid.matrix
+    axes = {}
+    for letter in letters:
+        index = "XYZ".index(letter)
+        entry, size = default_axis(letter).entry, image.spacing[index]
+        if size and image.unit:
+            entry["unit"] = _UNIT_NAMES.get(image.unit, image.unit)
+        scale = size or tidy(float(np.linalg.norm(affine[:3, index])))
+        axes[letter] = Axis(entry, scale, tidy(affine[index, 3]))
+    return axes
+
+
+def warn_of_losses(image: Image, warn: Warn) -> None:
+    if image.affine is not None:
+        columns = image.affine[:3, :3]
+        if not np.allclose(columns / np.linalg.norm(columns, axis=0), np.eye(3), atol=1e-5):
+            warn(
+                "its axes are flipped or rotated, which OME-Zarr 0.5 cannot say; only the voxel "
+                "size and the first voxel's position are kept."
+            )
+    if image.nodata is not None:
+        warn(f"OME-Zarr cannot mark {image.nodata:g} as no data; it becomes an ordinary value.")
+
+
+def group_attributes(
+    image: Image, levels: Sequence[dict[str, Axis]], keeps_windows: bool, keeps_labels: bool
+) -> Json:
+    native = image.native if isinstance(image.native, Source) else Source({}, None, {})
+    old = ome_attributes(native.attributes)
+    datasets = [
+        {
+            "path": str(number),
+            "coordinateTransformations": [
+                {"type": "scale", "scale": [axis.scale for axis in axes.values()]},
+                {"type": "translation", "translation": [a.translation for a in axes.values()]},
+            ],
+        }
+        for number, axes in enumerate(levels)
+    ]
+    axis_entries = [axis.entry for axis in levels[0].values()]
+    entry = {"name": native.name or "image", "axes": axis_entries, "datasets": datasets}
+    ome: Json = {"version": "0.5", "multiscales": [entry]}
+    if omero := _omero(image, old.get("omero") or {}, keeps_windows):
+        ome["omero"] = omero
+    if image.is_labels and keeps_labels:
+        # The image that it was drawn on is not beside it any more.
+        ome["image-label"] = _without(old.get("image-label") or {}, "version", "source")
+    return _without(native.attributes, *_OME_KEYS) | {"ome": ome}
+
+
+def _omero(image: Image, old: Json, keeps_windows: bool) -> Json | None:
+    count = image.length("C") * image.length("S")
+    channels = old.get("channels") or ()
+    if len(channels) != count:
+        channels = [{"label": name} for name in _channel_names(image)]
+    if len(channels) != count:
+        return None
+    low, high = (0, 1)
+    if image.dtype.kind in "iu":
+        low, high = np.iinfo(image.dtype).min, np.iinfo(image.dtype).max
+    whole = {"min": low, "max": high, "start": low, "end": high}
+    complete = []
+    for channel, colour in zip(channels, cycle(_COLOURS if count > 1 else ["FFFFFF"])):
+        window = whole | ((keeps_windows and channel.get("window")) or {})
+        complete.append({"color": colour, "active": True} | channel | {"window": window})
+    # The default slice is a number on the old grid.
+    rdefs = {"rdefs": _without(old["rdefs"], "defaultZ")} if old.get("rdefs") else {}
+    return _without(old, "version") | rdefs | {"channels": complete}
+
+
+def _channel_names(image: Image) -> list[str]:
+    samples = [f"sample {number}" for number in range(image.length("S"))]
+    if len(samples) == 1:
+        return list(image.channel_names)
+    if image.is_rgb:
+        samples[:3] = "red", "green", "blue"
+    if image.straight_alpha is not None:
+        samples[image.straight_alpha] = "alpha"
+    if image.length("C") == 1:
+        return samples
+    channels = image.channel_names or [f"channel {n}" for n in range(image.length("C"))]
+    return [f"{channel} {sample}" for channel in channels for sample in samples]
+
+
+def _without(mapping: Json, *keys: str) -> Json:
+    return {key: value for key, value in mapping.items() if key not in keys}

@@ -1,0 +1,116 @@
+"""Reads a plainly coded array from local files, on the job's own threads and memory.
+
+The zarr library reads everything else, but spends far longer on each chunk, and on its own threads.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from resample_cli.core import boxes
+from resample_cli.core.boxes import Box
+from resample_cli.core.errors import ResampleError
+from resample_cli.formats.base import Resources
+from resample_cli.formats.ome_zarr import shards
+from resample_cli.formats.ome_zarr.codecs import DECODERS, Json
+from resample_cli.formats.ome_zarr.tasks import in_order
+
+
+@dataclass(frozen=True)
+class LocalArray:
+    folder: Path
+    key_of: Callable[[tuple[int, ...]], str]  # of a file, from its place in the grid of files
+    chunk: tuple[int, ...]
+    shard: tuple[int, ...] | None
+    dtype: np.dtype[Any]  # in the stored byte order
+    compressor: str | None
+    fill: Any
+
+    def read(self, box: Box, out: NDArray[Any], resources: Resources) -> None:
+        chunk_bytes = math.prod(self.chunk) * self.dtype.itemsize
+        for _ in in_order(self._tasks(box, out), chunk_bytes, resources):
+            pass
+
+    def _tasks(self, box: Box, out: NDArray[Any]) -> Iterator[Callable[[], None]]:
+        grid = tuple(s // c for s, c in zip(self.shard or self.chunk, self.chunk, strict=True))
+        for place, file_box in cells(box, self.shard or self.chunk):
+            key = self.key_of(place)
+            with self._damage_explained(key):
+                index = shards.read_index(self.folder / key, grid) if self.shard else None
+            for inner_place, chunk_box in cells(boxes.overlap(box, file_box), self.chunk):
+                entry = tuple(i % n for i, n in zip(inner_place, grid, strict=True))
+                offset, length = (0, -1) if index is None else index[entry].tolist()
+                wanted = boxes.overlap(box, chunk_box)
+                target = out[boxes.slices(wanted, box)]
+                yield partial(
+                    self._fill, target, key, offset, length, boxes.slices(wanted, chunk_box)
+                )
+
+    def _fill(
+        self, target: NDArray[Any], key: str, offset: int, length: int, part: tuple[slice, ...]
+    ) -> None:
+        with self._damage_explained(key):
+            data = self._stored_bytes(key, offset, length)
+            if data is None:
+                target[...] = self.fill
+            else:
+                chunk = np.frombuffer(DECODERS[self.compressor](data), self.dtype)
+                target[...] = chunk.reshape(self.chunk)[part]
+
+    def _stored_bytes(self, key: str, offset: int, length: int) -> bytes | None:
+        """None for a chunk that was left out because it holds only the fill value."""
+        if offset == shards.ABSENT:
+            return None
+        try:
+            with (self.folder / key).open("rb") as file:
+                file.seek(offset)
+                return file.read(length)
+        except FileNotFoundError:
+            return None
+
+    @contextmanager
+    def _damage_explained(self, key: str) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, MemoryError):
+            raise
+        except Exception as error:  # each codec has its own kind
+            raise ResampleError(
+                f"its file {self.folder.name}/{key} is damaged ({error}); copy the store again."
+            ) from None
+
+
+def cells(box: Box, cell: Sequence[int]) -> Iterator[tuple[tuple[int, ...], Box]]:
+    """The place and the full extent of each cell of a regular grid that the box touches."""
+    places = [range(span.start // n, -(-span.stop // n)) for span, n in zip(box, cell, strict=True)]
+    for place in itertools.product(*places):
+        yield place, tuple(range(i * n, (i + 1) * n) for i, n in zip(place, cell, strict=True))
+
+
+def plain_coding(metadata: Json, dtype: np.dtype[Any]) -> tuple[np.dtype[Any], str | None] | None:
+    """The stored type and the compressor, if `LocalArray` can decode such an array."""
+    if metadata["zarr_format"] == 2:
+        name = (metadata["compressor"] or {}).get("id")
+        is_plain = metadata["order"] == "C" and not metadata["filters"] and name in DECODERS
+        return (dtype, name) if is_plain else None
+    codecs = metadata["codecs"]
+    if len(codecs) == 1 and codecs[0]["name"] == "sharding_indexed":
+        sharding = codecs[0]["configuration"]
+        if sharding["index_location"] != "end" or sharding["index_codecs"] != shards.INDEX_CODECS:
+            return None
+        codecs = sharding["codecs"]
+    name = codecs[1]["name"] if len(codecs) == 2 else None
+    if codecs[0]["name"] != "bytes" or len(codecs) > 2 or name not in DECODERS:
+        return None
+    is_big = codecs[0].get("configuration", {}).get("endian") == "big"
+    return dtype.newbyteorder(">" if is_big else "<"), name

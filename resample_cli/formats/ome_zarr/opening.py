@@ -1,0 +1,127 @@
+"""Finds an image in a store, with the zarr library."""
+
+import json
+import math
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import zarr
+from numpy.typing import NDArray
+
+from resample_cli.core import boxes
+from resample_cli.core.boxes import Box
+from resample_cli.core.errors import ResampleError
+from resample_cli.formats.base import Reader, ReadOptions, Resources, Warn
+from resample_cli.formats.ome_zarr.codecs import Json
+from resample_cli.formats.ome_zarr.describe import describe, ome_attributes
+from resample_cli.formats.ome_zarr.local_array import LocalArray, plain_coding
+from resample_cli.formats.ome_zarr.reader import StoredArray, ZarrReader
+
+_MOST_CHUNK_BYTES = 2 << 30
+
+
+def open_image(location: str, options: ReadOptions, warn: Warn) -> Reader:
+    root = None if "://" in location or "::" in location else Path(location)
+    if root is not None:
+        root.stat()
+    with _faults_explained("its metadata"), warnings.catch_warnings(action="ignore"):
+        group, entry = _choose_image(_open_root(location), options.series, warn)
+        array = group[entry["datasets"][0]["path"]]
+        if not isinstance(array, zarr.Array):
+            raise ResampleError("its finest level is not an array; write the store again.")
+        layout = describe(dict(group.attrs), entry, array, options, warn)
+        if "labels" in group:
+            warn(
+                f"its label images are left out; give {location.rstrip('/')}/labels/NAME as input."
+            )
+        return ZarrReader(_stored_array(array, root), layout, (root,) if root else ())
+
+
+def _open_root(location: str) -> zarr.Group:
+    try:
+        return zarr.open_group(location.rstrip("/"), mode="r")
+    except (zarr.errors.GroupNotFoundError, zarr.errors.ContainsArrayError):
+        raise ResampleError(
+            "there is no Zarr group there; give the folder that holds the image's levels."
+        ) from None
+    except ImportError as error:
+        raise ResampleError(f"its URL needs a package that is not installed: {error}") from None
+
+
+def _choose_image(root: zarr.Group, series: int | None, warn: Warn) -> tuple[zarr.Group, Json]:
+    images = list(_images(root))
+    if not images:
+        is_plate = {"plate", "well"} & set(ome_attributes(dict(root.attrs)))
+        raise ResampleError(
+            "it is a plate or a well; give the path of one image in it, such as .../A/1/0."
+            if is_plate
+            else "it has no 'multiscales' metadata, so it is unfinished or is no OME-Zarr image."
+        )
+    if series is None and len(images) > 1:
+        warn(f"it holds {len(images)} images; taking the first. Pick another with --series.")
+    if not 0 <= (series or 0) < len(images):
+        raise ResampleError(f"--series {series} is not among its images, 0 to {len(images) - 1}.")
+    return images[series or 0]
+
+
+def _images(group: zarr.Group) -> Iterator[tuple[zarr.Group, Json]]:
+    attributes = ome_attributes(dict(group.attrs))
+    for entry in attributes.get("multiscales", ()):
+        yield group, entry
+    if "bioformats2raw.layout" in attributes and "multiscales" not in attributes:
+        number = 0
+        while isinstance(child := group.get(str(number)), zarr.Group):
+            yield from _images(child)
+            number += 1
+
+
+def _stored_array(array: zarr.Array[Any], root: Path | None) -> StoredArray:
+    if math.prod(array.chunks) * array.dtype.itemsize > _MOST_CHUNK_BYTES:
+        raise ResampleError(
+            f"its chunks of {array.chunks} pass the limit of 2 GiB; store it in smaller ones."
+        )
+    key = ".zarray" if array.metadata.zarr_format == 2 else "zarr.json"
+    prototype = zarr.core.buffer.default_buffer_prototype()
+    metadata = json.loads(array.metadata.to_buffer_dict(prototype)[key].to_bytes())
+    codecs = [metadata.get("compressor"), *(metadata.get("filters") or ())]
+    if any(codec and codec["id"] == "pickle" for codec in codecs):
+        raise ResampleError("its chunks are pickled, and reading them could run any code.")
+    if root is None or (coding := plain_coding(metadata, np.dtype(array.dtype))) is None:
+        return _LibraryArray(array)
+    key_of = array.metadata.encode_chunk_key
+    fill = 0 if array.fill_value is None else array.fill_value
+    return LocalArray(root / array.path, key_of, array.chunks, array.shards, *coding, fill)
+
+
+@dataclass(frozen=True)
+class _LibraryArray:
+    array: zarr.Array[Any]
+
+    @property
+    def chunk(self) -> tuple[int, ...]:
+        return self.array.chunks
+
+    def read(self, box: Box, out: NDArray[Any], resources: Resources) -> None:
+        into = zarr.core.buffer.default_buffer_prototype().nd_buffer.from_numpy_array(out)
+        with _faults_explained("a chunk"):
+            self.array.get_basic_selection(boxes.slices(box), out=into)
+
+
+@contextmanager
+def _faults_explained(what: str) -> Iterator[None]:
+    """Stores, codecs and malformed JSON raise errors of every kind."""
+    try:
+        yield
+    except (ResampleError, MemoryError):
+        raise
+    except Exception as error:
+        reason = f"{error} is missing" if isinstance(error, KeyError) else str(error)
+        raise ResampleError(
+            f"{what} cannot be read ({reason or type(error).__name__}); "
+            "check that the store is whole and within reach."
+        ) from None
