@@ -99,6 +99,12 @@ class Output(ABC):
         """Start writing at `path`, a temporary name that the caller renames or removes."""
 
 
+def warn_of_conversion(source: Image, target: str, warn: Warn) -> None:
+    """For a source of another format than the output."""
+    if source.native_only:
+        warn(f"converting to {target} leaves out its {', '.join(source.native_only)}.")
+
+
 class Format(Protocol):
     def open_reader(self, location: str, options: ReadOptions, warn: Warn) -> Reader: ...
 

@@ -43,6 +43,7 @@ class Image:
     nodata: float | None = None
     is_compressed: bool = False
     native: object = None  # the format's own metadata, opaque to everything else
+    native_only: tuple[str, ...] = ()  # names for the parts of `native` that a conversion loses
 
     def length(self, axis: str) -> int:
         return self.shape[self.axes.index(axis)] if axis in self.axes else 1

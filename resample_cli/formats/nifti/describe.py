@@ -60,7 +60,19 @@ def describe(header: Header, options: ReadOptions, is_compressed: bool, warn: Wa
         straight_alpha=3 if samples == 4 and not is_labels else None,
         is_compressed=is_compressed,
         native=header,
+        native_only=_native_only(header),
     )
+
+
+def _native_only(header: Header) -> tuple[str, ...]:
+    fields = header.fields
+    parts = {
+        "header extensions": header.extensions or header.loose_bytes,
+        "description": fields["descrip"].item() or fields["aux_file"].item(),
+        "intent": int(fields["intent_code"]) not in (0, *LABEL_INTENTS),
+        "slice timing": fields["slice_code"] or fields["slice_duration"],
+    }
+    return tuple(name for name, is_present in parts.items() if is_present)
 
 
 def _dims(fields: Nifti1Header) -> tuple[int, ...]:

@@ -6,10 +6,16 @@ from itertools import cycle
 import numpy as np
 
 from resample_cli.core.errors import ResampleError
-from resample_cli.formats.base import Warn
+from resample_cli.formats.base import Warn, warn_of_conversion
 from resample_cli.formats.image import Image, Regrid, tidy
 from resample_cli.formats.ome_zarr.codecs import Json
-from resample_cli.formats.ome_zarr.describe import Axis, Source, default_axis, ome_attributes
+from resample_cli.formats.ome_zarr.describe import (
+    OME_KEYS,
+    Axis,
+    Source,
+    default_axis,
+    ome_attributes,
+)
 
 _UNIT_NAMES = {
     "km": "kilometer",
@@ -20,7 +26,6 @@ _UNIT_NAMES = {
     "nm": "nanometer",
     "pm": "picometer",
 }
-_OME_KEYS = ("ome", "multiscales", "omero", "image-label", "bioformats2raw.layout")
 _COLOURS = ("FF0000", "00FF00", "0000FF", "FFFFFF", "00FFFF", "FF00FF", "FFFF00")
 
 
@@ -62,6 +67,8 @@ def space_axes(source: Image, regrid: Regrid, letters: str) -> dict[str, Axis]:
 
 
 def warn_of_losses(image: Image, warn: Warn) -> None:
+    if not isinstance(image.native, Source):
+        warn_of_conversion(image, "OME-Zarr", warn)
     if image.affine is not None:
         columns = image.affine[:3, :3]
         if not np.allclose(columns / np.linalg.norm(columns, axis=0), np.eye(3), atol=1e-5):
@@ -96,7 +103,7 @@ def group_attributes(
     if image.is_labels and keeps_labels:
         # The image that it was drawn on is not beside it any more.
         ome["image-label"] = _without(old.get("image-label") or {}, "version", "source")
-    return _without(native.attributes, *_OME_KEYS) | {"ome": ome}
+    return _without(native.attributes, *OME_KEYS) | {"ome": ome}
 
 
 def _omero(image: Image, old: Json, keeps_windows: bool) -> Json | None:

@@ -18,6 +18,7 @@ from resample_cli.formats.spacing import with_spacing
 if TYPE_CHECKING:
     import zarr
 
+OME_KEYS = ("ome", "multiscales", "omero", "image-label", "bioformats2raw.layout")
 _VERSIONS = ("0.1", "0.2", "0.3", "0.4", "0.5")
 _TYPES = {"t": "time", "c": "channel", "z": "space", "y": "space", "x": "space"}
 _SECONDS = {
@@ -80,8 +81,18 @@ def describe(
         is_labels="image-label" in ome,
         is_compressed=bool(array.compressors),
         native=Source(attributes, entry.get("name"), axes),
+        native_only=_native_only(attributes, ome),
     )
     return Layout(with_spacing(image, options.spacing), letters)
+
+
+def _native_only(attributes: Json, ome: Json) -> tuple[str, ...]:
+    parts = {
+        "display settings": ome.get("omero"),
+        "label colours and properties": {"colors", "properties"} & set(ome.get("image-label", ())),
+        "other attributes": set(attributes) - set(OME_KEYS),
+    }
+    return tuple(name for name, is_present in parts.items() if is_present)
 
 
 def _stored_axes(entry: Json, rank: int) -> dict[str, Axis]:
