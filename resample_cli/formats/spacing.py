@@ -1,0 +1,56 @@
+"""The geometry of images that have only a voxel size, and the replacing of that size."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from resample_cli.core.errors import ResampleError
+from resample_cli.core.units import METRES, Length, unit_ratio
+from resample_cli.formats.image import Image, Matrix, tidy
+
+
+def corner_affine(spacing: tuple[float | None, ...]) -> Matrix | None:
+    """A grid with its outer corner at 0. An axis that is not calibrated has steps of 1."""
+    if spacing[0] is None or spacing[1] is None:
+        return None
+    sizes = [size or 1.0 for size in spacing]
+    affine = np.diag([*sizes, 1.0])
+    affine[:3, 3] = np.divide(sizes, 2)
+    return affine
+
+
+def _is_at_corner(image: Image) -> bool:
+    corner = corner_affine(image.spacing)
+    return corner is not None and bool((corner == image.affine).all())
+
+
+def with_spacing(image: Image, lengths: tuple[Length, ...] | None) -> Image:
+    """The image with the voxel size that the user gave. Its outer corner stays where it is."""
+    if lengths is None:
+        return image
+    if len(lengths) > image.spatial_rank:
+        raise ResampleError(
+            f"--input-spacing has {len(lengths)} values, but the image has only X and Y; "
+            "give two, or name its Z axis with --axes."
+        )
+    if len(lengths) == 1:
+        lengths *= image.spatial_rank
+    named = next((length.unit for length in lengths if length.unit), None)
+    unit = named or image.unit
+    factor = float(unit_ratio(image.unit, unit))
+    given = [float(value * unit_ratio(own or image.unit, unit)) for value, own in lengths]
+    spacing = (*given, *(size and tidy(size * factor) for size in image.spacing[len(given) :]))
+    old = image.affine_in(unit)
+    if old is None or _is_at_corner(image):
+        return replace(image, spacing=spacing, unit=unit, affine=corner_affine(spacing))
+    if named and image.unit not in (None, *METRES):
+        raise ResampleError(
+            f"its coordinates are in '{image.unit}', not {named}; give --input-spacing no unit."
+        )
+    stretch = np.eye(4)
+    for axis, size in enumerate(given):
+        stretch[axis, axis] = size / np.linalg.norm(old[:3, axis])
+        stretch[axis, 3] = (stretch[axis, axis] - 1) / 2
+    return replace(image, spacing=spacing, unit=unit, affine=old @ stretch)

@@ -1,0 +1,199 @@
+"""Files of one slice each, read as one volume."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor, Future, wait
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from resample_cli.core import boxes
+from resample_cli.core.boxes import Box
+from resample_cli.core.errors import ResampleError
+from resample_cli.formats import format_of, split_extension
+from resample_cli.formats.base import Reader, ReadOptions, Resources, Warn
+from resample_cli.formats.image import Image
+from resample_cli.formats.spacing import with_spacing
+
+_MOST_OPEN = 32
+_MOST_GAPS_NAMED = 5
+_DIGITS = re.compile(r"([0-9]+)")
+T = TypeVar("T")
+
+
+def open_stack(paths: Sequence[str], options: ReadOptions, warn: Warn) -> Reader:
+    """`options.axes` names the axes of a slice, with or without a Z before them."""
+    if not paths:
+        raise ResampleError("--stack found no slices; name the files, or a folder that holds them.")
+    ordered = sorted(paths, key=_natural_key)
+    _report_numbering(ordered, warn)
+    axes = options.axes and options.axes.upper().removeprefix("Z")
+    return StackReader(ordered, replace(options, axes=axes), warn)
+
+
+def _natural_key(path: str) -> tuple[list[str | int], str]:
+    parts = _DIGITS.split(split_extension(path)[0].casefold())
+    return [int(part) if i % 2 else part for i, part in enumerate(parts)], path
+
+
+def _report_numbering(ordered: Sequence[str], warn: Warn) -> None:
+    for path, following in pairwise(ordered):
+        if path == following:
+            raise ResampleError(f"the slice '{path}' is named twice; name each once.")
+    numbers = [[int(n) for n in _DIGITS.findall(split_extension(path)[0])] for path in ordered]
+    varying = [column for column in zip(*numbers, strict=False) if len(set(column)) > 1]
+    if len({len(row) for row in numbers}) > 1 or len(varying) > 1:
+        warn(
+            "the slices' names do not differ in just one number, so check that they are one "
+            f"volume, from '{Path(ordered[0]).name}' to '{Path(ordered[-1]).name}'."
+        )
+        numbered = [row[-1] for row in numbers if row]
+    else:
+        numbered = list(varying[0]) if varying else []
+    gaps = [
+        str(low + 1) if high - low == 2 else f"{low + 1} to {high - 1}"
+        for low, high in pairwise(numbered)
+        if high - low > 1
+    ]
+    if gaps:
+        named = ", ".join(gaps[:_MOST_GAPS_NAMED]) + (", ..." if gaps[_MOST_GAPS_NAMED:] else "")
+        warn(
+            f"the slices' numbering has gaps (missing: {named}); "
+            "those present are stacked as if evenly spaced."
+        )
+
+
+@contextmanager
+def _naming(path: str) -> Iterator[None]:
+    try:
+        yield
+    except ResampleError as error:
+        raise ResampleError(f"slice '{path}': {error}") from error
+    except OSError as error:
+        raise ResampleError(f"slice '{path}' cannot be read: {error.strerror or error}.") from error
+
+
+def _summary(image: Image) -> str:
+    """All that the slices of a volume must share."""
+    others = [f"{axis}={image.length(axis)}" for axis in image.axes if axis not in "XYZ"]
+    parts = [f"{image.length('X')}x{image.length('Y')}", str(image.dtype)]
+    parts += [part for part in others if not part.endswith("=1")]
+    if (image.slope, image.intercept) != (1, 0):
+        parts.append(f"scaled by {image.slope} plus {image.intercept}")
+    return " ".join(parts)
+
+
+class _Inline(Executor):
+    """Runs a task at once: a slice that is read on the pool must not wait for the pool."""
+
+    def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
+        future: Future[T] = Future()
+        future.set_result(fn(*args, **kwargs))
+        return future
+
+
+class StackReader(Reader):
+    def __init__(self, paths: Sequence[str], options: ReadOptions, warn: Warn) -> None:
+        self._paths = paths
+        self._options = replace(options, spacing=None)
+        self._partly_read: dict[int, Reader] = {}
+        first = self._survey(warn)
+        self._z = first.axes.index("Z")
+        shape = (*first.shape[: self._z], len(paths), *first.shape[self._z + 1 :])
+        # Only TIFF's own metadata is made to outlive a change in the number of slices.
+        native = (
+            first.native if split_extension(paths[0])[1].lower().endswith(("tif", "tiff")) else None
+        )
+        volume = replace(first, shape=shape, spatial_rank=3, native=native)
+        self.image = with_spacing(volume, options.spacing)
+
+    def _survey(self, warn: Warn) -> Image:
+        """Check every slice's header, and give the first one's image."""
+        first: Image | None = None
+        files: list[Path] = []
+        remarks: dict[str, str] = {}  # each is passed on once, with the first slice that has it
+        for path in self._paths:
+            said: list[str] = []
+            with _naming(path), closing(self._open(path, said.append)) as reader:
+                first = first or reader.image
+                self._check(reader.image, first)
+                if (reader.image.spacing[:2], reader.image.unit) != (first.spacing[:2], first.unit):
+                    said.append("its pixel size is not that of the first slice, which is used.")
+                files += reader.files
+                if reader.chunk and np.prod(reader.chunk) > np.prod(self.chunk or 0):
+                    self.chunk = reader.chunk
+            remarks |= {remark: path for remark in said if remark not in remarks}
+        for remark, path in remarks.items():
+            warn(f"slice '{path}': {remark}")
+        self.files = tuple(files)
+        assert first is not None
+        return first
+
+    def _check(self, image: Image, first: Image) -> None:
+        if image.length("Z") > 1:
+            raise ResampleError(
+                f"it is itself a stack of {image.length('Z')} slices; leave out --stack or, "
+                "if those are channels, give --axes CYX."
+            )
+        if _summary(image) != _summary(first) or image.axes != first.axes:
+            raise ResampleError(
+                f"it is {_summary(image)}, but '{self._paths[0]}' is {_summary(first)}; "
+                "leave out the files that are not slices of this volume."
+            )
+
+    def _open(self, path: str, warn: Warn) -> Reader:
+        return format_of(path).open_reader(path, self._options, warn)
+
+    def read(self, box: Box, out: NDArray[Any], resources: Resources) -> None:
+        slices = box[self._z]
+        for z in [z for z in self._partly_read if z not in slices]:
+            self._partly_read.pop(z).close()
+        chunk_bytes = int(np.prod(self.chunk or 1)) * out.itemsize
+        workers = min(resources.threads, resources.scratch_bytes // (4 * chunk_bytes), _MOST_OPEN)
+        share = resources.scratch_bytes // min(len(slices), _MOST_OPEN)
+        if workers <= 1 or len(slices) < workers or self.chunk is None:
+            self._read_slices(slices, box, out, replace(resources, scratch_bytes=share))
+            return
+        alone = Resources(_Inline(), 1, share)
+        tasks = [
+            resources.pool.submit(self._read_slices, slices[i::workers], box, out, alone)
+            for i in range(workers)
+        ]
+        wait(tasks)
+        for task in tasks:
+            task.result()
+
+    def _read_slices(
+        self, slices: range, box: Box, out: NDArray[Any], resources: Resources
+    ) -> None:
+        part = boxes.replaced(box, self._z, range(1))
+        has_more = box[-3].stop < self.image.length("Y") or box[-2].stop < self.image.length("X")
+        # A reader that stays open keeps a chunk, even one larger than its share.
+        chunk_bytes = int(np.prod(self.chunk or 0)) * out.itemsize
+        most_open = min(
+            _MOST_OPEN, max(1, _MOST_OPEN * resources.scratch_bytes // (chunk_bytes + 1))
+        )
+        for z in slices:
+            target = out[boxes.slices(boxes.replaced(box, self._z, range(z, z + 1)), box)]
+            with _naming(self._paths[z]):
+                if z not in self._partly_read:
+                    self._partly_read[z] = self._open(self._paths[z], lambda _: None)
+                reader = self._partly_read[z]
+                samples = target if target.flags.c_contiguous else np.empty_like(target, order="C")
+                reader.read(part, samples, resources)
+                if samples is not target:
+                    target[...] = samples
+                if reader.is_sequential or not has_more or z - box[self._z].start >= most_open:
+                    reader.verify()
+                    self._partly_read.pop(z).close()
+
+    def close(self) -> None:
+        while self._partly_read:
+            self._partly_read.popitem()[1].close()

@@ -1,0 +1,90 @@
+"""What a file's stored axes mean, and where each lies among its pages."""
+
+from __future__ import annotations
+
+import string
+from dataclasses import dataclass
+
+from resample_cli.core.errors import ResampleError
+from resample_cli.formats.base import Warn
+
+_UNKNOWN = "IQ"  # tifffile's letters for a run of pages, and for an axis with no name
+_SETTABLE = "TZCYXSQ"
+
+
+@dataclass(frozen=True)
+class StoredAxes:
+    labels: str  # as the file or --axes names them
+    letters: str  # the same axes in an `Image`: distinct, and with their meaning settled
+    shape: tuple[int, ...]
+    is_relabelled: bool = False
+
+    def length(self, letter: str) -> int:
+        return self.shape[self.letters.index(letter)] if letter in self.letters else 1
+
+    @property
+    def image_axes(self) -> str:
+        leading = "".join(
+            letter
+            for letter in self.letters
+            if letter == "Z" or (letter not in "YXS" and self.length(letter) > 1)
+        )
+        return leading + ("" if "Z" in leading else "Z") + "YXS"
+
+    def slots(self, page_shape: tuple[int, ...]) -> list[str | None]:
+        """The letter of each axis that counts pages, then of each axis of a page (or None)."""
+        remaining = [letter for letter in self.letters if self.length(letter) > 1]
+        in_page: list[str | None] = []
+        for length in reversed(page_shape):
+            if length > 1 and not (remaining and self.length(remaining[-1]) == length):
+                raise ResampleError(
+                    f"its header gives the shape {self.shape}, which does not fit its pages; "
+                    "export it again."
+                )
+            in_page.insert(0, remaining.pop() if length > 1 else None)
+        return [*remaining, *in_page]
+
+
+def stored_axes(labels: str, shape: tuple[int, ...], asked: str | None, warn: Warn) -> StoredAxes:
+    labels = labels.upper()
+    if asked is not None:
+        labels, shape = _relabelled(labels, shape, asked.upper())
+    if labels.count("X") != 1 or labels.count("Y") != 1:
+        raise ResampleError(
+            f"its axes, {labels}, do not name X and Y once each; say what they are with --axes."
+        )
+    letters = list(labels)
+    # Channels that follow X lie side by side, as the samples of a colour do.
+    if "S" not in labels and labels.endswith(("XC", "XQ")) and shape[-1] > 1:
+        letters[-1] = "S"
+    unknown = [i for i in range(labels.index("Y")) if labels[i] in _UNKNOWN]
+    if unknown and asked is None and "Z" not in labels:
+        long = [i for i in unknown if shape[i] > 1]
+        letters[(long or unknown)[-1]] = "Z"
+        if len(long) > 1:
+            warn(
+                f"it does not name its axes, of lengths {shape}, so they are taken as "
+                f"{''.join(letters)}; if that is wrong, give --axes (such as TZYX or ZCYX)."
+            )
+    spare = (letter for letter in string.ascii_uppercase if letter not in labels + _SETTABLE)
+    distinct = [
+        next(spare) if letter in letters[:i] else letter for i, letter in enumerate(letters)
+    ]
+    return StoredAxes(labels, "".join(distinct), shape, asked is not None)
+
+
+def _relabelled(labels: str, shape: tuple[int, ...], asked: str) -> tuple[str, tuple[int, ...]]:
+    named = asked.replace("Q", "")
+    if set(asked) - set(_SETTABLE) or len(set(named)) < len(named) or set("XY") - set(asked):
+        raise ResampleError(
+            f"--axes {asked} must name X and Y, and may name T, Z, C and S, each once, "
+            "or Q for an axis that is only carried along."
+        )
+    squeezed = tuple(n for label, n in zip(labels, shape, strict=True) if n > 1 or label in "XY")
+    for lengths in (shape, squeezed):
+        if len(lengths) == len(asked):
+            return asked, lengths
+    raise ResampleError(
+        f"--axes {asked} names {len(asked)} axes, but the file stores {len(shape)}: {labels}, "
+        f"of lengths {shape}; give one letter for each, in that order."
+    )

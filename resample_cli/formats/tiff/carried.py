@@ -1,0 +1,49 @@
+"""Which of a source's tags reach the output."""
+
+import re
+
+from resample_cli.formats.tiff.native import Rewrite
+from resample_cli.formats.tiff.tags import Field, Tag
+
+# Document and page name, make, model, position, software, date, artist, computer, XMP,
+# copyright, IPTC.
+_DESCRIPTIVE = frozenset({269, 285, 271, 272, 286, 287, 305, 306, 315, 316, 700, 33432, 33723})
+# White point, primaries, inks, YCbCr coefficients and range, ICC profile.
+COLORIMETRY = frozenset({318, 319, 332, 333, 334, 529, 532, 34675})
+GEOREFERENCING = frozenset(
+    {Tag.PIXEL_SCALE, Tag.TIEPOINTS, Tag.TRANSFORMATION}
+    | {Tag.GEO_KEYS, Tag.GEO_DOUBLES, Tag.GEO_TEXT, Tag.RPC}
+)
+CARRIED = (
+    _DESCRIPTIVE
+    | COLORIMETRY
+    | GEOREFERENCING
+    | {Tag.ORIENTATION, Tag.TRANSFER_FUNCTION, Tag.COLORMAP, Tag.EXTRA_SAMPLES, Tag.GDAL_METADATA}
+    | {Tag.X_RESOLUTION, Tag.Y_RESOLUTION, Tag.RESOLUTION_UNIT}
+)
+# Those below 700 are about storage; the rest are rewritten, or are about storage too.
+NOT_MISSED = frozenset({*range(700), 32995, 32996, 32997, 32998, 42113, 50674, 50838, 50839})
+_OPEN_KINDS = ("foreign", "plain", "imagej", "ome", "shaped")
+# By these, readers would take the output for a vendor's file and look for its other parts.
+_VENDOR_MARKS = ("Aperio ", "state.", "<MetaData>", "SI.", "PerkinElmer-QPI", "Philips DP")
+
+
+def comment(rewrite: Rewrite) -> str:
+    """The source's free description, unless it is a vendor's account of the old grid."""
+    old = rewrite.old
+    is_vendors = old.kind not in _OPEN_KINDS or old.comment.startswith(_VENDOR_MARKS)
+    return "" if is_vendors else old.comment
+
+
+def descriptive_fields(rewrite: Rewrite) -> list[Field]:
+    old = rewrite.old
+    fields = {code: field for code, field in old.fields.items() if code in _DESCRIPTIVE}
+    software = fields.get(Tag.SOFTWARE)
+    if software and software.data.decode("latin-1").startswith(_VENDOR_MARKS):
+        del fields[Tag.SOFTWARE]
+    if gdal := old.fields.get(Tag.GDAL_METADATA):
+        statistics = rb'\s*<Item name="STATISTICS_[^>]*>[^<]*</Item>'
+        fields[gdal.code] = gdal._replace(data=re.sub(statistics, b"", gdal.data))
+    lost = [*old.unkept, *(["ImageDescription"] if comment(rewrite) != old.comment else [])]
+    rewrite.lose(lost, "some tags cannot be rewritten for the new grid")
+    return list(fields.values())

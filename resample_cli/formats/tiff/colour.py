@@ -1,0 +1,85 @@
+"""What samples mean: grey, colour, palette and alpha."""
+
+import numpy as np
+
+from resample_cli.formats.tiff.carried import COLORIMETRY
+from resample_cli.formats.tiff.native import Metadata, Rewrite
+from resample_cli.formats.tiff.tags import SHORT, Field, Tag, numeric
+
+WHITE_IS_ZERO, GREY, RGB, PALETTE, MASK, INKS, YCBCR, CIELAB = 0, 1, 2, 3, 4, 5, 6, 8
+_UNSPECIFIED, _STRAIGHT_ALPHA = 0, 2
+_YCBCR_ONLY = (529, 532)
+_COLOUR_SAMPLES = {RGB: 3, INKS: 4, YCBCR: 3, CIELAB: 3, 9: 3, 10: 3}  # 9 and 10 are Lab too
+
+
+def is_true_palette(metadata: Metadata) -> bool:
+    """Whether values name colours. Microscopes and grey ramps use a palette only for display."""
+    colormap = metadata.fields.get(Tag.COLORMAP)
+    if metadata.photometric != PALETTE or colormap is None or metadata.kind in ("imagej", "ome"):
+        return False
+    table = np.reshape(colormap.numbers, (3, -1))
+    steps = np.diff(table[0])
+    is_grey_ramp = (table == table[0]).all() and ((steps > 0).all() or (steps < 0).all())
+    return not is_grey_ramp
+
+
+def _extra_samples(metadata: Metadata, samples: int) -> list[float]:
+    field = metadata.fields.get(Tag.EXTRA_SAMPLES)
+    if field is None or metadata.photometric is None or len(field.numbers) >= samples:
+        return []
+    return field.numbers
+
+
+def straight_alpha(metadata: Metadata, samples: int) -> int | None:
+    extras = _extra_samples(metadata, samples)
+    if _STRAIGHT_ALPHA not in extras:
+        return None
+    return samples - len(extras) + extras.index(_STRAIGHT_ALPHA)
+
+
+def colour_fields(rewrite: Rewrite, bits: int, is_imagej: bool) -> list[Field]:
+    """The tags that say what the output's samples mean."""
+    old, image = rewrite.old, rewrite.image
+    photometric = old.photometric
+    if photometric is None or photometric == MASK:
+        photometric = RGB if image.is_rgb else GREY
+    colormap = _colormap(rewrite, bits, is_imagej)
+    if photometric == PALETTE and (not colormap or (is_imagej and bits != 8)):
+        photometric = GREY
+    fields = [numeric(Tag.PHOTOMETRIC, SHORT, photometric), *colormap]
+    if extras := _output_extras(rewrite, photometric):
+        fields.append(numeric(Tag.EXTRA_SAMPLES, SHORT, extras))
+    if photometric == YCBCR:
+        fields.append(numeric(Tag.SUBSAMPLING, SHORT, (1, 1)))
+    codes = set(COLORIMETRY) if photometric == old.photometric else set()
+    if photometric != YCBCR:
+        codes -= set(_YCBCR_ONLY)
+    curve = old.fields.get(Tag.TRANSFER_FUNCTION)
+    if codes and curve and len(curve.numbers) in (2**bits, 3 * 2**bits):
+        codes.add(curve.code)
+    return fields + [field for code, field in old.fields.items() if code in codes]
+
+
+def _output_extras(rewrite: Rewrite, photometric: int) -> list[float]:
+    samples = rewrite.image.length("S")
+    stated = _extra_samples(rewrite.old, samples)
+    if photometric == INKS:
+        return stated  # there may be any number of inks
+    extras = range(_COLOUR_SAMPLES.get(photometric, 1), samples)
+    if len(stated) == len(extras):
+        return stated
+    return [_STRAIGHT_ALPHA if i == rewrite.image.straight_alpha else _UNSPECIFIED for i in extras]
+
+
+def _colormap(rewrite: Rewrite, bits: int, is_imagej: bool) -> list[Field]:
+    old = rewrite.old
+    colormap = old.fields.get(Tag.COLORMAP)
+    if colormap is None or old.photometric is None:
+        return []
+    if is_imagej and old.kind == "imagej":
+        return [colormap]  # a display table of 256 colours, whatever the type
+    if old.photometric != PALETTE or rewrite.image.dtype.kind not in "ub" or bits > 16:
+        rewrite.warn(f"its palette does not apply to this {rewrite.image.dtype} output.")
+        return []
+    stored = np.reshape(colormap.numbers, (3, -1))[:, : 2**bits]
+    return [numeric(Tag.COLORMAP, SHORT, np.pad(stored, [(0, 0), (0, 2**bits - stored.shape[1])]))]

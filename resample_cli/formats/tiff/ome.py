@@ -1,0 +1,250 @@
+"""OME-XML: what it says of an image, and its rewriting for the new grid."""
+
+from __future__ import annotations
+
+import math
+import re
+import sys
+from collections.abc import Collection
+from copy import deepcopy
+from xml.etree import ElementTree
+from xml.etree.ElementTree import Element, SubElement
+
+from resample_cli.core.errors import ResampleError
+from resample_cli.core.units import METRES
+from resample_cli.formats.image import tidy
+from resample_cli.formats.tiff import shaped
+from resample_cli.formats.tiff.native import Calibration, Metadata, Rewrite, Stated, positive
+from resample_cli.formats.tiff.resolution import (
+    converted,
+    in_seconds,
+    length_unit,
+    read_resolution,
+    resolution_fields,
+)
+from resample_cli.formats.tiff.tags import Field, Tag, text
+
+_SCHEMA = "http://www.openmicroscopy.org/Schemas/OME/2016-06"
+_TYPES = {
+    **{name: name for name in ("int8", "int16", "int32", "uint8", "uint16", "uint32")},
+    "bool": "bit",
+    "float32": "float",
+    "float64": "double",
+    "complex64": "complex",
+    "complex128": "double-complex",
+}
+_MICROMETRE = "\N{MICRO SIGN}m"
+_SYMBOLS: dict[str | None, str] = {
+    **{unit: unit for unit in (*METRES, "dm", "fm", "ft", "yd", "mi", "thou", "pt")},
+    "um": _MICROMETRE,
+    "angstrom": "Å",
+    "inch": "in",
+    None: "pixel",
+}
+_NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+
+
+def parse(xml: str | bytes) -> Element:
+    """The tree with its own namespace as a plain attribute, so that it is written unprefixed."""
+    root = ElementTree.fromstring(xml)
+    namespace = root.tag.removesuffix("OME")
+    for element in root.iter():
+        element.tag = element.tag.removeprefix(namespace)
+    root.set("xmlns", namespace.strip("{}") or _SCHEMA)
+    return root
+
+
+def serialised(root: Element) -> str:
+    xml = ElementTree.tostring(root, encoding="unicode")
+    return '<?xml version="1.0" encoding="UTF-8"?>' + _NOT_IN_XML.sub("\ufffd", xml)
+
+
+def remove(root: Element, elements: Collection[Element]) -> None:
+    """Take elements out of the tree, along with every reference to them."""
+    doomed = set(elements)
+    names = {element.get("ID") for element in elements} - {None}
+    for parent in list(root.iter()) if doomed else []:
+        parent[:] = [
+            child
+            for child in parent
+            if child not in doomed and not (child.tag.endswith("Ref") and child.get("ID") in names)
+        ]
+
+
+def read(metadata: Metadata) -> Stated:
+    pixels = parse(metadata.header).findall("Image/Pixels")[0]
+    sizes = [positive(pixels.get(f"PhysicalSize{axis}")) for axis in "XYZ"]
+    units = [length_unit(pixels.get(f"PhysicalSize{axis}Unit", _MICROMETRE)) for axis in "XYZ"]
+    unit = next((unit for size, unit in zip(sizes, units, strict=True) if size), None)
+    spacing = tuple(converted(size, own, unit) for size, own in zip(sizes, units, strict=True))
+    names = tuple(channel.get("Name", "") for channel in pixels.findall("Channel"))
+    return Stated(
+        Calibration(spacing, unit) if any(sizes) else read_resolution(metadata.fields),
+        in_seconds(positive(pixels.get("TimeIncrement")), pixels.get("TimeIncrementUnit", "s")),
+        names if any(names) else (),
+    )
+
+
+def holds(rewrite: Rewrite, calibration: Calibration) -> bool:
+    is_own = rewrite.old.kind == "ome"
+    return (
+        rewrite.image.dtype.name in _TYPES
+        and set(rewrite.leading_axes) <= set("TZC")
+        and (is_own or (calibration.unit in _SYMBOLS and not rewrite.old.packed_bits))
+    )
+
+
+def fields(rewrite: Rewrite, calibration: Calibration) -> list[Field]:
+    root = parse(rewrite.old.header) if rewrite.old.kind == "ome" else _blank(rewrite)
+    root.attrib.pop("UUID", None)  # it names the source file
+    pixels = root.findall("Image/Pixels")[0]
+    _drop_stale(rewrite, root)
+    planes = _planes(rewrite, pixels)
+    channels = _channels(rewrite, pixels)
+    _set_dimensions(rewrite, pixels)
+    _set_calibration(rewrite, pixels, calibration)
+    count = math.prod(rewrite.image.shape[:-3])
+    others = [child for child in pixels if child.tag not in ("Channel", "Plane")]
+    pixels[:] = [*channels, Element("TiffData", IFD="0", PlaneCount=str(count)), *planes, *others]
+    spacing, unit = calibration
+    in_cm = Calibration(tuple(converted(size, unit, "cm") for size in spacing), "cm")
+    for_tags = in_cm if unit in METRES else Calibration()
+    return [text(Tag.DESCRIPTION, serialised(root)), *resolution_fields(for_tags)]
+
+
+def _blank(rewrite: Rewrite) -> Element:
+    root = Element("OME", xmlns=_SCHEMA, Creator="resample")
+    image = SubElement(root, "Image", ID="Image:0")
+    if notes := shaped.notes(rewrite):
+        SubElement(image, "Description").text = notes
+    SubElement(image, "Pixels", ID="Pixels:0")
+    return root
+
+
+def _drop_stale(rewrite: Rewrite, root: Element) -> None:
+    regions = root.findall("{*}ROI")
+    annotations = root.findall("{*}StructuredAnnotations/*")
+    levels = [a for a in annotations if a.get("Namespace", "").endswith("PyramidResolution")]
+    folded = [
+        annotation
+        for annotation in annotations
+        for along in annotation.iter()
+        if along.tag[:-1].endswith("ModuloAlong")
+        and not (rewrite.keeps_axes and (rewrite.keeps_slices or along.tag[-1] != "Z"))
+    ]
+    lost = [name for name, found in (("ROIs", regions), ("Modulo axes", folded)) if found]
+    rewrite.lose(lost, "some of its OME annotations belong to the old grid")
+    remove(root, [*regions, *levels, *folded, *root.findall(".//Plane/HashSHA1")])
+
+
+def _set_dimensions(rewrite: Rewrite, pixels: Element) -> None:
+    image = rewrite.image
+    if image.dtype.name not in _TYPES:
+        raise ResampleError(
+            f"OME-TIFF cannot hold {image.dtype}; pick another --dtype, or write a plain .tif."
+        )
+    sizes = _sizes(rewrite)
+    order = "XY" + "".join(reversed(sizes))
+    stated = pixels.get("DimensionOrder", "XYCZT")
+    if "".join(axis for axis in stated if axis in order) == order:
+        order = stated
+    pixels.set("DimensionOrder", order + "".join(axis for axis in "CZT" if axis not in order))
+    sizes |= {"X": image.length("X"), "Y": image.length("Y")}
+    sizes["C"] = sizes.get("C", 1) * image.length("S")
+    pixels.attrib |= {f"Size{axis}": str(sizes.get(axis, 1)) for axis in "XYZCT"}
+    if pixels.get("Type") != _TYPES[image.dtype.name] or not rewrite.keeps_values:
+        pixels.attrib.pop("SignificantBits", None)
+    pixels.set("Type", _TYPES[image.dtype.name])
+    pixels.set("BigEndian", str(sys.byteorder == "big").lower())
+    if image.length("S") > 1 or "Interleaved" in pixels.attrib:
+        is_interleaved = image.length("S") > 1 and not rewrite.old.is_planar
+        pixels.set("Interleaved", str(is_interleaved).lower())
+    if renamed := [axis for axis in rewrite.leading_axes if axis not in "TZC"]:
+        rewrite.warn(
+            f"OME-TIFF has no axis {', '.join(renamed)}, so the planes are counted along "
+            f"{''.join(_sizes(rewrite))}; name the axes with --axes."
+        )
+
+
+def _sizes(rewrite: Rewrite) -> dict[str, int]:
+    """The axes that count pages, slowest first. One that OME lacks takes a free letter."""
+    leading = rewrite.leading_axes
+    free = [axis for axis in "TC" if axis not in leading]
+    if sum(axis not in "TZC" for axis in leading) > len(free):
+        raise ResampleError(
+            f"OME-TIFF counts planes along T, Z and C only, not {leading}; write a plain .tif."
+        )
+    return {
+        (axis if axis in "TZC" else free.pop(0)): rewrite.image.length(axis) for axis in leading
+    }
+
+
+def _set_calibration(rewrite: Rewrite, pixels: Element, calibration: Calibration) -> None:
+    symbol = _SYMBOLS.get(calibration.unit)
+    if symbol is None and calibration.unit == rewrite.old.calibration.unit:
+        symbol = pixels.get("PhysicalSizeXUnit")
+    if symbol is None:
+        rewrite.lose([f"the unit '{calibration.unit}'"], "OME knows only certain units")
+    for axis, size in zip("XYZ", calibration.spacing, strict=True):
+        key = f"PhysicalSize{axis}"
+        if size is None:
+            pixels.attrib.pop(key, None)
+            pixels.attrib.pop(f"{key}Unit", None)
+            continue
+        # Old schemas have no units, so none is added where the default is right.
+        if key not in pixels.attrib or pixels.get(f"{key}Unit", _MICROMETRE) != symbol:
+            pixels.set(f"{key}Unit", symbol or "reference frame")
+        pixels.set(key, repr(float(size)))
+    if rewrite.image.frame_seconds and "TimeIncrement" not in pixels.attrib:
+        pixels.set("TimeIncrement", repr(float(rewrite.image.frame_seconds)))
+        pixels.set("TimeIncrementUnit", "s")
+
+
+def _channels(rewrite: Rewrite, pixels: Element) -> list[Element]:
+    count, samples = _sizes(rewrite).get("C", 1), str(rewrite.image.length("S"))
+    old = pixels.findall("Channel")
+    if len(old) == count and all(channel.get("SamplesPerPixel", "1") == samples for channel in old):
+        return old
+    if any(set(channel.attrib) - {"ID", "SamplesPerPixel"} for channel in old):
+        rewrite.lose(["their names and settings"], "the channels have changed")
+    new = [Element("Channel", ID=f"Channel:0:{i}", SamplesPerPixel=samples) for i in range(count)]
+    for channel, name in zip(new, rewrite.image.channel_names, strict=False):
+        channel.set("Name", name)
+    return new
+
+
+def _planes(rewrite: Rewrite, pixels: Element) -> list[Element]:
+    """Each new plane takes the record of the nearest old one, at its own Z position."""
+    old = pixels.findall("Plane")
+    if not old or (rewrite.keeps_axes and rewrite.keeps_slices and rewrite.regrid.like is None):
+        return old
+    if not rewrite.keeps_axes or rewrite.regrid.like is not None:
+        rewrite.lose(["each plane's time and position"], "the planes have changed")
+        return []
+    stacks: dict[tuple[str | None, str | None], dict[int, Element]] = {}
+    for plane in old:
+        stack = stacks.setdefault((plane.get("TheT"), plane.get("TheC")), {})
+        stack[int(plane.get("TheZ", 0))] = plane
+    step, offset = rewrite.regrid.matrix[2, 2:]
+    last = rewrite.source.length("Z") - 1
+    planes = []
+    for stack in stacks.values():
+        for z in range(rewrite.image.length("Z")):
+            position = float(offset + z * step)
+            nearest = min(max(math.floor(position + 0.5), 0), last)
+            if nearest in stack:
+                planes.append(_moved_plane(stack, nearest, position))
+                planes[-1].set("TheZ", str(z))
+    return planes
+
+
+def _moved_plane(stack: dict[int, Element], nearest: int, position: float) -> Element:
+    plane = deepcopy(stack[nearest])
+    towards = 1 if position > nearest else -1
+    other = nearest + towards if nearest + towards in stack else nearest - towards
+    here = plane.get("PositionZ")
+    there = stack[other].get("PositionZ") if other in stack else None
+    if here and there:
+        slope = (float(there) - float(here)) / (other - nearest)
+        plane.set("PositionZ", repr(tidy(float(here) + slope * (position - nearest))))
+    return plane

@@ -1,0 +1,212 @@
+"""Planning an output: its type, its kind of TIFF, its tags and its storage."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from resample_cli.core.errors import ResampleError
+from resample_cli.core.units import METRES
+from resample_cli.formats.base import Output, Resources, Warn, WriteOptions, Writer
+from resample_cli.formats.image import Image, Regrid, tidy
+from resample_cli.formats.tiff import carried, colour, geo, imagej, layout, shaped
+from resample_cli.formats.tiff.layout import Layout, Storage
+from resample_cli.formats.tiff.native import Calibration, Rewrite, metadata_of
+from resample_cli.formats.tiff.resolution import resolution_fields
+from resample_cli.formats.tiff.tags import Field, Tag, text
+from resample_cli.formats.tiff.writer import EncodingWriter, RawWriter
+
+CLASSIC_BYTES = 2**32  # an output that may reach this is a BigTIFF
+_LONGEST_SIDE = 2**32 - 1
+_MOST_SAMPLES = 2**16 - 1
+_EVERY_PAGE = (Tag.X_RESOLUTION, Tag.Y_RESOLUTION, Tag.RESOLUTION_UNIT)
+
+
+class TiffOutput(Output):
+    def __init__(self, image: Image, planned: Layout) -> None:
+        self.image = image
+        self._layout = planned
+        if planned.storage.codec == "none":
+            self.file_bytes = planned.file_bytes(planned.storage.raw_bytes)
+
+    def create(self, path: Path, resources: Resources) -> Writer:
+        storage = self._layout.storage
+        if storage.codec == "none" and not storage.is_packed:
+            return RawWriter(path, self._layout)
+        return EncodingWriter(path, self._layout, resources)
+
+
+def plan_tiff(source: Image, regrid: Regrid, options: WriteOptions, warn: Warn) -> Output:
+    rewrite = Rewrite(source, source.regridded(regrid), regrid, options, warn)
+    _check_size(rewrite.image)
+    rewrite, kind = _typed(rewrite)
+    if kind == "imagej":
+        rewrite = replace(rewrite, image=_in_imagej_order(rewrite.image))
+    storage = _storage(rewrite, kind)
+    own = _kind_fields(rewrite, kind)
+    common = [field for field in own if field.code in _EVERY_PAGE]
+    common += colour.colour_fields(rewrite, storage.bits, kind == "imagej")
+    common += [field for code, field in rewrite.old.fields.items() if code == Tag.ORIENTATION]
+    first = [field for field in own if field.code not in _EVERY_PAGE]
+    first += carried.descriptive_fields(rewrite) + geo.geo_fields(rewrite) + _nodata(rewrite.image)
+    _warn_of_losses(rewrite, kind)
+    planned = Layout(storage, common, first, is_big=False)
+    if planned.file_bytes(storage.most_bytes) >= CLASSIC_BYTES:
+        planned = Layout(storage, common, first, is_big=True)
+    image = replace(rewrite.image, is_compressed=storage.codec != "none")
+    return TiffOutput(image, planned)
+
+
+def _check_size(image: Image) -> None:
+    if max(image.size_xyz[:2]) > _LONGEST_SIDE or image.length("S") > _MOST_SAMPLES:
+        raise ResampleError(
+            f"a TIFF page holds at most {_LONGEST_SIDE} pixels a side and {_MOST_SAMPLES} samples "
+            f"a pixel, not {image.shape[-3:]}; write another format."
+        )
+
+
+def _typed(rewrite: Rewrite) -> tuple[Rewrite, str]:
+    """The output with its type and scaling settled, and the kind of TIFF that holds it."""
+    image, asked = rewrite.image, rewrite.options.dtype
+    is_scaled = (image.slope, image.intercept) != (1, 0)
+    if is_scaled and asked is None and rewrite.old.kind == _kind(rewrite) == "imagej":
+        return rewrite, "imagej"  # it keeps its own calibration function
+    dtype = image.dtype if asked is None else asked
+    if is_scaled and asked is None:
+        dtype = np.result_type(dtype, np.float32)
+        rewrite.warn(f"TIFF has no slope or intercept, so real values are stored, as {dtype}.")
+    if rewrite.options.extension.startswith(".ome") and dtype == np.float16 and asked is None:
+        dtype = np.dtype(np.float32)
+        rewrite.warn("OME-TIFF has no float16, so values are stored as float32.")
+    nodata = None if image.nodata is None else geo.nodata_as(image.nodata, dtype)
+    if image.nodata is not None and nodata is None:
+        raise ResampleError(
+            f"its nodata value, {image.nodata:g}, does not fit {dtype}; pick a wider --dtype."
+        )
+    image = replace(image, dtype=dtype, slope=1.0, intercept=0.0, nodata=nodata)
+    rewrite = replace(rewrite, image=image)
+    return rewrite, _kind(rewrite)
+
+
+def _kind(rewrite: Rewrite) -> str:
+    """The source's own kind if that holds the image, else the most widely read one that does."""
+    if rewrite.options.extension.startswith(".ome"):
+        return "ome"
+    own = rewrite.old.kind
+    if own not in ("foreign", "imagej", "ome", "shaped"):
+        candidates = ["plain", "imagej", "shaped", "ome"]
+    else:
+        candidates = [own, "imagej", "ome"] if own != "foreign" else ["imagej", "ome"]
+    return next((kind for kind in candidates if _holds(rewrite, kind)), "shaped")
+
+
+def _holds(rewrite: Rewrite, kind: str) -> bool:
+    calibration = _calibration(rewrite, kind)
+    if kind == "ome":
+        from resample_cli.formats.tiff import ome
+
+        return ome.holds(rewrite, calibration)
+    if kind == "imagej":
+        return imagej.holds(rewrite, calibration)
+    if kind == "shaped":
+        return shaped.holds(rewrite, calibration)
+    axes = rewrite.old.axes
+    names_z = axes is not None and "Z" in axes.labels
+    is_bare = rewrite.leading_axes == "" or (rewrite.leading_axes == "Z" and not names_z)
+    return is_bare and shaped.tags_suffice(rewrite, calibration)
+
+
+def _calibration(rewrite: Rewrite, kind: str) -> Calibration:
+    """The voxel size for the description and the resolution tags."""
+    image, like = rewrite.image, rewrite.regrid.like
+    is_mapped = geo.has_transform(like or rewrite.source)
+    if not is_mapped or (kind == "ome" and image.unit in METRES):
+        return Calibration(image.spacing, image.unit)
+    # The map's pixel size is in the GeoTIFF tags; what is left is a size for printing.
+    if like is not None:
+        return metadata_of(like).calibration
+    sizes, unit = rewrite.old.calibration
+    steps = np.diag(rewrite.regrid.matrix)
+    scaled = (size and tidy(size * step) for size, step in zip(sizes, steps, strict=False))
+    return Calibration(tuple(scaled), unit)
+
+
+def _in_imagej_order(image: Image) -> Image:
+    axes = "".join(sorted(image.axes, key="TZCYXS".find))
+    return replace(image, axes=axes, shape=tuple(image.length(axis) for axis in axes))
+
+
+def _kind_fields(rewrite: Rewrite, kind: str) -> list[Field]:
+    calibration = _calibration(rewrite, kind)
+    if kind == "ome":
+        from resample_cli.formats.tiff import ome
+
+        return ome.fields(rewrite, calibration)
+    if kind == "imagej":
+        return imagej.fields(rewrite, calibration)
+    if kind == "shaped":
+        return shaped.fields(rewrite, calibration)
+    comment = carried.comment(rewrite)
+    return resolution_fields(calibration) + ([text(Tag.DESCRIPTION, comment)] if comment else [])
+
+
+def _nodata(image: Image) -> list[Field]:
+    if image.nodata is None:
+        return []
+    value = image.nodata if image.dtype.kind in "fc" else int(image.nodata)
+    return [text(Tag.GDAL_NODATA, repr(value).removesuffix(".0"))]
+
+
+def _storage(rewrite: Rewrite, kind: str) -> Storage:
+    image, old = rewrite.image, rewrite.old
+    bits = 1 if image.dtype.kind == "b" else 8 * image.dtype.itemsize
+    keeps_type = rewrite.options.dtype is None and image.dtype == rewrite.source.dtype
+    if old.packed_bits and keeps_type and kind in ("plain", "shaped"):
+        bits = old.packed_bits
+    codec = rewrite.options.compress
+    if codec is None:
+        own = next((name for name, code in layout.CODECS.items() if code == old.compression), None)
+        codec = (
+            "none"
+            if not rewrite.source.is_compressed
+            else own
+            if own in ("lzw", "zstd")
+            else "deflate"
+        )
+    *leading, rows, columns, samples = image.shape
+    is_planar = old.is_planar and samples > 1
+    predictor = _predictor(image, bits, codec, kind)
+    return Storage(
+        math.prod(leading), rows, columns, samples, image.dtype, bits, is_planar, codec, predictor
+    )
+
+
+def _predictor(image: Image, bits: int, codec: str, kind: str) -> int:
+    """Differences shrink most images by a quarter, but not every kind's readers undo them."""
+    if codec == "none" or bits != 8 * image.dtype.itemsize:
+        return layout.NO_PREDICTOR
+    if image.dtype.kind == "f" and kind in ("plain", "shaped"):
+        return layout.FLOAT_DIFFERENCES
+    if image.dtype.kind in "iu" and bits <= 32 and (kind != "imagej" or codec == "lzw"):
+        return layout.DIFFERENCES
+    return layout.NO_PREDICTOR
+
+
+def _warn_of_losses(rewrite: Rewrite, kind: str) -> None:
+    old = rewrite.old
+    if old.kind == "imagej" and kind != "imagej":
+        names = imagej.EXTRAS_NAMES | imagej.DRAWINGS_NAMES
+        lost = [name for key, name in names.items() if key in old.imagej_extras]
+        rewrite.lose(lost, "the output is not an ImageJ file")
+    if old.kind == "ome" and kind != "ome":
+        rewrite.lose(["the rest of its OME-XML"], f"OME-TIFF cannot hold {rewrite.image.dtype}")
+    placed = rewrite.regrid.like or rewrite.source
+    if placed.affine is not None and metadata_of(placed).kind == "foreign":
+        axes, origin = placed.affine[:3, :3], placed.affine[:3, 3]
+        lost = [] if np.allclose(axes, np.diag(np.abs(np.diag(axes))), atol=0) else ["orientation"]
+        if origin.any() and not np.allclose(origin, axes.sum(axis=1) / 2, atol=0):
+            lost.append("origin")
+        rewrite.lose(lost, "TIFF holds a voxel size but no place in the world")

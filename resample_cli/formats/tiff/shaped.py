@@ -1,0 +1,112 @@
+"""tifffile's JSON description, which holds any shape and type."""
+
+from __future__ import annotations
+
+import json
+import re
+from typing import Any
+
+from resample_cli.formats.tiff import carried
+from resample_cli.formats.tiff.native import Calibration, Metadata, Rewrite, Stated, positive
+from resample_cli.formats.tiff.resolution import (
+    TAG_UNITS,
+    fits_tags,
+    length_unit,
+    read_resolution,
+    resolution_fields,
+)
+from resample_cli.formats.tiff.tags import Field, Tag, text
+
+_REWRITTEN = ("shape", "axes", "truncated", "unit", "finterval", "channel_names")
+# People put anything in this description; a key like these is likely to be about the grid.
+_OF_THE_GRID = re.compile(r"spacing|resolution|(voxel|pixel|physical).?size|size[xyz]$", re.I)
+
+
+def _entries(metadata: Metadata) -> dict[str, Any]:
+    is_json = metadata.kind == "shaped" and metadata.header.startswith("{")
+    return dict(json.loads(metadata.header)) if is_json else {}
+
+
+def read(metadata: Metadata) -> Stated:
+    """The keys `spacing`, `unit` and `finterval` are taken in ImageJ's sense."""
+    entries = _entries(metadata)
+    unit, names = entries.get("unit"), entries.get("channel_names")
+    unit = length_unit(unit) if isinstance(unit, str) else None
+    z = positive(entries.get("spacing"))
+    if z is None and read_resolution(metadata.fields) == Calibration():
+        unit = None  # with no size to go with it, it is the unit of the values
+    return Stated(
+        read_resolution(metadata.fields, unit, z),
+        positive(entries.get("finterval")),
+        tuple(map(str, names)) if isinstance(names, list) else (),
+    )
+
+
+def tags_suffice(rewrite: Rewrite, calibration: Calibration) -> bool:
+    """Whether the resolution tags alone can give the voxel size."""
+    needs_z = calibration.spacing[2] is not None and rewrite.image.spatial_rank == 3
+    return calibration.unit in TAG_UNITS and fits_tags(calibration) and not needs_z
+
+
+def holds(rewrite: Rewrite, calibration: Calibration) -> bool:
+    """Few programs read a voxel size from here, so one is put here only if one was."""
+    was_here = {"spacing", "unit"} & set(_entries(rewrite.old)) and fits_tags(calibration)
+    return bool(was_here) or tags_suffice(rewrite, calibration)
+
+
+def fields(rewrite: Rewrite, calibration: Calibration) -> list[Field]:
+    image = rewrite.image
+    old = _entries(rewrite.old)
+    labels, shape = _stored_shape(rewrite)
+    entries: dict[str, Any] = {"shape": shape}
+    # Axes that were only guessed are not passed on as known.
+    if "axes" in old or not rewrite.keeps_axes or rewrite.old.kind != "shaped":
+        entries["axes"] = labels
+    known = {
+        "spacing": calibration.spacing[2],
+        "unit": calibration.unit if "unit" in old or calibration.unit not in TAG_UNITS else None,
+        "finterval": image.frame_seconds,
+        "channel_names": image.channel_names,
+    }
+    if calibration.unit is None and not any(calibration.spacing):
+        known["unit"] = old.get("unit")  # it was not a unit of length
+    entries |= {key: value for key, value in known.items() if value} | _own_entries(rewrite)
+    if not fits_tags(calibration):
+        rewrite.lose(["the pixel size"], "TIFF's resolution tags cannot hold such a number")
+    comments = [rewrite.old.imagej_extras.get("Info"), carried.comment(rewrite)]
+    comment = "\n".join(str(part) for part in comments if part)
+    descriptions = [*([comment] if comment else []), json.dumps(entries)]
+    return [*(text(Tag.DESCRIPTION, d) for d in descriptions), *resolution_fields(calibration)]
+
+
+def _stored_shape(rewrite: Rewrite) -> tuple[str, list[int]]:
+    """The source's own axes, those of length 1 too, if the pages are written in their order."""
+    image, old = rewrite.image, rewrite.old
+    written = image.axes[:-3] + ("SYX" if old.is_planar else "YXS")
+    long = [axis for axis in written if image.length(axis) > 1]
+    if old.axes and long == [axis for axis in old.axes.letters if image.length(axis) > 1]:
+        pairs = zip(old.axes.labels, old.axes.letters, strict=True)
+        labels = "".join("Z" if letter == "Z" else label for label, letter in pairs)
+        return labels, [image.length(axis) for axis in old.axes.letters]
+    always = "ZYX" if image.spatial_rank == 3 else "YX"
+    axes = [axis for axis in written if axis in long or axis in always]
+    labels = "".join(axis if axis in "TZCYXS" else "Q" for axis in axes)
+    return labels, [image.length(axis) for axis in axes]
+
+
+def _own_entries(rewrite: Rewrite) -> dict[str, Any]:
+    """What the file's writer added, less what may describe the old grid."""
+    own = {key: value for key, value in _entries(rewrite.old).items() if key not in _REWRITTEN}
+    if positive(own.get("spacing")):
+        del own["spacing"]
+    stale = [key for key in own if _OF_THE_GRID.search(key)]
+    rewrite.lose(stale, "some entries of its description may be about the old grid")
+    return {key: value for key, value in own.items() if key not in stale}
+
+
+def notes(rewrite: Rewrite) -> str:
+    """All of the source's free text, for a description that has one place for it."""
+    own = _own_entries(rewrite)
+    parts = [rewrite.old.imagej_extras.get("Info"), carried.comment(rewrite)]
+    parts.append(json.dumps(own, ensure_ascii=False) if own else None)
+    return "\n".join(str(part) for part in parts if part)
