@@ -1,9 +1,38 @@
-"""Which back end runs."""
+"""Back ends by name. Each is imported only when asked for, as CuPy takes a second to start."""
+
+from __future__ import annotations
 
 import os
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
+
+from resample_cli.core.errors import ResampleError
+
+if TYPE_CHECKING:
+    from resample_cli.backends.base import Backend
 
 
 def usable_cores() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
+
+
+def has_cupy() -> bool:
+    return find_spec("cupy") is not None
+
+
+def open_backend(device: str, threads: int) -> Backend:
+    """`device` is cpu, cuda or cuda:N. A GPU that cannot be used is an error that says why."""
+    if device == "cpu":
+        from resample_cli.backends.cpu import CpuBackend
+
+        return CpuBackend(threads)
+    from resample_cli.backends.cuda.probe import list_gpus
+
+    index, count = int(device.partition(":")[2] or 0), len(list_gpus())
+    if index >= count:
+        raise ResampleError(f"there is no {device}; `resample devices` lists the {count} here.")
+    from resample_cli.backends.cuda import CudaBackend
+
+    return CudaBackend(index)

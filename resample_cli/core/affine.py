@@ -9,7 +9,7 @@ import numpy as np
 from resample_cli.core.curves import Floats
 from resample_cli.core.errors import ResampleError
 from resample_cli.core.grid import AxisGrid, simple_ratio
-from resample_cli.core.operations import POSITION_BITS, Warp, WarpMethod
+from resample_cli.core.operations import POSITION_BITS, SNAP_VOXELS, Warp, WarpMethod
 from resample_cli.core.taps import Indices
 
 WARP_METHODS: tuple[str, ...] = get_args(WarpMethod)
@@ -56,7 +56,7 @@ def subsample_counts(matrix: Floats, method: str, antialias: bool) -> Indices:
     if method == "nearest" or not antialias:
         return np.ones(3, np.int64)
     steps = np.linalg.norm(matrix[:3, :3], axis=0)
-    return np.maximum(np.floor(steps + 0.5 + 1e-4), 1).astype(np.int64)
+    return np.array(np.maximum(steps + 0.5 + SNAP_VOXELS, 1), np.int64)
 
 
 def warp_operation(

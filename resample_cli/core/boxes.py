@@ -65,3 +65,28 @@ def contiguous_block(shape: Sequence[int], most: int) -> tuple[int, ...]:
         block.append(max(1, min(length, most)))
         most //= length
     return tuple(reversed(block))
+
+
+def block_counts(shape: Sequence[int], block: Sequence[int]) -> tuple[int, ...]:
+    return tuple(-(-length // side) for length, side in zip(shape, block, strict=True))
+
+
+def aligned_block(shape: Sequence[int], unit: Sequence[int], most: int) -> tuple[int, ...]:
+    """`contiguous_block` for an array that is stored in whole units. At least one of them."""
+    counts = contiguous_block(block_counts(shape, unit), most // math.prod(unit))
+    return tuple(min(n * side, length) for n, side, length in zip(counts, unit, shape, strict=True))
+
+
+def blocks_touched(box: Box, block: Sequence[int]) -> Box:
+    """The box in the grid of blocks that holds this one."""
+    return tuple(
+        range(span.start // side, -(-span.stop // side))
+        for span, side in zip(box, block, strict=True)
+    )
+
+
+def block_at(index: Sequence[int], block: Sequence[int], shape: Sequence[int]) -> Box:
+    return tuple(
+        range(i * side, min((i + 1) * side, length))
+        for i, side, length in zip(index, block, shape, strict=True)
+    )

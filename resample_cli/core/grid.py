@@ -77,7 +77,7 @@ class AxisGrid:
 
     @property
     def is_unchanged(self) -> bool:
-        return (self.length, self.step, self.offset) == (self.source_length, 1, 0)
+        return self.length == self.source_length and self.step == 1 and self.offset == 0
 
     @property
     def denominator(self) -> int:

@@ -163,7 +163,7 @@ class Warp:
     @property
     def _spread(self) -> Indices:
         """How far the outermost sub-samples lie from their centre."""
-        return np.abs(self.half_steps) @ (np.array(self.subsamples) - 1)
+        return np.asarray(np.abs(self.half_steps) @ (np.array(self.subsamples) - 1))
 
 
 Operation = Gather | Separable | Vote | Filter2D | Warp

@@ -26,7 +26,8 @@ class Encoding:
 
     def stored(self, real: float) -> Any:
         """A real value as a scalar of the stored type."""
-        return cast(np.array([(real - self.intercept) / self.slope]), self.dtype)[0]
+        value = real if self.scaling == (1, 0) else (real - self.intercept) / self.slope
+        return cast(np.array([value]), self.dtype)[0]
 
 
 def integer_range(dtype: np.dtype[Any]) -> tuple[int, int]:

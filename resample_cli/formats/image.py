@@ -33,6 +33,7 @@ class Image:
     spacing: tuple[float | None, ...] = (None, None, None)  # None: not calibrated
     unit: str | None = None  # a key of core.units.METRES, or else the file's own word
     affine: Matrix | None = None  # 4x4, from a voxel's index to its centre, in `unit`
+    is_anatomical: bool = False  # the world's axes point right, forwards and up in a body
     frame_seconds: float | None = None
     channel_names: tuple[str, ...] = ()
     slope: float = 1.0  # real value = stored value * slope + intercept

@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -82,7 +82,7 @@ def resize_plan(
     if align not in ALIGNS:
         raise ValueError(f"align must be one of {', '.join(ALIGNS)}, not {align!r}.")
     check_methods(methods)
-    grids = _grids(shape, size, scale, cast(Align, align))
+    grids = _grids(shape, size, scale, align)
     if len(methods) not in (1, len(grids)):
         raise ValueError(f"method must name one method, or one for each of {len(grids)} axes.")
     per_axis = methods * (len(grids) // len(methods))
@@ -114,7 +114,8 @@ def _resize_step(
         lengths, samples = [n for n in (math.prod(tail[:-1]), tail[-1]) if n > 1], 1
     axes = [(AxisGrid.unchanged(length), method) for length in lengths]
     while len(axes) < 3 and pending:
-        axes.insert(0, pending.pop(last, None) or (AxisGrid.unchanged(shape[last]), method))
+        unchanged = (AxisGrid.unchanged(shape[last]), method) if last not in pending else None
+        axes.insert(0, unchanged or pending.pop(last))
         shape[last] = axes[0][0].length
         last -= 1
     if not axes:

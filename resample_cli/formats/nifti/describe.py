@@ -52,6 +52,7 @@ def describe(header: Header, options: ReadOptions, is_compressed: bool, warn: Wa
         spacing=spacing,
         unit=unit,
         affine=geometry.affine_of(fields),
+        is_anatomical=True,
         frame_seconds=_frame_seconds(fields) if header.letters[3 : len(dims)][:1] == "T" else None,
         slope=slope,
         intercept=intercept,

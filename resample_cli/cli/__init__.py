@@ -1,0 +1,40 @@
+"""The `resample` command: options in, reports out. No arithmetic."""
+
+import gc
+import os
+import signal
+import sys
+from contextlib import suppress
+
+INTERRUPTED = 130
+
+
+def main() -> None:
+    # Most jobs take less time than start-up, so nothing is started or swept that is not needed.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(100_000)
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, _interrupt)
+    for stream in (sys.stdin, sys.stdout):
+        with suppress(AttributeError):  # it is closed
+            stream.reconfigure(errors="surrogateescape")  # type: ignore[union-attr]
+    try:
+        from resample_cli.cli.app import invoke
+
+        code = invoke(sys.argv[1:])
+    except KeyboardInterrupt:
+        code = INTERRUPTED
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(AttributeError, OSError):
+            stream.flush()
+    # Every output is closed or removed by now. A usual exit would wait for a kernel that is still
+    # running after an interrupt, and spend longer taking modules apart than a small job takes.
+    os._exit(code)
+
+
+def _interrupt(number: int, frame: object) -> None:
+    # A second signal must not cut the clean-up short.
+    for each in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(each, signal.SIG_IGN)
+    raise KeyboardInterrupt

@@ -1,0 +1,59 @@
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+import typer
+
+from resample_cli.cli import parsing, terminal
+from resample_cli.cli.common import option
+from resample_cli.cli.filter_options import Down, Up
+from resample_cli.core.curves import Floats
+from resample_cli.core.errors import ResampleError, UsageError
+from resample_cli.core.filters import FILTER_NAMES, RADIAL_NAMES, named_filter
+from resample_cli.pipeline.publishing import publish_file
+
+EXAMPLES = (
+    "resample filter lanczos --up 2 -o lanczos.npy",
+    "resample filter kaiser --down 4 --preview kaiser.png",
+)
+
+_OUTPUT = "Output"
+
+
+def command(
+    name: Annotated[str, typer.Argument(metavar="NAME", help=f"{', '.join(FILTER_NAMES)}.")],
+    up: Up = "1",
+    down: Down = "1",
+    output: Annotated[
+        Path | None, option(_OUTPUT, "--output -o", "FILE.npy", "Where to save the taps.")
+    ] = None,
+    preview: Annotated[
+        Path | None,
+        option(_OUTPUT, "--preview", "FILE.png", "Plot the taps and the frequency response."),
+    ] = None,
+    force: Annotated[bool, option(_OUTPUT, "--force", None, "Replace existing files.")] = False,
+) -> None:
+    """Save or plot the taps that upfirdn uses for a named filter. They sum to 1."""
+    parsing.choice(name, "NAME", FILTER_NAMES)
+    if output is None and preview is None:
+        raise UsageError("give -o FILE.npy to save the filter, or --preview FILE.png to plot it.")
+    parsing.check_extension(output, "-o", ".npy")
+    parsing.check_extension(preview, "--preview", ".png")
+    ups, downs = parsing.factors(up, "--up"), parsing.factors(down, "--down")
+    with parsing.blaming(name):
+        taps = _design(name, ups, downs)
+    for path in (output, preview):
+        if path is not None and path.exists() and not force:
+            raise ResampleError(f"{path} exists; replace it with --force.")
+    if output is not None:
+        publish_file(output, lambda file: np.save(file, taps), force)
+        terminal.emit(str(output))
+
+
+def _design(name: str, up: tuple[int, ...], down: tuple[int, ...]) -> Floats:
+    """1-D where one filter serves every axis, else 2-D and indexed [y, x]."""
+    x, y, z = zip((*up, 1)[:3], (*down, 1)[:3], strict=True)
+    is_one_dimensional = x == y and name not in RADIAL_NAMES
+    if z != (1, 1) and not (is_one_dimensional and z == x):
+        raise ResampleError("one file cannot hold another filter for Z; give upfirdn the name.")
+    return named_filter(name, *zip(*([x] if is_one_dimensional else [y, x]), strict=True))

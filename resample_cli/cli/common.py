@@ -1,0 +1,149 @@
+"""The options that the resampling commands share."""
+
+import inspect
+from collections.abc import Callable
+from typing import Annotated, Any, NamedTuple
+
+import numpy as np
+import typer
+
+from resample_cli.backends.choice import usable_cores
+from resample_cli.cli import parsing
+from resample_cli.core.errors import UsageError
+from resample_cli.formats.base import ReadOptions
+from resample_cli.pipeline.settings import Settings
+
+GRID = "Grid"
+_INPUT, _OUTPUT, _SPEED, _REPORT = "Input", "Output", "Where it runs", "Reporting"
+
+_DTYPES = (
+    *(f"{sign}int{bits}" for bits in (8, 16, 32, 64) for sign in ("u", "")),
+    *("float16", "float32", "float64", "complex64", "complex128"),
+)
+_CODECS = ("none", "deflate", "zstd", "lzw")
+
+
+def option(panel: str, names: str, metavar: str | None, text: str, **more: Any) -> Any:
+    return typer.Option(*names.split(), metavar=metavar, help=text, rich_help_panel=panel, **more)
+
+
+Inputs = Annotated[
+    list[str] | None,
+    typer.Argument(metavar="INPUT...", help="Images, or folders of them.", show_default=False),
+]
+FilesFrom = Annotated[
+    str | None, option(_INPUT, "--files-from", "LIST", "Read paths, one a line; - is stdin.")
+]
+Stack = Annotated[bool, option(_INPUT, "--stack", None, "The inputs are slices of one volume.")]
+Series = Annotated[
+    int | None, option(_INPUT, "--series", "N", "Which image of a file, counted from 0.", min=0)
+]
+Axes = Annotated[
+    str | None, option(_INPUT, "--axes", "TZCYX", "What the axes really are, slowest first.")
+]
+InputSpacing = Annotated[
+    str | None,
+    option(_INPUT, "--input-spacing", "D...", "The real voxel size, such as 0.2um 0.2um 1um."),
+]
+Json = Annotated[bool, option(_REPORT, "--json", None, "Print one JSON object a line.")]
+Scale = Annotated[
+    str | None, option(GRID, "--scale", "S...", "A factor such as 2 or 1/3, or one for each axis.")
+]
+Size = Annotated[str | None, option(GRID, "--size", "N...", "The number of voxels along X Y Z.")]
+
+
+class Common(NamedTuple):
+    inputs: Inputs = None
+    files_from: FilesFrom = None
+    stack: Stack = False
+    series: Series = None
+    axes: Axes = None
+    input_spacing: InputSpacing = None
+    output: Annotated[
+        str | None,
+        option(
+            _OUTPUT,
+            "--output -o",
+            "PATH",
+            "A file, a folder/, or a pattern of {dir}, {stem} and {ext}. "
+            "The extension picks the format. Default: beside the input.",
+        ),
+    ] = None
+    force: Annotated[bool, option(_OUTPUT, "--force", None, "Replace existing outputs.")] = False
+    skip_existing: Annotated[
+        bool, option(_OUTPUT, "--skip-existing", None, "Leave existing outputs as they are.")
+    ] = False
+    dtype: Annotated[
+        str | None, option(_OUTPUT, "--dtype", "TYPE", "Store real values as, say, float32.")
+    ] = None
+    compress: Annotated[
+        str | None,
+        option(_OUTPUT, "--compress", "CODEC", "none, deflate, zstd or lzw, for TIFF and Zarr."),
+    ] = None
+    device: Annotated[str, option(_SPEED, "--device", "NAME", "auto, cpu, cuda or cuda:N.")] = (
+        "auto"
+    )
+    threads: Annotated[
+        int | None, option(_SPEED, "--threads", "N", "Default: all cores.", min=1, max=1024)
+    ] = None
+    memory: Annotated[str, option(_SPEED, "--memory", "SIZE", "The budget for buffers.")] = "1G"
+    cluster: Annotated[
+        str | None,
+        option(_SPEED, "--cluster", "ADDRESS", "A Dask scheduler, or local to start workers here."),
+    ] = None
+    dry_run: Annotated[bool, option(_REPORT, "--dry-run", None, "Plan, but write nothing.")] = False
+    as_json: Json = False
+    quiet: Annotated[bool, option(_REPORT, "--quiet -q", None, "Only errors on stderr.")] = False
+    preview: Annotated[
+        str | None, option(_REPORT, "--preview", "FILE.png", "Draw before and after.")
+    ] = None
+
+    def locations(self) -> list[str]:
+        if self.files_from is not None:
+            return [*(self.inputs or ()), *parsing.listed_paths(self.files_from)]
+        if not self.inputs:
+            raise UsageError("give an INPUT, or --files-from; put -- before a name like a number.")
+        return self.inputs
+
+    def read_options(self) -> ReadOptions:
+        spacing = self.input_spacing
+        return ReadOptions(
+            self.series,
+            None if self.axes is None else self.axes.upper(),
+            None if spacing is None else parsing.lengths(spacing, "--input-spacing"),
+        )
+
+    def settings(self) -> Settings:
+        if self.force and self.skip_existing:
+            raise UsageError("give --force or --skip-existing, not both.")
+        dtype, codec = self.dtype, self.compress
+        return Settings(
+            threads=self.threads or (1 if self.is_remote else usable_cores()),
+            memory=parsing.memory(self.memory),
+            device=parsing.device(self.device),
+            dtype=None if dtype is None else np.dtype(parsing.choice(dtype, "--dtype", _DTYPES)),
+            compress=None if codec is None else parsing.choice(codec, "--compress", _CODECS),
+            reading=self.read_options(),
+            force=self.force,
+            skip_existing=self.skip_existing,
+            dry_run=self.dry_run,
+        )
+
+    @property
+    def is_remote(self) -> bool:
+        return self.cluster not in (None, "local")
+
+
+def with_common_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer the fields of `Common` in place of the command's first parameter."""
+
+    def wrapper(**values: Any) -> None:
+        command(Common(*map(values.pop, Common._fields)), **values)
+
+    own = list(inspect.signature(command).parameters.values())[1:]
+    shared = inspect.signature(Common).parameters.values()
+    parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in (*own, *shared)]
+    wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    wrapper.__annotations__ = {p.name: p.annotation for p in parameters}
+    wrapper.__doc__ = command.__doc__
+    return wrapper

@@ -1,0 +1,52 @@
+"""Tell what became of each input."""
+
+from typing import Any
+
+from resample_cli.cli import terminal
+from resample_cli.pipeline.result import Result
+
+
+def report(result: Result, as_json: bool, quiet: bool, dry_run: bool) -> None:
+    name = result.task.input
+    if not quiet:
+        for warning in result.warnings:
+            terminal.say("warning", f"{name}: {warning}")
+    if result.error:
+        terminal.say("error", f"{name}: {result.error}")
+    elif not quiet:
+        terminal.note(f"{name} -> {result.task.output}: {_summary(result, dry_run)}")
+    if as_json:
+        terminal.emit_json(_record(result))
+    elif not result.error:
+        terminal.emit(str(result.task.output))
+
+
+def _record(result: Result) -> dict[str, Any]:
+    return {
+        "input": result.task.input,
+        "output": result.task.output and str(result.task.output),
+        "status": result.status,
+        **terminal.grid_fields(None if result.error else result.image),
+        "method": result.method,
+        "device": result.device,
+        "seconds": round(result.seconds, 4),
+        "warnings": result.warnings,
+        "error": result.error and f"{result.task.input}: {result.error}",
+    }
+
+
+def _summary(result: Result, dry_run: bool) -> str:
+    if result.source is None or result.image is None:
+        return "skipped, as it exists"
+    parts = [
+        f"{terminal.grid_text(result.source)} -> {terminal.grid_text(result.image)}",
+        result.image.dtype.name,
+        *([f"{result.levels} levels"] if result.levels > 1 else []),
+        f"{result.method} on {result.device}",
+    ]
+    if dry_run:
+        tiles = f"{result.tiles:,} tile{'s' * (result.tiles != 1)}"
+        parts.append(f"{terminal.bytes_text(result.total_bytes)} of voxels in {tiles} (dry run)")
+    else:
+        parts.append(f"{result.seconds:.2f} s")
+    return ", ".join(parts)

@@ -1,0 +1,72 @@
+"""Lines for people on stderr, and lines for programs on stdout."""
+
+import json
+import os
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import typer
+
+from resample_cli.formats.image import Image
+
+_CLOSED_PIPE = 141  # as if ended by SIGPIPE, like other tools
+_COLOURS = {"error": "red", "warning": "yellow"}
+
+
+def say(kind: str, message: str) -> None:
+    label = f"{kind}:"
+    if sys.stderr.isatty() and not os.environ.get("NO_COLOR"):
+        label = typer.style(label, fg=_COLOURS[kind], bold=True)
+    print(label, printable(message), file=sys.stderr)
+
+
+def note(message: str) -> None:
+    print(printable(message), file=sys.stderr)
+
+
+def emit(line: str) -> None:
+    try:
+        print(line, flush=True)
+    except BrokenPipeError:
+        raise typer.Exit(_CLOSED_PIPE) from None
+
+
+def emit_json(record: dict[str, Any]) -> None:
+    emit(json.dumps(record, allow_nan=False))
+
+
+def printable(text: str) -> str:
+    """Names and headers may hold control characters, which a terminal would obey."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def grid_fields(image: Image | None) -> dict[str, Any]:
+    if image is None:
+        return dict.fromkeys(("shape", "spacing", "unit", "dtype"))
+    spacing = image.spacing[: image.spatial_rank]
+    return {
+        "shape": list(image.size_xyz[: image.spatial_rank]),
+        "spacing": list(spacing) if any(spacing) else None,
+        "unit": image.unit,
+        "dtype": image.dtype.name,
+    }
+
+
+def shape_text(image: Image) -> str:
+    return "x".join(map(str, image.size_xyz[: image.spatial_rank]))
+
+
+def lengths_text(lengths: Sequence[float | None], unit: str | None) -> str:
+    numbers = "x".join("?" if length is None else f"{length:.5g}" for length in lengths)
+    return f"{numbers} {unit}" if unit else numbers
+
+
+def grid_text(image: Image) -> str:
+    spacing = image.spacing[: image.spatial_rank]
+    return shape_text(image) + (f" ({lengths_text(spacing, image.unit)})" if any(spacing) else "")
+
+
+def bytes_text(nbytes: float) -> str:
+    power = min(max(int(nbytes).bit_length() - 1, 0) // 10, 5)
+    return f"{nbytes / 1024**power:.1f} {'KMGTP'[power - 1]}iB" if power else f"{nbytes:.0f} B"

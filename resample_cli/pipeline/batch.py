@@ -1,0 +1,47 @@
+"""Run tasks on this machine, several at a time, so that one's reading hides another's writing."""
+
+from __future__ import annotations
+
+import threading
+from collections import deque
+from collections.abc import Generator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+
+from resample_cli.pipeline import publishing
+from resample_cli.pipeline.device import choose_backend
+from resample_cli.pipeline.recipe import Request
+from resample_cli.pipeline.result import Result
+from resample_cli.pipeline.running import run_task
+from resample_cli.pipeline.settings import Settings
+from resample_cli.pipeline.stream import Runtime
+from resample_cli.pipeline.tiling import MIB, Budget
+
+_LEAST_LANE_BYTES = 128 * MIB
+# Results leave in order; this many tasks for each lane may run ahead of a slow one.
+_AHEAD = 64
+_GRACE_SECONDS = 0.3
+
+
+def run_batch(
+    results: Sequence[Result], request: Request, settings: Settings
+) -> Generator[Result, None, None]:
+    """Fill in each result, and yield it when done. Closing the generator stops the work."""
+    backend = choose_backend([result.task for result in results], request, settings)
+    lanes = max(1, min(len(results), settings.threads, settings.memory // _LEAST_LANE_BYTES))
+    budget = Budget(settings.memory // lanes, settings.threads)
+    codecs = ThreadPoolExecutor(settings.threads, "codec")
+    files = ThreadPoolExecutor(lanes, "file")
+    runtime = Runtime(backend, budget, codecs, threading.Event())
+    running: deque[Future[Result]] = deque()
+    try:
+        for result in results:
+            running.append(files.submit(run_task, result, request, settings, runtime))
+            while running and (len(running) == lanes * _AHEAD or result is results[-1]):
+                yield running[0].result()
+                running.popleft()
+    finally:
+        runtime.cancelled.set()
+        wait([future for future in running if not future.cancel()], _GRACE_SECONDS)
+        files.shutdown(wait=False)
+        codecs.shutdown(wait=False)
+        publishing.clean_up()

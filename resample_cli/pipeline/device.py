@@ -1,0 +1,62 @@
+"""`--device auto`: take the GPU only if the whole run would end sooner on it."""
+
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+
+from resample_cli.backends import choice
+from resample_cli.backends.base import Backend
+from resample_cli.core.errors import ResampleError
+from resample_cli.pipeline.job import Job, open_job
+from resample_cli.pipeline.recipe import Request
+from resample_cli.pipeline.result import Result
+from resample_cli.pipeline.running import is_due
+from resample_cli.pipeline.settings import Settings
+from resample_cli.pipeline.tasks import Task
+
+# Rates of one core, and the cost of starting CuPy. docs/performance.md says how they are set.
+_MULTIPLY_ADDS_PER_SECOND = 8e9
+_INFLATED_BYTES_PER_SECOND = 0.5e9
+_DEFLATED_BYTES_PER_SECOND = 0.4e9
+_FILE_BYTES_PER_SECOND = 2.4e9
+_GPU_START_SECONDS = 1.5
+
+_SAMPLED_TASKS = 8
+
+
+def choose_backend(tasks: Sequence[Task], request: Request, settings: Settings) -> Backend:
+    if settings.device != "auto":
+        return choice.open_backend(settings.device, settings.threads)
+    if choice.has_cupy() and _seconds_saved(tasks, request, settings) > _GPU_START_SECONDS:
+        with suppress(ResampleError):
+            return choice.open_backend("cuda", settings.threads)
+    return choice.open_backend("cpu", settings.threads)
+
+
+def _seconds_saved(tasks: Sequence[Task], request: Request, settings: Settings) -> float:
+    """Judged from the headers of a few tasks, spread over the batch."""
+    sample = tasks[:: math.ceil(len(tasks) / _SAMPLED_TASKS) or 1]
+    saved = 0.0
+    for task in sample:
+        result = Result(task)
+        with result.catching():
+            if is_due(result, settings):
+                with open_job(task, request, settings, result.warn) as job:
+                    saved += _job_seconds_saved(job, settings.threads, len(tasks))
+    return saved * len(tasks) / max(len(sample), 1)
+
+
+def _job_seconds_saved(job: Job, threads: int, tasks: int) -> float:
+    """Stages overlap, so the GPU helps only where the cores, not a file, are the limit."""
+    source, written = job.reader.image, job.total_bytes
+    kernels = sum(
+        recipe.work * math.prod(image.shape) / _MULTIPLY_ADDS_PER_SECOND
+        for recipe, image in zip(job.recipes, job.images, strict=True)
+    )
+    inflating = source.nbytes / _INFLATED_BYTES_PER_SECOND if source.is_compressed else 0
+    deflating = written / _DEFLATED_BYTES_PER_SECOND if job.output.file_bytes is None else 0
+    reading = inflating if job.reader.is_sequential else source.nbytes / _FILE_BYTES_PER_SECOND
+    serial = max(reading, (job.output.file_bytes or 0) / _FILE_BYTES_PER_SECOND)
+    serial /= min(tasks, threads)
+    others = inflating + deflating + (source.nbytes + written) / _FILE_BYTES_PER_SECOND
+    return max(serial, (others + kernels) / threads) - max(serial, others / threads)

@@ -1,0 +1,23 @@
+"""The options that all commands share, resolved."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from resample_cli.formats.base import ReadOptions
+
+DEFAULT_MEMORY = 1 << 30
+
+
+@dataclass(frozen=True)
+class Settings:
+    threads: int
+    memory: int = DEFAULT_MEMORY
+    device: str = "auto"
+    dtype: np.dtype[Any] | None = None
+    compress: str | None = None
+    reading: ReadOptions = field(default_factory=ReadOptions)
+    force: bool = False
+    skip_existing: bool = False
+    dry_run: bool = False

@@ -1,0 +1,141 @@
+"""Cut a job to fit a memory budget.
+
+The output is written in slabs: runs of the file, or whole shards. A slab is computed in one or
+more pieces, and each piece reads the input that it draws on.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+
+from resample_cli.core import boxes
+from resample_cli.core.boxes import Box
+from resample_cli.pipeline.transform import Transform
+from resample_cli.pipeline.view import View
+
+Shape = tuple[int, ...]
+
+MIB = 1 << 20
+# One buffer is filled while the other is emptied.
+BUFFERS = 2
+# Kernels' own few rows for each thread count with the interpreter, not with the tiles.
+_FREE_SCRATCH_BYTES = 16 * MIB
+_TOLERATED_REREADING = 1.25
+
+
+@dataclass(frozen=True)
+class Budget:
+    """A quarter each for slabs, for pieces, for decoded input, and for the two codecs."""
+
+    total: int
+    threads: int
+
+    @property
+    def quarter(self) -> int:
+        return self.total // 4
+
+    @property
+    def codec(self) -> int:
+        return self.quarter // 2
+
+    @property
+    def preferred_tile(self) -> int:
+        """Enough to keep the threads busy. More only delays the overlap, and misses the cache."""
+        return min(max(2 * self.threads, 8), 32) * MIB
+
+
+@dataclass(frozen=True)
+class Tiling:
+    region: Box
+    covered: Box
+    slab: Shape
+    piece: Shape
+    slab_bytes: int
+    source_bytes: int  # of one piece
+    peak_bytes: int
+
+    @property
+    def count(self) -> int:
+        return _count(boxes.shape_of(self.region), self.slab) * _count(self.slab, self.piece)
+
+    def slabs(self) -> Iterator[Box]:
+        return boxes.cut(self.region, self.slab)
+
+    def pieces(self, slab: Box) -> Iterator[Box]:
+        return boxes.cut(boxes.overlap(slab, self.covered), self.piece)
+
+    def all_pieces(self) -> Iterator[Box]:
+        return (piece for slab in self.slabs() for piece in self.pieces(slab))
+
+
+def plan_tiles(
+    transform: Transform,
+    view: View,
+    region: Box,
+    block: Shape | None,
+    budget: Budget,
+    is_sequential: bool,
+) -> Tiling:
+    """The smallest slab that is worth a call and rereads little, or else the largest that fits."""
+    shape = boxes.shape_of(region)
+    extent = cache(transform.source_extent)
+
+    def source_bytes(piece: Shape) -> int:
+        return math.prod(extent(piece)) * transform.source.dtype.itemsize
+
+    def piece_bytes(piece: Shape) -> int:
+        scratch = max(transform.scratch_bytes(piece) - _FREE_SCRATCH_BYTES, 0)
+        return source_bytes(piece) * (BUFFERS + view.copies) + scratch
+
+    def read_cost(piece: Shape) -> float:
+        return math.prod(shape) / math.prod(piece) * view.read_cost(extent(piece))
+
+    def fitted(piece: Shape) -> Shape:
+        while (needs := piece_bytes(piece)) > budget.quarter:
+            halves = [half for half in _halves(piece) if piece_bytes(half) < 0.98 * needs]
+            if not halves:
+                break
+            piece = min(halves, key=read_cost)
+        return piece
+
+    itemsize = transform.target.dtype.itemsize
+    best: Tiling | None = None
+    for slab in _slabs(shape, block, budget.quarter // BUFFERS // itemsize):
+        if (
+            best
+            and is_sequential
+            and source_bytes(best.slab) <= budget.quarter < source_bytes(slab)
+        ):
+            break  # what a slab reads would no longer stay in memory
+        piece, slab_bytes = fitted(slab), math.prod(slab) * itemsize
+        peak = BUFFERS * slab_bytes + piece_bytes(piece)
+        best = Tiling(region, transform.covered, slab, piece, slab_bytes, source_bytes(piece), peak)
+        is_worth_a_call = slab_bytes + source_bytes(slab) >= budget.preferred_tile
+        if is_worth_a_call and read_cost(piece) <= _TOLERATED_REREADING * read_cost(shape):
+            break
+    assert best is not None
+    return best
+
+
+def _slabs(shape: Shape, block: Shape | None, most: int) -> Iterator[Shape]:
+    """Shapes that the writer takes, doubling in size up to `most` samples."""
+    block = block or (*[1] * (len(shape) - 1), shape[-1])
+    previous = None
+    for shift in range(10, -1, -1):
+        slab = boxes.aligned_block(shape, block, most >> shift)
+        if slab != previous:
+            yield slab
+        previous = slab
+
+
+def _halves(shape: Shape) -> Iterator[Shape]:
+    for axis, length in enumerate(shape[:-1]):
+        if length > 1:
+            yield (*shape[:axis], -(-length // 2), *shape[axis + 1 :])
+
+
+def _count(shape: Sequence[int], block: Sequence[int]) -> int:
+    return math.prod(boxes.block_counts(shape, block))
