@@ -1,0 +1,126 @@
+// What every kernel shares. Its settings (the types Source and Target, and the constants in
+// capitals) come before this text, and its own file after.
+//
+// Arrays are [batch, z, y, x, sample]. An *element* is one sample of one voxel, and the elements
+// of a row are contiguous. Tables are indexed by positions in the whole image; `source` and
+// `target` hold one box of it each. Positions along an axis fit an int. Byte offsets take 64 bits.
+
+using i64 = long long;
+using u64 = unsigned long long;
+using u32 = unsigned int;
+
+constexpr u32 WHOLE_WARP = 0xffffffffu;
+
+struct Box {
+    i64 batch_stride, z_stride, y_stride;  // in bytes
+    int z0, y0, x0;                        // where the box starts in the image
+    int nz, ny, nx;
+
+    // The byte offset of a row. z and y count from the box's start.
+    __device__ i64 row(u32 batch, int z, int y) const {
+        return batch * batch_stride + z * z_stride + y * y_stride;
+    }
+};
+
+struct Block {
+    u32 batch;
+    int z, y, x;
+};
+
+struct Job {
+    Box source, target;
+    u32 blocks_z, blocks_y, blocks_x;
+
+    // The grid is flat, since only its first dimension is long enough for any array.
+    __device__ Block block() const {
+        const u32 line = blockIdx.x / blocks_x, plane = line / blocks_y;
+        return {plane / blocks_z, int(plane % blocks_z), int(line % blocks_y),
+                int(blockIdx.x % blocks_x)};
+    }
+};
+
+// Values that move in one load or store.
+template <class T, int N>
+struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) Pack {
+    T at[N];
+};
+
+template <class To, class From>
+__device__ To bit_cast(const From& from) {
+    static_assert(sizeof(To) == sizeof(From));
+    To to;
+    memcpy(&to, &from, sizeof(To));
+    return to;
+}
+
+__device__ inline bool within(int index, int length) { return u32(index) < u32(length); }
+__device__ inline int clamp(int value, int low, int high) { return min(max(value, low), high); }
+__device__ inline i64 ceil_div(i64 a, i64 b) { return a / b + (a % b > 0); }
+
+template <class A, class B>
+constexpr bool is_same = false;
+template <class A>
+constexpr bool is_same<A, A> = true;
+
+template <class Sum, class T>
+__device__ Sum widen(T value) {
+    if constexpr (is_same<T, Half>) {
+        float wide;
+        asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"((unsigned short)value));
+        return wide;
+    } else if constexpr (sizeof(T) < 4 && is_same<Sum, float>) {
+        // Into the mantissa of 1.5 * 2^23. The conversion unit has an eighth of the adders' rate.
+        return __int_as_float(0x4b400000 + value) - 12582912.f;
+    } else {
+        return Sum(value);
+    }
+}
+
+// Integers round half to even and saturate, with NaN as 0.
+template <class T, class Sum>
+__device__ T narrow(Sum sum) {
+    if constexpr (is_same<T, float> || is_same<T, double>) {
+        return T(sum);
+    } else if constexpr (is_same<T, Half>) {
+        unsigned short bits;
+        if constexpr (is_same<Sum, float>) {
+            asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(sum));
+        } else {
+            asm("cvt.rn.f16.f64 %0, %1;" : "=h"(bits) : "d"(sum));
+        }
+        return Half(bits);
+    } else {
+        constexpr bool is_signed = T(-1) < T(1);
+        constexpr T high = T(~0ull >> (64 - 8 * sizeof(T) + is_signed)), low = T(~high);
+        if constexpr (is_same<Sum, float>) {
+            return T(clamp(__float2int_rn(sum), low, high));
+        } else if (sum != sum) {
+            return 0;
+        } else if constexpr (is_signed) {
+            return T(min(max(__double2ll_rn(sum), i64(low)), i64(high)));
+        } else {
+            return T(min(__double2ull_rn(sum), u64(high)));
+        }
+    }
+}
+
+// The IEEE form keeps denormals, which CuPy's compiler options would flush to zero.
+__device__ inline float fused(float a, float b, float c) { return __fmaf_ieee_rn(a, b, c); }
+__device__ inline double fused(double a, double b, double c) { return fma(a, b, c); }
+
+// A weight of zero is no tap: whatever was loaded for it, NaN included, leaves the sum as it is.
+// This is what lets kernels pad rows of taps to one length and clamp their reads to the box.
+template <class Sum>
+__device__ void add_tap(Sum& sum, Sum weight, Sum value) {
+    if (weight != 0) sum = fused(weight, value, sum);
+}
+
+// Nothing reads the output again soon, so it should not push the input out of the cache.
+template <class T>
+__device__ void stream_out(T* address, T value) {
+    if constexpr (is_same<T, Half>) {
+        __stcs((unsigned short*)address, (unsigned short)value);
+    } else {
+        __stcs(address, value);
+    }
+}

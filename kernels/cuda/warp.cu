@@ -1,0 +1,203 @@
+// Warp: sample the input on a rotated or sheared grid, by METHOD.
+//
+// Positions are Z Y X triples of integers in units of 2^-32 voxel, in the whole input. A block
+// owns BLOCK_X elements by BLOCK_Y rows, a compact patch, so that a warp's reads touch few cache
+// lines whatever the rotation. A thread owns one element on each of PLANES planes.
+//
+// Offset is a type that holds the distance in elements between any two in the source's box.
+
+enum { NEAREST, LINEAR, CUBIC, LABEL };
+
+constexpr u32 HALF_VOXEL = 1u << 31;
+
+struct Grid {
+    i64 matrix[3][3], half_steps[3][3];  // [source axis][output axis]
+    i64 origin[3];
+    i64 lengths[3];                      // of the whole input
+    u64 fill;                            // the bits of a Target
+};
+
+struct Coordinate {
+    int voxel;     // the floor
+    u32 fraction;
+
+    __device__ explicit Coordinate(i64 position) {
+        const i64 ahead = position + SNAP;
+        voxel = int(ahead >> 32);
+        const u32 low = u32(ahead);
+        fraction = low % HALF_VOXEL <= 2 * SNAP ? low & HALF_VOXEL : low - SNAP;
+    }
+    __device__ int nearest() const { return voxel + (fraction >> 31); }
+
+    // To [0, length - 1]. With two taps, that is the same as dropping one and renormalising.
+    __device__ Coordinate clamped(int length) const {
+        Coordinate result = *this;
+        if (!within(voxel, length - 1)) result.fraction = 0;
+        result.voxel = clamp(voxel, 0, length - 1);
+        return result;
+    }
+};
+
+// One axis of the source's box.
+struct Axis {
+    int length, start;
+    Offset stride;
+    __device__ Offset offset(int voxel) const { return Offset(voxel - start) * stride; }
+};
+
+// A tap of weight zero has the offset of a real one, so that every read is inside the box.
+template <class Weight, int N>
+struct Taps {
+    Offset offsets[N];
+    Weight weights[N];
+};
+
+__device__ Taps<Sum, 2> linear_taps(Coordinate at, Axis axis) {
+    at = at.clamped(axis.length);
+    const Sum upper = Sum(at.fraction) * Sum(0x1p-32);
+    const Offset offset = axis.offset(at.voxel);
+    return {{offset, offset + (at.fraction ? axis.stride : 0)}, {1 - upper, upper}};
+}
+
+__device__ Taps<u32, 2> label_taps(Coordinate at, Axis axis) {
+    at = at.clamped(axis.length);
+    const u32 upper = ((at.fraction >> (31 - LABEL_BITS)) + 1) / 2;
+    const Offset offset = axis.offset(at.voxel);
+    return {{offset, offset + (upper ? axis.stride : 0)}, {(1u << LABEL_BITS) - upper, upper}};
+}
+
+// Keys' kernel with a = -0.5. Fused steps are spelt out, so that no variant rounds differently.
+__device__ Taps<Sum, 4> cubic_taps(Coordinate at, Axis axis) {
+    if (!within(at.nearest(), axis.length)) {
+        at.voxel = at.voxel < 0 ? -1 : axis.length - 1;
+        at.fraction = HALF_VOXEL;
+    }
+    const Sum t = Sum(at.fraction) * Sum(0x1p-32), u = 1 - t, half_tu = Sum(0.5) * t * u;
+    Taps<Sum, 4> taps = {{}, {-half_tu * u, fused(half_tu, fused(Sum(-3), t, Sum(2)), u),
+                              fused(half_tu, fused(Sum(-3), u, Sum(2)), t), -half_tu * t}};
+    const int real_tap = min(at.nearest(), axis.length - 1);
+    Sum total = 0;
+#pragma unroll
+    for (int k = 0; k < 4; ++k) {
+        const int voxel = at.voxel + k - 1;
+        if (!within(voxel, axis.length)) taps.weights[k] = 0;
+        taps.offsets[k] = axis.offset(taps.weights[k] != 0 ? voxel : real_tap);
+        total = fused(taps.weights[k], Sum(1), total);
+    }
+    const Sum scale = 1 / total;
+#pragma unroll
+    for (int k = 0; k < 4; ++k) taps.weights[k] *= scale;
+    return taps;
+}
+
+template <int N>
+__device__ Sum interpolate(const Source* source, Taps<Sum, N> zs, Taps<Sum, N> ys, Taps<Sum, N> xs) {
+    Sum sum = 0;
+#pragma unroll
+    for (int k = 0; k < N; ++k) {
+        Sum plane_sum = 0;
+#pragma unroll
+        for (int j = 0; j < N; ++j) {
+            Sum row_sum = 0;
+#pragma unroll
+            for (int i = 0; i < N; ++i) {
+                const Source value = source[zs.offsets[k] + ys.offsets[j] + xs.offsets[i]];
+                add_tap(row_sum, xs.weights[i], widen<Sum>(value));
+            }
+            add_tap(plane_sum, ys.weights[j], row_sum);
+        }
+        add_tap(sum, zs.weights[k], plane_sum);
+    }
+    return sum;
+}
+
+constexpr i64 SUBSAMPLES = i64(SUBSAMPLES_Z) * SUBSAMPLES_Y * SUBSAMPLES_X;
+
+template <class Visit>
+__device__ void for_each_subsample(const Grid& grid, const i64 (&centre)[3], Visit visit) {
+#pragma unroll 1
+    for (int k = 1 - SUBSAMPLES_Z; k < SUBSAMPLES_Z; k += 2) {
+#pragma unroll 1
+        for (int j = 1 - SUBSAMPLES_Y; j < SUBSAMPLES_Y; j += 2) {
+#pragma unroll 1
+            for (int i = 1 - SUBSAMPLES_X; i < SUBSAMPLES_X; i += 2) {
+                const auto along = [&](int axis) {
+                    const i64* steps = grid.half_steps[axis];
+                    return Coordinate(centre[axis] + steps[0] * k + steps[1] * j + steps[2] * i);
+                };
+                visit(along(0), along(1), along(2));
+            }
+        }
+    }
+}
+
+// A template, so that only the method's own branch is compiled for its types.
+template <int method, class Value>
+__device__ Target sample(const Value* source, const Grid& grid, const Axis (&axes)[3],
+                         const i64 (&centre)[3]) {
+    Offset nearest = 0;
+    bool is_inside = true;
+#pragma unroll
+    for (int axis = 0; axis < 3; ++axis) {
+        const int voxel = Coordinate(centre[axis]).nearest();
+        is_inside &= within(voxel, axes[axis].length);
+        nearest += axes[axis].offset(voxel);
+    }
+    if (!is_inside) return bit_cast<Pack<Target, 8 / sizeof(Target)>>(grid.fill).at[0];
+
+    if constexpr (method == NEAREST) {
+        return source[nearest];
+    } else if constexpr (method == LABEL) {
+        return elect(source[nearest], [&](auto visit) {
+            for_each_subsample(grid, centre, [&](Coordinate z, Coordinate y, Coordinate x) {
+                const auto zs = label_taps(z, axes[0]), ys = label_taps(y, axes[1]),
+                           xs = label_taps(x, axes[2]);
+#pragma unroll
+                for (int tap = 0; tap < 8; ++tap) {
+                    const int k = tap / 4, j = tap / 2 % 2, i = tap % 2;
+                    visit(source[zs.offsets[k] + ys.offsets[j] + xs.offsets[i]],
+                          u64(zs.weights[k] * ys.weights[j]) * xs.weights[i]);
+                }
+            });
+        });
+    } else {
+        constexpr auto taps = [](Coordinate at, Axis axis) {
+            if constexpr (method == LINEAR) return linear_taps(at, axis);
+            else return cubic_taps(at, axis);
+        };
+        Sum sum = 0;
+        for_each_subsample(grid, centre, [&](Coordinate z, Coordinate y, Coordinate x) {
+            const Sum value = interpolate(source, taps(z, axes[0]), taps(y, axes[1]), taps(x, axes[2]));
+            sum = SUBSAMPLES > 1 ? sum + value : value;
+        });
+        return narrow<Target>(SUBSAMPLES > 1 ? sum / SUBSAMPLES : sum);
+    }
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS)
+warp(const char* __restrict__ source, char* __restrict__ target, const Job job, const Grid grid) {
+    const Box &in = job.source, &out = job.target;
+    const Block block = job.block();
+    const u32 element = block.x * BLOCK_X + threadIdx.x % BLOCK_X;
+    const int y = block.y * (THREADS / BLOCK_X) + threadIdx.x / BLOCK_X, first_z = block.z * PLANES;
+    if (element >= out.nx * SAMPLES || y >= out.ny) return;
+
+    const Axis axes[3] = {{int(grid.lengths[0]), in.z0, Offset(u64(in.z_stride) / sizeof(Source))},
+                          {int(grid.lengths[1]), in.y0, Offset(u64(in.y_stride) / sizeof(Source))},
+                          {int(grid.lengths[2]), in.x0, SAMPLES}};
+    i64 centre[3];
+#pragma unroll
+    for (int axis = 0; axis < 3; ++axis) {
+        const i64* steps = grid.matrix[axis];
+        centre[axis] = grid.origin[axis] + steps[0] * u32(out.z0 + first_z) +
+                       steps[1] * u32(out.y0 + y) + steps[2] * u32(out.x0 + element / SAMPLES);
+    }
+    const Source* values = (const Source*)(source + in.row(block.batch, 0, 0)) + element % SAMPLES;
+    target += out.row(block.batch, first_z, y) + i64(element) * sizeof(Target);
+#pragma unroll 1
+    for (int z = first_z; z < min(first_z + PLANES, out.nz); ++z, target += out.z_stride) {
+        stream_out((Target*)target, sample<METHOD>(values, grid, axes, centre));
+#pragma unroll
+        for (int axis = 0; axis < 3; ++axis) centre[axis] += grid.matrix[axis][0];
+    }
+}

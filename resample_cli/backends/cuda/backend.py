@@ -1,0 +1,85 @@
+"""One GPU behind the back-end interface: its memory, its streams and its copies."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import cupy
+import numpy as np
+from numpy.typing import NDArray
+
+from resample_cli.backends.base import Array
+from resample_cli.backends.cuda.kernel import CudaKernel
+from resample_cli.backends.cuda.plan import plan_stages
+from resample_cli.backends.cuda.stage import Voxel
+from resample_cli.core.operations import Operation
+
+_OUT_OF_MEMORY = 2  # cudaErrorMemoryAllocation
+
+
+class CudaBackend:
+    """Works on the calling thread's current stream. Only `upload` and `download` wait for it."""
+
+    def __init__(self, index: int) -> None:
+        self.index = index
+        self.name = f"cuda:{index}"
+        # CuPy pools memory by stream, so a new stream for every file would strand it.
+        self._idle_streams: list[Any] = []
+
+    def prepare(
+        self, operation: Operation, source: np.dtype[Any], target: np.dtype[Any], samples: int
+    ) -> CudaKernel:
+        voxel = Voxel(np.dtype(source), np.dtype(target), samples)
+        return CudaKernel(plan_stages(operation, voxel), self.index)
+
+    def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+        with cupy.cuda.Device(self.index):
+            return cupy.empty(shape, dtype)
+
+    def host_buffer(self, nbytes: int) -> NDArray[np.uint8]:
+        # Not from CuPy's pinned pool, which rounds sizes up to a power of two and keeps them.
+        try:
+            with cupy.cuda.Device(self.index):
+                memory = cupy.cuda.PinnedMemory(max(nbytes, 1))
+        except cupy.cuda.runtime.CUDARuntimeError as error:
+            if error.status != _OUT_OF_MEMORY:
+                raise
+            raise MemoryError(f"cannot pin {nbytes:,} bytes of host memory") from error
+        return np.frombuffer(cupy.cuda.PinnedMemoryPointer(memory, 0), np.uint8, nbytes)
+
+    def free_bytes(self) -> int:
+        with cupy.cuda.Device(self.index) as device:
+            pool = cupy.get_default_memory_pool()
+            free = device.mem_info[0] + pool.free_bytes()
+            limit = pool.get_limit()
+            return int(min(free, limit - pool.used_bytes()) if limit else free)
+
+    @contextmanager
+    def streaming(self) -> Iterator[None]:
+        with cupy.cuda.Device(self.index):
+            try:
+                stream = self._idle_streams.pop()
+            except IndexError:
+                stream = cupy.cuda.Stream(non_blocking=True)
+            try:
+                with stream:
+                    yield
+            finally:
+                self._idle_streams.append(stream)
+
+    def upload(self, host: NDArray[Any]) -> Array:
+        host = np.ascontiguousarray(host)
+        with cupy.cuda.Device(self.index):
+            array, stream = cupy.empty(host.shape, host.dtype), cupy.cuda.get_current_stream()
+            array.data.copy_from_host_async(host.ctypes.data, host.nbytes, stream)
+            stream.synchronize()
+        return array
+
+    def target_for(self, host: NDArray[Any]) -> Array:
+        return self.empty(host.shape, host.dtype)
+
+    def download(self, target: Array, host: NDArray[Any]) -> None:
+        with cupy.cuda.Device(self.index):
+            target.get(out=host, blocking=True)

@@ -1,0 +1,147 @@
+"""Run stages with CuPy: upload their tables once, compile on first use, and launch."""
+
+from __future__ import annotations
+
+import math
+import struct
+from collections.abc import Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+import cupy
+import numpy as np
+
+from resample_cli.backends.base import Array
+from resample_cli.backends.cuda.program import OPTIONS, Program
+from resample_cli.backends.cuda.stage import Stage, View
+from resample_cli.core.operations import Triple
+
+MOST_BLOCKS = (1 << 31) - 1
+_REMEMBERED_CALLS = 64
+_JOB = struct.Struct("=3q6i3q6i3I4x")  # as in common.cuh
+_POOL_ROUNDING = 512
+
+
+class CudaKernel:
+    def __init__(self, stages: Sequence[Stage], device: int) -> None:
+        self.stages = stages
+        self._device = device
+        with cupy.cuda.Device(device):
+            *self._passes, self._last = map(_Launcher, stages)
+
+    def __call__(
+        self,
+        source: Array,
+        target: Array,
+        source_origin: Triple = (0, 0, 0),
+        target_origin: Triple = (0, 0, 0),
+    ) -> None:
+        with cupy.cuda.Device(self._device):
+            for launch in self._passes:
+                axis = launch.stage.axis
+                shape = _replaced(source.shape, axis + 1, target.shape[axis + 1])
+                origin = _replaced(source_origin, axis, target_origin[axis])
+                between = cupy.empty(shape, launch.stage.voxel.target)
+                launch(source, between, source_origin, origin)
+                source, source_origin = between, origin
+            self._last(source, target, source_origin, target_origin)
+
+    def scratch_bytes(self, source_shape: tuple[int, ...], target_shape: tuple[int, ...]) -> int:
+        total, shape = 0, source_shape
+        for stage in self.stages[:-1]:
+            shape = _replaced(shape, stage.axis + 1, target_shape[stage.axis + 1])
+            total += math.prod(shape) * stage.voxel.target.itemsize + _POOL_ROUNDING
+        return total
+
+
+def _replaced(values: tuple[int, ...], index: int, value: int) -> Any:
+    return (*values[:index], value, *values[index + 1 :])
+
+
+class _Call(NamedTuple):
+    function: Any
+    grid: tuple[int]
+    block: tuple[int]
+    arguments: tuple[Any, ...]
+
+
+class _Launcher:
+    def __init__(self, stage: Stage) -> None:
+        self.stage = stage
+        self._memory, self._tables = _upload(stage.tables)
+        self._calls: dict[object, _Call] = {}
+
+    def __call__(
+        self, source: Array, target: Array, source_origin: Triple, target_origin: Triple
+    ) -> None:
+        layouts = (
+            (source.shape, source.strides, tuple(source_origin), source.data.ptr % 16),
+            (target.shape, target.strides, tuple(target_origin), target.data.ptr % 16),
+        )
+        call = self._calls.get(layouts)
+        if call is None:
+            call = self._plan(*(View.of(*layout) for layout in layouts))
+            if call is None:
+                self._launch_halves(source, target, source_origin, target_origin)
+                return
+            if len(self._calls) >= _REMEMBERED_CALLS:
+                self._calls = {}
+            self._calls[layouts] = call
+        call.function(call.grid, call.block, (source, target, *call.arguments))
+
+    def _plan(self, source: View, target: View) -> _Call | None:
+        """None where the blocks, or the threads along x, are too many to count in 31 bits."""
+        program, blocks, arguments = self.stage.launch(source, target)
+        total = target.batch * math.prod(blocks)
+        if max(total, blocks[2] * program.threads) > MOST_BLOCKS:
+            return None
+        boxes = (n for view in (source, target) for n in view.strides + view.origin + view.shape)
+        job = np.void(_JOB.pack(*boxes, *blocks))
+        values = tuple(map(_by_value, (job, *self._tables, *arguments)))
+        return _Call(_compiled(program), (total,), (program.threads,), values)
+
+    def _launch_halves(
+        self, source: Array, target: Array, source_origin: Triple, target_origin: Triple
+    ) -> None:
+        axis = int(np.argmax(target.shape[:4]))
+        half = target.shape[axis] // 2
+        for start, stop in ((0, half), (half, None)):
+            part = (*[slice(None)] * axis, slice(start, stop))
+            if axis == 0:
+                self(source[part], target[part], source_origin, target_origin)
+            else:
+                origin = _replaced(target_origin, axis - 1, target_origin[axis - 1] + start)
+                self(source, target[part], source_origin, origin)
+
+
+def _by_value(value: np.generic) -> Any:
+    """CuPy passes a NumPy array of one item as its bytes, with no conversion on each call."""
+    return np.array([value])
+
+
+@cache
+def _compiled(program: Program) -> Any:
+    return cupy.RawKernel(program.text(), program.name, OPTIONS)
+
+
+def _upload(tables: Sequence[np.ndarray[Any, Any]]) -> tuple[Any, list[np.uint64]]:
+    """The tables in one allocation, ready for any stream, and the address of each.
+
+    It comes from a pool of its own. The shared pool would hand it out again as soon as the kernel
+    is dropped, while a launch on another stream may still be reading it; the driver waits.
+    """
+    if not tables:
+        return None, []
+    parts = [table.tobytes() + bytes(-table.nbytes % 256) for table in tables]
+    host = np.frombuffer(b"".join(parts), np.uint8)
+    pool = cupy.cuda.MemoryPool()
+    try:
+        memory = pool.malloc(host.nbytes)
+    except MemoryError:
+        cupy.get_default_memory_pool().free_all_blocks()
+        memory = pool.malloc(host.nbytes)
+    stream = cupy.cuda.Stream(non_blocking=True)
+    memory.copy_from_host_async(host.ctypes.data, host.nbytes, stream)
+    stream.synchronize()
+    starts = np.cumsum([0, *map(len, parts[:-1])]).tolist()
+    return memory, [np.uint64(memory.ptr + start) for start in starts]

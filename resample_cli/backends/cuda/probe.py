@@ -1,0 +1,85 @@
+"""Which GPUs there are, or what is missing. This module needs no CuPy."""
+
+import ctypes
+import sys
+from typing import Any, NamedTuple
+
+from resample_cli.core.errors import ResampleError
+
+_DRIVER_LIBRARY = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
+_NO_DEVICE = 100  # cudaErrorNoDevice
+_OLDEST_DRIVER = 12
+
+
+class Gpu(NamedTuple):
+    name: str
+    index: int  # type: ignore[assignment]
+    total_bytes: int
+    free_bytes: int
+
+
+def list_gpus() -> list[Gpu]:
+    """Every card, if kernels can be compiled and run. This starts CUDA on each of them."""
+    driver = driver_version()
+    if driver is None:
+        raise ResampleError(
+            "no NVIDIA driver was found; on a machine with an NVIDIA card, install its driver."
+        )
+    if driver < _OLDEST_DRIVER:
+        raise ResampleError(
+            f"the NVIDIA driver supports only CUDA {driver}; update it to release 525 or later."
+        )
+    install = f"pip install 'resample-cli[cuda{min(driver, 13)}]'"
+    cupy = _import_cupy(install)
+    try:
+        gpus = [_describe(cupy, index) for index in range(cupy.cuda.runtime.getDeviceCount())]
+    except cupy.cuda.runtime.CUDARuntimeError as error:
+        raise ResampleError(_explain(error, cupy, driver, install)) from error
+    try:
+        cupy.cuda.nvrtc.getVersion()
+    except (ImportError, OSError, RuntimeError) as error:
+        raise ResampleError(
+            f"CuPy finds no NVRTC to compile kernels with; run {install}."
+        ) from error
+    return gpus
+
+
+def driver_version() -> int | None:
+    """The newest major version of CUDA that the driver runs. This does not start CUDA."""
+    version = ctypes.c_int()
+    try:
+        ctypes.CDLL(_DRIVER_LIBRARY).cuDriverGetVersion(ctypes.byref(version))
+    except OSError:
+        return None
+    return version.value // 1000 or None
+
+
+def _import_cupy(install: str) -> Any:
+    try:
+        import cupy
+    except ImportError as error:
+        state = "is not installed" if error.name == "cupy" else "is installed but does not load"
+        raise ResampleError(f"CuPy {state}; run {install}.") from error
+    except OSError as error:
+        raise ResampleError(
+            f"CuPy cannot use its cache folder ({error}); set CUPY_CACHE_DIR to a writable one."
+        ) from error
+    return cupy
+
+
+def _describe(cupy: Any, index: int) -> Gpu:
+    name = cupy.cuda.runtime.getDeviceProperties(index)["name"].decode()
+    free, total = cupy.cuda.Device(index).mem_info
+    return Gpu(name, index, total, free)
+
+
+def _explain(error: Any, cupy: Any, driver: int, install: str) -> str:
+    if error.status == _NO_DEVICE:
+        return "the NVIDIA driver sees no card; check nvidia-smi and CUDA_VISIBLE_DEVICES."
+    built_for = cupy.cuda.driver.get_build_version() // 1000
+    if built_for > driver:
+        return (
+            f"this CuPy is for CUDA {built_for} and the driver for CUDA {driver}; "
+            f"uninstall CuPy and run {install}."
+        )
+    return f"CUDA does not start ({error}); check nvidia-smi."

@@ -1,0 +1,152 @@
+"""Plan separable.cu, after a pass of one_axis.cu for each table that is too wide for it."""
+
+import numpy as np
+
+from resample_cli.backends.cuda.program import Program
+from resample_cli.backends.cuda.stage import Launch, Stage, View, Voxel, ceil_div, even_share
+from resample_cli.backends.cuda.windows import Windows
+from resample_cli.core.operations import Separable
+from resample_cli.core.taps import TapTable
+
+Z, Y, X = range(3)
+
+# What the fused kernel takes: taps along Z, Y and X, and how far apart outputs may be.
+MOST_TAPS = (24, 64, 32)
+LONGEST_STEP = 6
+MOST_CHUNKS = 8
+
+THREADS = 128
+# Registers that a lane may spend on the ring, the x weights, and the sums along y.
+RING_WORDS, WEIGHT_WORDS, LINE_WORDS = 48, 32, 20
+LOADS_AHEAD = 32
+BUSY_WARPS = 1 << 14
+
+
+def separable_stages(operation: Separable, voxel: Voxel) -> list[Stage]:
+    tables = list(operation.tables)
+    windows = [Windows.of(table) for table in tables]
+    changed = [axis for axis in (Z, Y, X) if not tables[axis].is_identity]
+    apart = [axis for axis in changed if _is_wide(windows[axis], axis, voxel.samples)]
+    if _chunks(Windows.of(TapTable.identity(2)), 1, voxel.samples) > MOST_CHUNKS:
+        apart = changed or [X]  # the samples of two voxels alone overfill a line
+    # Shrinking passes go first. Of those, x goes last, since its reads are the slowest.
+    apart.sort(key=lambda axis: (_step(tables[axis]) < 1, axis))
+    ends_fused = len(apart) < len(changed) or not apart
+
+    stages: list[Stage] = []
+    source = voxel.source
+    for axis in apart:
+        target = voxel.sum if ends_fused or axis != apart[-1] else voxel.target
+        stages.append(OneAxisStage(tables[axis], axis, voxel, source, target))
+        tables[axis], source = TapTable.identity(len(tables[axis])), target
+    if ends_fused:
+        stages.append(FusedStage(tables, voxel._replace(source=source)))
+    return stages
+
+
+def _step(table: TapTable) -> float:
+    return int(table.first.max() - table.first.min() + 1) / len(table)
+
+
+def _is_wide(windows: Windows, axis: int, samples: int) -> bool:
+    if windows.length > MOST_TAPS[axis] or _step(windows.table) > LONGEST_STEP:
+        return True
+    return axis == X and _chunks(windows, 1, samples) > MOST_CHUNKS
+
+
+def _chunks(windows: Windows, columns: int, samples: int) -> int:
+    """The line that 32 * columns output elements need, in units of 32 elements."""
+    voxels = ceil_div(32 * columns - 1, samples) + 1
+    if 32 * columns % samples == 0:
+        voxels = 32 * columns // samples
+    return ceil_div(windows.span(voxels) * samples, 32)
+
+
+class FusedStage(Stage):
+    def __init__(self, tables: list[TapTable], voxel: Voxel) -> None:
+        z, y, x = Windows.of(tables[Z]), Windows.of(tables[Y], 4), Windows.of(tables[X])
+        self.voxel = voxel
+        self.x_length = len(tables[X])
+        self.columns = self._most_columns(z, x)
+        chunks = _chunks(x, self.columns, voxel.samples)
+        rows_ahead = even_share(y.length, LOADS_AHEAD // chunks)
+        y_taps = rows_ahead * ceil_div(y.length, rows_ahead)
+        # A warp fills its ring before its first plane, which should be a small part of its work.
+        self.most_planes = int(max(8, 16 * (z.length / _step(tables[Z]) - 1)))
+        self.tables = (
+            *(z.starts, z.weights(voxel.sum)),
+            *(y.starts, y.weights(voxel.sum, y_taps)),
+            *(x.starts, x.weights(voxel.sum).T),
+        )
+        self.program = Program.of(
+            "separable",
+            **voxel.settings(),
+            Z_TAPS=z.length,
+            Y_TAPS=y_taps,
+            X_TAPS=x.length,
+            COLUMNS=self.columns,
+            CHUNKS=chunks,
+            ROWS_AHEAD=rows_ahead,
+            THREADS=THREADS,
+        )
+
+    def _most_columns(self, z: Windows, x: Windows) -> int:
+        words, samples = self.voxel.sum.itemsize // 4, self.voxel.samples
+        row = self.x_length * samples
+        for columns in (4, 2):
+            if (
+                4 * columns * z.length * words <= RING_WORDS
+                and columns * x.length * words <= WEIGHT_WORDS
+                and 4 * _chunks(x, columns, samples) * words <= LINE_WORDS
+                and -row % (32 * columns) <= max(row // 4, 31)  # few lanes past the row's end
+            ):
+                return columns
+        return 1
+
+    def launch(self, source: View, target: View) -> Launch:
+        planes, _, length = target.shape
+        pieces = ceil_div(length * self.voxel.samples, 32 * self.columns)
+        strips, warps = target.groups(Y, 4), THREADS // 32
+        steps_per_warp = target.batch * planes * strips * pieces // BUSY_WARPS
+        planes_per_warp = even_share(planes, min(steps_per_warp, self.most_planes))
+        strips_per_warp = max(min(steps_per_warp, 4) // planes_per_warp, 1)
+        blocks = (
+            ceil_div(planes, planes_per_warp),
+            ceil_div(strips, warps * strips_per_warp),
+            pieces,
+        )
+        arguments = (self.x_length, planes_per_warp, strips_per_warp)
+        return Launch(self.program, blocks, tuple(map(np.int32, arguments)))
+
+
+class OneAxisStage(Stage):
+    def __init__(
+        self, table: TapTable, axis: int, whole: Voxel, source: np.dtype, target: np.dtype
+    ) -> None:
+        self.axis = axis
+        self.voxel = Voxel(source, target, whole.samples)
+        # Outputs share a window only where their taps overlap enough to save reads.
+        windows = Windows.of(table, 4)
+        if windows.length > 3 * table.width:
+            windows = Windows.of(table)
+        self.windows = windows
+        self.lanes = 1
+        if axis == X and whole.samples < 8 and _step(table) > 1:
+            self.lanes = 32 if windows.length >= 256 else 8 if windows.length >= 16 else 1
+        self.tables = (windows.starts, windows.weights(whole.sum))
+        self.program = Program.of(
+            "one_axis",
+            **self.voxel.settings() | {"Sum": whole.sum},
+            AXIS=axis,
+            STRIP=windows.strip,
+            LANES=self.lanes,
+            THREADS=THREADS,
+        )
+
+    def launch(self, source: View, target: View) -> Launch:
+        counts = list(target.shape)
+        counts[self.axis] = target.groups(self.axis, self.windows.strip)
+        planes, rows, row_elements = counts[Z], counts[Y], counts[X] * self.voxel.samples
+        blocks = ceil_div(rows * row_elements * self.lanes, THREADS)
+        arguments = (self.windows.length, rows, row_elements)
+        return Launch(self.program, (planes, 1, blocks), tuple(map(np.int32, arguments)))

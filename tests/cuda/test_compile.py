@@ -1,0 +1,62 @@
+"""Every kernel compiles with NVRTC, which needs no GPU, and each job gets the kernel meant for it."""
+
+from importlib import import_module
+from pathlib import Path
+
+import numpy as np
+import pytest
+from cuda_jobs import JOBS
+
+from resample_cli.backends.cuda.plan import plan_stages
+from resample_cli.backends.cuda.program import OPTIONS
+from resample_cli.backends.cuda.stage import View, Voxel
+from resample_cli.core.errors import ResampleError
+from resample_cli.core.operations import Filter2D
+
+OLDEST_TARGET = "-arch=sm_75"
+
+
+def programs(job):
+    voxel = Voxel(np.dtype(job.source), np.dtype(job.target or job.source), job.samples)
+    arrays = (
+        np.empty((2, *job.operation.source_shape, job.samples), voxel.source),
+        np.empty((2, *job.operation.shape, job.samples), voxel.target),
+    )
+    views = [View.of(array.shape, array.strides, (0, 0, 0), 0) for array in arrays]
+    return [stage.launch(*views).program for stage in plan_stages(job.operation, voxel)]
+
+
+@pytest.mark.parametrize("name", JOBS)
+def test_plan(name):
+    planned = programs(JOBS[name])
+    assert [program.name for program in planned] == JOBS[name].kernels.split()
+    assert JOBS[name].settings.items() <= dict(planned[0].settings).items()
+
+
+def test_jobs_cover_every_kernel():
+    files = (Path(__file__).parents[2] / "kernels" / "cuda").glob("*.cu")
+    assert {name for job in JOBS.values() for name in job.kernels.split()} == {
+        f.stem for f in files
+    }
+
+
+@pytest.mark.parametrize("name", JOBS)
+def test_compiles(name):
+    pytest.importorskip("cupy")
+    nvrtc = import_module("cupy_backends.cuda.libs.nvrtc")
+    for program in programs(JOBS[name]):
+        handle = nvrtc.createProgram(program.text(), f"{program.name}.cu", [], [])
+        try:
+            nvrtc.compileProgram(handle, [*OPTIONS, OLDEST_TARGET])
+        except nvrtc.NVRTCError:
+            pytest.fail(nvrtc.getProgramLog(handle))
+        assert nvrtc.getProgramLog(handle).strip("\0\n ") == ""
+        assert program.name.encode() in nvrtc.getCUBIN(handle)
+        nvrtc.destroyProgram(handle)
+
+
+def test_an_axis_past_the_limit_is_refused():
+    shape = (1, 1, 2**31)
+    operation = Filter2D(shape, shape, np.ones((1, 3)), (1, 1), (1, 1), (0, 1))
+    with pytest.raises(ResampleError, match="2,147,483,648 x 1 x 1 is past the GPU's limits"):
+        plan_stages(operation, Voxel(np.dtype("u1"), np.dtype("u1"), 1))

@@ -1,0 +1,95 @@
+"""A small job for each path through the CUDA kernels, with its answer from the definition."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import reference
+from support import random_array
+
+from resample_cli.core.affine import warp_operation
+from resample_cli.core.grid import AxisGrid
+from resample_cli.core.operations import Operation
+from resample_cli.core.resize import resize_operation
+from resample_cli.core.upfirdn import Stage, upfirdn_operation
+
+
+class Job(NamedTuple):
+    operation: Operation
+    expected: Callable  # from one sample of one image, [z, y, x]
+    kernels: str  # the path that it must take
+    settings: dict  # and what the first of those kernels must be compiled with
+    source: str
+    target: str | None = None
+    samples: int = 1
+
+
+def resize(kernels, method, shape, size, *voxel, antialias=True, **settings):
+    grids = [AxisGrid.for_size(n, m, "center") for n, m in zip(shape, size, strict=True)]
+    operation = resize_operation(grids, [method] * 3, antialias)
+    expected = partial(reference.resize, size=size, method=method, antialias=antialias)
+    return Job(operation, expected, kernels, settings, *voxel)
+
+
+def upfirdn(kernels, taps, up, down, shape, *voxel, **settings):
+    f = random_array(taps, "float64") / np.sqrt(np.prod(taps))
+    if settings.get("HAS_ZEROS"):
+        f[::2, ::3] = 0
+    pad = (taps[1] // 2, taps[1] // 2, taps[0] // 2, taps[0] // 2)
+    stages = [
+        Stage(shape[0]),
+        Stage(shape[1], taps[0], up, down, *pad[2:]),
+        Stage(shape[2], taps[1], up, down, *pad[:2]),
+    ]
+    expected = partial(reference.upfirdn, f=f, up=(up, up), down=(down, down), pad=pad)
+    return Job(upfirdn_operation(stages, [f], False, 1.0), expected, kernels, settings, *voxel)
+
+
+def warp(method, step, *voxel):
+    shape, size = (8, 12, 22), (9 // step, 6, 19 // step)
+    matrix = np.eye(4)
+    matrix[:3, :3] = np.array([[15, 2, -1], [-2, 14, 5], [4, -5, 13]]) / 16 * step
+    in_xyz = matrix[np.ix_([2, 1, 0, 3], [2, 1, 0, 3])]
+    operation = replace(warp_operation(in_xyz, shape[::-1], size[::-1], method, True), fill=3)
+    options = dict(matrix=matrix, shape=size, method=method, subsamples=(step,) * 3, fill=3)
+    return Job(operation, partial(reference.warp, **options), "warp", {}, *voxel)
+
+
+JOBS = {
+    "gather, aligned": resize("gather", "nearest", (3, 9, 296), (6, 18, 592), "u1", SHIFTED=False),
+    "gather, odd bytes": resize("gather", "nearest", (3, 9, 299), (4, 50, 601), "u1", SHIFTED=True),
+    "gather, odd words": resize("gather", "nearest", (5, 9, 99), (2, 7, 151), "f4", SHIFTED=True),
+    "gather, 6 bytes": resize(
+        "gather", "nearest", (2, 5, 70), (3, 9, 91), "u2", None, 3, VOXEL_UNITS=3
+    ),
+    "gather, 16 bytes": resize(
+        "gather", "nearest", (2, 5, 20), (3, 9, 41), "u8", None, 2, SHIFTED=False
+    ),
+    "fused, enlarging": resize("separable", "linear", (4, 11, 125), (8, 22, 250), "f4", COLUMNS=4),
+    "fused, shrinking": resize("separable", "cubic", (9, 41, 261), (4, 10, 65), "i2", COLUMNS=1),
+    "fused, spline": resize("separable", "spline", (19, 9, 40), (25, 13, 47), "f2"),
+    "fused, colour": resize("separable", "linear", (1, 9, 70), (1, 14, 85), "u1", "f8", 3),
+    "wide z": resize("one_axis separable", "linear", (90, 5, 33), (3, 9, 40), "u2", AXIS=0),
+    "wide y, x": resize("one_axis one_axis", "area", (2, 70, 90), (2, 5, 4), "f8", "f2", 2, AXIS=1),
+    "wide x": resize("one_axis", "lanczos", (1, 3, 900), (1, 3, 9), "f4", LANES=32, STRIP=4),
+    "sparse x": resize(
+        "one_axis", "linear", (1, 3, 900), (1, 3, 9), "f4", antialias=False, LANES=1, STRIP=1
+    ),
+    "many samples": resize("one_axis one_axis", "linear", (1, 3, 4), (1, 5, 7), "f4", None, 150),
+    "filter, up 2": upfirdn("filter2d", (4, 4), 2, 1, (2, 37, 125), "f4", HAS_ZEROS=False),
+    "filter, down 2": upfirdn("filter2d", (12, 12), 1, 2, (1, 41, 251), "i2", DECKS=2),
+    "filter, 3/2, colour": upfirdn(
+        "filter2d", (7, 5), 3, 2, (1, 19, 50), "u1", "f8", 3, HAS_ZEROS=1
+    ),
+    "filter, down 40": upfirdn("filter2d_plain", (50, 45), 1, 40, (2, 90, 1300), "f4"),
+    "vote, 8 taps": resize("vote", "label", (5, 6, 20), (11, 9, 31), "u1"),
+    "vote, 64 taps": resize("vote", "label", (8, 10, 24), (4, 5, 12), "i8"),
+    "vote, 512 taps": resize("vote_wide", "label", (12, 12, 16), (3, 3, 4), "i1"),
+    "vote, a full table": resize("vote_wide", "label", (20, 20, 40), (1, 2, 2), "u2"),
+    "warp, nearest": warp("nearest", 1, "f2"),
+    "warp, linear": warp("linear", 1, "f4"),
+    "warp, cubic": warp("cubic", 2, "i2", "f8", 2),
+    "warp, label": warp("label", 2, "i4"),
+}
