@@ -1,0 +1,217 @@
+// Filter2D, as sums of shifted rows (row_sum.h), with no work spent on the inserted zeros.
+//
+// Along x, outputs that lie `period` apart use the same taps, on inputs that lie `advance` apart
+// (up and down, over their common factor). So each input row of a block is dealt into `advance`
+// *piles*, zero past the image's edges, and kept in a ring. Every tap of one output *phase* is then
+// a contiguous run of one pile. The phases of a row are summed apart and then interleaved.
+#include <numeric>
+
+#include "operations.h"
+#include "row_sum.h"
+#include "simd.h"
+
+namespace {
+
+constexpr Index kPileBytes = 2 << 10;
+constexpr Index kRowBytes = 64 << 10;
+constexpr Index kBandRows = 256;
+
+// Moves element (i, sample) of a row to or from element (i / piles, sample) of pile i % piles.
+template <class Sum, bool Deals>
+void move_piles(Byte* row, Index voxels, Sum* piles, Index count, Index pile_length, Index samples) {
+    const auto move = [row](Index in_row, Sum* in_pile) {
+        if constexpr (Deals) *in_pile = read<Sum>(row + in_row * sizeof(Sum));
+        else write(row + in_row * sizeof(Sum), *in_pile);
+    };
+    if (count == 2 && samples == 1) {  // spelt out, so that the compiler vectorises it
+        for (Index i = 0; i < voxels / 2; ++i) {
+            move(2 * i, piles + i);
+            move(2 * i + 1, piles + pile_length + i);
+        }
+        if (voxels % 2) move(voxels - 1, piles + voxels / 2);
+        return;
+    }
+    for (Index pile = 0; pile < std::min(count, voxels); ++pile) {
+        for (Index sample = 0; sample < samples; ++sample) {
+            Sum* element = piles + pile * pile_length + sample;
+            for (Index i = pile; i < voxels; i += count, element += samples) {
+                move(i * samples + sample, element);
+            }
+        }
+    }
+}
+
+// The first filter tap of an output that meets an input, and that input. The next is `up` taps on.
+struct Phase {
+    Index tap, input;
+};
+
+template <class Sum>
+struct Polyphase : Kernel {
+    Polyphase(const Format& format, const Filter2D& filter)
+        : format(format),
+          taps(filter.taps),
+          up(filter.up),
+          down(filter.down),
+          pad(filter.pad),
+          weights(filter.weights, filter.weights + taps[Y] * taps[X]),
+          period(up[X] / std::gcd(up[X], down[X])),
+          advance(down[X] / std::gcd(up[X], down[X])) {
+        const Index voxel_bytes = format.samples * sizeof(Sum);
+        const Index pile_bytes = std::min(kPileBytes, kRowBytes / std::max(period, advance));
+        const Index widest = std::min(ceil_div(pile_bytes, voxel_bytes) * period, kRowBytes);
+        const Index width = strip_width(filter.shape[X], widest, widest < 256 ? 1 : 64);
+        block_shape = {1, kBandRows, width};
+        most_inputs = inputs_for(width);
+        input_pile_length = round_up(ceil_div(most_inputs, advance) * format.samples, kLanes<Sum>);
+        output_pile_length = round_up(ceil_div(width, period) * format.samples, kLanes<Sum>);
+        for (Index i = 0; i < most_inputs; ++i) {
+            const Index element = i % advance * input_pile_length + i / advance * format.samples;
+            input_offsets.push_back(element * sizeof(Sum));
+        }
+        cycles_per_voxel = (3.0 + taps_met(Y) * taps_met(X)) * format.samples / kLanes<Sum>;
+    }
+
+    Index taps_met(Axis axis) const { return ceil_div(taps[axis], up[axis]); }
+    Index inputs_for(Index outputs) const {
+        return ((outputs - 1) * down[X] + taps[X] - 1) / up[X] + 1;
+    }
+    Phase phase(Axis axis, Index output) const {
+        const Index start = output * down[axis] - pad[axis], input = ceil_div(start, up[axis]);
+        return {input * up[axis] - start, input};
+    }
+
+    std::unique_ptr<Worker> make_worker(Scratch& scratch) const override;
+
+    Format format;
+    Triple taps, up, down, pad;
+    std::vector<Sum> weights;
+    Index period, advance;
+    Index most_inputs, input_pile_length, output_pile_length;
+    std::vector<Index> input_offsets;  // where a block's input i lies in a dealt row
+};
+
+template <class Sum>
+class Filterer : public Worker {
+  public:
+    Filterer(const Polyphase<Sum>& filter, Scratch& scratch)
+        : filter_(filter),
+          samples_(filter.format.samples),
+          load_(filter.format.source, filter.format.sum),
+          sum_(filter.format.sum, filter.format.sum),
+          store_(filter.format.sum, filter.format.target) {
+        const Index width = filter.block_shape[X], phases = std::min(filter.period, width);
+        const Index piles = std::min(filter.advance, filter.most_inputs);
+        const Index rows = filter.taps_met(Y), terms = rows * filter.taps_met(X);
+        ring_ = scratch.take_rows(rows, piles * filter.input_pile_length * sizeof(Sum));
+        held_ = scratch.take<Index>(rows);
+        rows_ = scratch.take<Row>(rows);
+        phases_ = scratch.take<Phase>(phases);
+        terms_ = scratch.take<const Byte*>(terms);
+        weights_ = scratch.take<Sum>(terms);
+        sums_ = scratch.take<Sum>(phases * filter.output_pile_length);
+        line_ = scratch.take<Byte>(std::max(filter.most_inputs, width) * samples_ * sizeof(Sum));
+    }
+
+    void fill(const Tile& source, const Tile& target, const Block& block) override {
+        const Index first = filter_.phase(X, block.x.begin).input;
+        inputs_ = {first, first + filter_.inputs_for(block.x.size())};
+        for (Index p = 0; p < std::min(filter_.period, block.x.size()); ++p) {
+            phases_[p] = filter_.phase(X, block.x.begin + p);
+        }
+        std::fill_n(held_, filter_.taps_met(Y), -1);
+        for (Index y = block.y.begin; y < block.y.end; ++y) {
+            fetch_rows(source, block, y);
+            sum_row(target.at(block.batch, block.z.begin, y, block.x.begin), block.x.size());
+        }
+    }
+
+  private:
+    struct Row {
+        const Byte* piles;
+        const Sum* weights;
+    };
+
+    // A tile holds every input that its outputs meet, so whatever it lacks is past the edge.
+    void fetch_rows(const Tile& source, const Block& block, Index y) {
+        row_count_ = 0;
+        auto [tap, input] = filter_.phase(Y, y);
+        for (; tap < filter_.taps[Y]; tap += filter_.up[Y], ++input) {
+            if (!source.box[Y].holds({input, input + 1})) continue;
+            const Index slot = input % filter_.taps_met(Y);
+            if (held_[slot] != input) deal_row(source, block, input, ring_[slot]);
+            held_[slot] = input;
+            rows_[row_count_++] = {ring_[slot], &filter_.weights[tap * filter_.taps[X]]};
+        }
+    }
+
+    void deal_row(const Tile& source, const Block& block, Index y, Byte* piles) {
+        const Index voxel_bytes = samples_ * sizeof(Sum);
+        const Span real = inputs_ & source.box[X];
+        Byte* const line = filter_.advance == 1 ? piles : line_;
+        if (real.size() > 0) {
+            Byte* const start = line + (real.begin - inputs_.begin) * voxel_bytes;
+            std::memset(line, 0, start - line);
+            load_.convert(source.at(block.batch, block.z.begin, y, real.begin), start,
+                          real.size() * samples_);
+            std::memset(start + real.size() * voxel_bytes, 0, (inputs_.end - real.end) * voxel_bytes);
+        } else {
+            std::memset(line, 0, inputs_.size() * voxel_bytes);
+        }
+        if (filter_.advance == 1) return;
+        move_piles<Sum, true>(line, inputs_.size(), reinterpret_cast<Sum*>(piles), filter_.advance,
+                              filter_.input_pile_length, samples_);
+    }
+
+    Index list_terms(Phase phase) {
+        const Index taps = filter_.taps[X], up = filter_.up[X];
+        Index count = 0;
+        for (const Row* row = rows_; row < rows_ + row_count_; ++row) {
+            const Index* offset = filter_.input_offsets.data() + (phase.input - inputs_.begin);
+            for (Index tap = phase.tap; tap < taps; tap += up, ++offset) {
+                terms_[count] = row->piles + *offset;
+                weights_[count] = row->weights[tap];
+                count += row->weights[tap] != 0;
+            }
+        }
+        return count;
+    }
+
+    void sum_row(Byte* to, Index voxels) {
+        const Index period = filter_.period, pile_length = filter_.output_pile_length;
+        if (period == 1) return store_(terms_, weights_, list_terms(*phases_), to, voxels * samples_);
+        for (Index p = 0; p < std::min(period, voxels); ++p) {
+            sum_(terms_, weights_, list_terms(phases_[p]),
+                 reinterpret_cast<Byte*>(sums_ + p * pile_length),
+                 ceil_div(voxels - p, period) * samples_);
+        }
+        const bool converts = !(filter_.format.target == filter_.format.sum);
+        move_piles<Sum, false>(converts ? line_ : to, voxels, sums_, period, pile_length, samples_);
+        if (converts) store_.convert(line_, to, voxels * samples_);
+    }
+
+    const Polyphase<Sum>& filter_;
+    Index samples_;
+    RowSum<Sum> load_, sum_, store_;
+    Span inputs_;  // of the block along x, those past the edges included
+    Rows ring_{};
+    Index* held_;  // the input row in each slot of the ring
+    Row* rows_;
+    Index row_count_ = 0;
+    Phase* phases_;
+    const Byte** terms_;
+    Sum *weights_, *sums_;
+    Byte* line_;
+};
+
+template <class Sum>
+std::unique_ptr<Worker> Polyphase<Sum>::make_worker(Scratch& scratch) const {
+    return std::make_unique<Filterer<Sum>>(*this, scratch);
+}
+
+}  // namespace
+
+std::unique_ptr<Kernel> make_filter2d(const Format& format, const Filter2D& filter) {
+    if (format.sum.bytes == 4) return std::make_unique<Polyphase<float>>(format, filter);
+    return std::make_unique<Polyphase<double>>(format, filter);
+}

@@ -1,0 +1,226 @@
+// The Python module, on the stable ABI. resample_cli/backends/_cpu_baseline.pyi has its signatures,
+// and cpu.py, its only caller, checks the arguments. Arrays come through the buffer protocol.
+//
+// Each instruction set is a module of its own, built whole with its own flags, so the linker has
+// no chance to put an AVX2 copy of some inline function into the baseline.
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#include <cstring>
+#include <deque>
+#include <stdexcept>
+
+#include "operations.h"
+#include "threads.h"
+
+#if defined(__x86_64__)
+#include <cpuid.h>
+#endif
+
+namespace {
+
+constexpr const char* kCapsuleName = "resample_cli.kernel";
+constexpr Index kBookkeepingBytes = 4096;  // a worker's own objects, besides its scratch
+
+struct PythonError {};
+
+template <class... Targets>
+void parse(PyObject* tuple, const char* format, Targets... targets) {
+    if (!PyArg_ParseTuple(tuple, format, targets...)) throw PythonError{};
+}
+
+// Holds arrays for the length of a call.
+class Borrowed {
+  public:
+    ~Borrowed() {
+        for (Py_buffer& view : views_) PyBuffer_Release(&view);
+    }
+
+    const Py_buffer& view(PyObject* array, int flags) {
+        if (PyObject_GetBuffer(array, &views_.emplace_back(), flags) < 0) throw PythonError{};
+        return views_.back();
+    }
+
+    template <class T>
+    const T* values(PyObject* array) {
+        return static_cast<const T*>(view(array, PyBUF_C_CONTIGUOUS).buf);
+    }
+
+  private:
+    std::deque<Py_buffer> views_;
+};
+
+class WithoutGil {
+  public:
+    ~WithoutGil() { PyEval_RestoreThread(state_); }
+
+  private:
+    PyThreadState* state_ = PyEval_SaveThread();
+};
+
+Triple to_triple(PyObject* tuple) {
+    Py_ssize_t z, y, x;
+    parse(tuple, "nnn", &z, &y, &x);
+    return {z, y, x};
+}
+
+template <class Convert>
+auto for_three(PyObject* tuple, Convert convert) {
+    PyObject *z, *y, *x;
+    parse(tuple, "OOO", &z, &y, &x);
+    return std::array{convert(z), convert(y), convert(x)};
+}
+
+Format to_format(PyObject* tuple) {
+    int kinds[3];
+    Py_ssize_t sizes[3], samples;
+    parse(tuple, "(Cn)(Cn)(Cn)n", kinds, sizes, kinds + 1, sizes + 1, kinds + 2, sizes + 2, &samples);
+    const auto type = [&](int i) { return Type{char(kinds[i]), sizes[i]}; };
+    return {type(0), type(1), type(2), samples};
+}
+
+template <class Weight>
+Tables<Weight> to_tables(PyObject* tuples, Borrowed& arrays) {
+    return for_three(tuples, [&](PyObject* tuple) {
+        Py_ssize_t source_length, length, width;
+        PyObject *first, *count, *weights;
+        parse(tuple, "n(nn)OOO", &source_length, &length, &width, &first, &count, &weights);
+        return Table<Weight>{source_length, length, width, arrays.values<Index>(first),
+                             arrays.values<Index>(count), arrays.values<Weight>(weights)};
+    });
+}
+
+std::array<Picks, 3> to_picks(PyObject* tuples, Borrowed& arrays) {
+    return for_three(tuples, [&](PyObject* tuple) {
+        Py_ssize_t source_length;
+        PyObject* array;
+        parse(tuple, "nO", &source_length, &array);
+        const Py_buffer& view = arrays.view(array, PyBUF_C_CONTIGUOUS);
+        const auto* indices = static_cast<const Index*>(view.buf);
+        return Picks{source_length, {indices, indices + view.shape[0]}};
+    });
+}
+
+Tile to_tile(const Py_buffer& view, Triple origin) {
+    const Py_ssize_t *shape = view.shape, *strides = view.strides;
+    Tile tile{static_cast<Byte*>(view.buf), shape[0], strides[0], {},
+              {strides[1], strides[2], shape[4] * view.itemsize}};
+    for (Axis axis : {Z, Y, X}) tile.box[axis] = {origin[axis], origin[axis] + shape[axis + 1]};
+    return tile;
+}
+
+Kernel& to_kernel(PyObject* capsule) {
+    void* kernel = PyCapsule_GetPointer(capsule, kCapsuleName);
+    if (!kernel) throw PythonError{};
+    return *static_cast<Kernel*>(kernel);
+}
+
+PyObject* to_capsule(std::unique_ptr<Kernel> kernel) {
+    PyObject* capsule = PyCapsule_New(kernel.get(), kCapsuleName, [](PyObject* capsule) {
+        delete static_cast<Kernel*>(PyCapsule_GetPointer(capsule, kCapsuleName));
+    });
+    if (capsule) kernel.release();
+    return capsule;
+}
+
+PyObject* gather(PyObject* args, Borrowed& arrays) {
+    PyObject *format, *picks;
+    parse(args, "OO", &format, &picks);
+    return to_capsule(make_gather(to_format(format), to_picks(picks, arrays)));
+}
+
+PyObject* separable(PyObject* args, Borrowed& arrays) {
+    PyObject *format, *tables;
+    parse(args, "OO", &format, &tables);
+    return to_capsule(make_separable(to_format(format), to_tables<double>(tables, arrays)));
+}
+
+PyObject* vote(PyObject* args, Borrowed& arrays) {
+    PyObject *format, *tables, *nearest;
+    parse(args, "OOO", &format, &tables, &nearest);
+    return to_capsule(make_vote(to_format(format), to_tables<Index>(tables, arrays),
+                                to_picks(nearest, arrays)));
+}
+
+PyObject* filter2d(PyObject* args, Borrowed& arrays) {
+    PyObject *format, *shape, *weights, *taps, *up, *down, *pad;
+    parse(args, "OOOOOOO", &format, &shape, &weights, &taps, &up, &down, &pad);
+    const Filter2D filter{to_triple(shape), to_triple(taps), to_triple(up),
+                          to_triple(down),  to_triple(pad),  arrays.values<double>(weights)};
+    return to_capsule(make_filter2d(to_format(format), filter));
+}
+
+PyObject* warp(PyObject* args, Borrowed& arrays) {
+    PyObject *format, *source_shape, *shape, *matrix, *half_steps, *origin, *subsamples, *fill;
+    Py_ssize_t snap;
+    int method;
+    parse(args, "OOOOOOOniO", &format, &source_shape, &shape, &matrix, &half_steps, &origin,
+          &subsamples, &snap, &method, &fill);
+    Warp warp{to_triple(source_shape), to_triple(shape), for_three(matrix, to_triple),
+              for_three(half_steps, to_triple), to_triple(origin), to_triple(subsamples), snap,
+              WarpMethod(method), {}};
+    std::memcpy(warp.fill.data(), arrays.values<Byte>(fill), warp.fill.size());
+    return to_capsule(make_warp(to_format(format), warp));
+}
+
+PyObject* run(PyObject* args, Borrowed& arrays) {
+    PyObject *capsule, *source, *target, *source_origin, *target_origin;
+    int threads;
+    parse(args, "OOOOOi", &capsule, &source, &target, &source_origin, &target_origin, &threads);
+    const Kernel& kernel = to_kernel(capsule);
+    const Tile from = to_tile(arrays.view(source, PyBUF_STRIDED_RO), to_triple(source_origin));
+    const Tile to = to_tile(arrays.view(target, PyBUF_STRIDED), to_triple(target_origin));
+    {
+        WithoutGil released;
+        run_kernel(kernel, from, to, threads);
+    }
+    Py_RETURN_NONE;
+}
+
+PyObject* costs(PyObject* args, Borrowed&) {
+    PyObject* capsule;
+    parse(args, "O", &capsule);
+    const Kernel& kernel = to_kernel(capsule);
+    Scratch scratch;
+    kernel.make_worker(scratch);
+    return Py_BuildValue("dn", kernel.cycles_per_voxel, Py_ssize_t(scratch.bytes() + kBookkeepingBytes));
+}
+
+PyObject* can_run_avx2(PyObject*, Borrowed&) {
+#if defined(__x86_64__)
+    unsigned a, b, c, d;
+    const bool has_f16c = __get_cpuid(1, &a, &b, &c, &d) && (c & bit_F16C);
+    return PyBool_FromLong(has_f16c && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"));
+#else
+    Py_RETURN_FALSE;
+#endif
+}
+
+template <PyObject* (*Function)(PyObject*, Borrowed&)>
+PyObject* guarded(PyObject*, PyObject* args) {
+    try {
+        Borrowed arrays;
+        return Function(args, arrays);
+    } catch (const PythonError&) {
+    } catch (const std::bad_alloc&) {
+        PyErr_NoMemory();
+    } catch (const std::invalid_argument& error) {
+        PyErr_SetString(PyExc_TypeError, error.what());
+    } catch (const std::exception& error) {
+        PyErr_SetString(PyExc_RuntimeError, error.what());
+    }
+    return nullptr;
+}
+
+#define FUNCTION(name) {#name, guarded<name>, METH_VARARGS, nullptr}
+PyMethodDef functions[] = {FUNCTION(gather), FUNCTION(separable), FUNCTION(vote),
+                           FUNCTION(filter2d), FUNCTION(warp), FUNCTION(run),
+                           FUNCTION(costs), FUNCTION(can_run_avx2), {}};
+
+PyModuleDef definition = {PyModuleDef_HEAD_INIT, MODULE_NAME, nullptr, 0, functions, nullptr, nullptr, nullptr, nullptr};
+
+}  // namespace
+
+PyMODINIT_FUNC MODULE_INIT() {
+    return PyModuleDef_Init(&definition);
+}

@@ -1,0 +1,202 @@
+// Vectors of 32 bytes (AVX2) or 16 (SSE4.2, NEON), and the few steps that need intrinsics.
+//
+// A *lane* is one element of a vector. A *window* is 16 bytes of a row, the reach of a byte
+// shuffle; an AVX2 vector is two windows. The build turns FMA contraction off, so a product is
+// fused only in multiply_add, and lanes and scalars round alike.
+#pragma once
+
+#include <cmath>
+#include <cstring>
+#include <type_traits>
+
+#include "kernel.h"
+
+#if defined(__x86_64__)
+#include <immintrin.h>
+#elif defined(__aarch64__)
+#include <arm_neon.h>
+#else
+#error "The CPU kernels need x86-64 or arm64."
+#endif
+
+#define ALWAYS_INLINE inline __attribute__((always_inline))
+#define UNROLLED _Pragma("GCC unroll 16")
+
+#if defined(__AVX2__)
+constexpr Index kVectorBytes = 32;
+#define X86(name) _mm256_##name
+using Packed = __m256i;
+#elif defined(__x86_64__)
+constexpr Index kVectorBytes = 16;
+#define X86(name) _mm_##name
+using Packed = __m128i;
+#else
+constexpr Index kVectorBytes = 16;
+#endif
+
+constexpr Index kWindowBytes = 16;
+constexpr Index kWindows = kVectorBytes / kWindowBytes;
+constexpr Byte kPickZero = 0x80;  // makes a shuffle give zero
+
+template <class T, Index Count>
+struct LanesOf {
+    typedef T type __attribute__((vector_size(Count * sizeof(T))));
+};
+template <class T>
+constexpr Index kLanes = kVectorBytes / sizeof(T);
+template <class T, Index Count = kLanes<T>>
+using Vector = typename LanesOf<T, Count>::type;
+using Bytes = Vector<Byte>;
+
+// Arrays may sit at any address, so all access goes through memcpy.
+template <class T>
+ALWAYS_INLINE T read(const void* from) {
+    T value;
+    std::memcpy(&value, from, sizeof value);
+    return value;
+}
+
+template <class T>
+ALWAYS_INLINE void write(void* to, T value) {
+    std::memcpy(to, &value, sizeof value);
+}
+
+template <class T>
+ALWAYS_INLINE Vector<T> splat(T value) {
+    return value - Vector<T>{};
+}
+
+template <class T>
+ALWAYS_INLINE T multiply_add(T a, T b, T sum) {
+#if defined(__FMA__) || defined(__aarch64__)
+    if constexpr (std::is_floating_point_v<T>) return std::fma(a, b, sum);
+#if defined(__FMA__)
+    else if constexpr (sizeof(a[0]) == 4) return _mm256_fmadd_ps(a, b, sum);
+    else return _mm256_fmadd_pd(a, b, sum);
+#else
+    else if constexpr (sizeof(a[0]) == 4) return vfmaq_f32(sum, a, b);
+    else return vfmaq_f64(sum, a, b);
+#endif
+#else
+    return a * b + sum;
+#endif
+}
+
+// Where each window of a vector starts, in bytes from the start of a row.
+using WindowStarts = std::array<std::uint32_t, kWindows>;
+
+// With `Shared`, all windows are the first one, which saves a load.
+template <bool Shared = false>
+ALWAYS_INLINE Bytes read_windows(const Byte* row, WindowStarts starts) {
+#if defined(__AVX2__)
+    const auto low = read<__m128i>(row + starts[0]);
+    if constexpr (Shared) return Bytes(_mm256_broadcastsi128_si256(low));
+    return Bytes(_mm256_set_m128i(read<__m128i>(row + starts[1]), low));
+#else
+    return read<Bytes>(row + starts[0]);
+#endif
+}
+
+// Byte i of the result is byte picks[i] of its own window.
+ALWAYS_INLINE Bytes shuffle(Bytes windows, Bytes picks) {
+#if defined(__x86_64__)
+    return Bytes(X86(shuffle_epi8)(Packed(windows), Packed(picks)));
+#else
+    return vqtbl1q_u8(windows, picks);
+#endif
+}
+
+// Bit i says whether byte i is zero.
+ALWAYS_INLINE std::uint32_t zero_bytes(Bytes bytes) {
+#if defined(__x86_64__)
+    return X86(movemask_epi8)(Packed(bytes == 0));
+#else
+    const Bytes bits = Bytes(bytes == 0) & Bytes{1, 2, 4, 8, 16, 32, 64, 128,  //
+                                                 1, 2, 4, 8, 16, 32, 64, 128};
+    return vaddv_u8(vget_low_u8(bits)) | vaddv_u8(vget_high_u8(bits)) << 8;
+#endif
+}
+
+// Reads as many 8- or 16-bit integers as a vector holds int32s.
+template <class T>
+ALWAYS_INLINE Vector<std::int32_t> read_widened(const Byte* from) {
+    using Wide = Vector<std::int32_t>;
+#if defined(__x86_64__)
+    __m128i narrow;
+    if constexpr (kLanes<float> * sizeof(T) == 16) narrow = read<__m128i>(from);
+    else if constexpr (kLanes<float> * sizeof(T) == 8) narrow = _mm_cvtsi64_si128(read<Index>(from));
+    else narrow = _mm_cvtsi32_si128(read<int>(from));
+    if constexpr (std::is_same_v<T, std::uint8_t>) return Wide(X86(cvtepu8_epi32)(narrow));
+    else if constexpr (std::is_same_v<T, std::int8_t>) return Wide(X86(cvtepi8_epi32)(narrow));
+    else if constexpr (std::is_same_v<T, std::uint16_t>) return Wide(X86(cvtepu16_epi32)(narrow));
+    else return Wide(X86(cvtepi16_epi32)(narrow));
+#else
+    if constexpr (std::is_same_v<T, std::uint16_t>) return Wide(vmovl_u16(read<uint16x4_t>(from)));
+    else if constexpr (std::is_same_v<T, std::int16_t>) return vmovl_s16(read<int16x4_t>(from));
+    else if constexpr (std::is_same_v<T, std::uint8_t>)
+        return Wide(vmovl_u16(vget_low_u16(vmovl_u8(vcreate_u8(read<std::uint32_t>(from))))));
+    else return vmovl_s16(vget_low_s16(vmovl_s8(vcreate_s8(read<std::uint32_t>(from)))));
+#endif
+}
+
+// Reads as many unsigned integers as a vector holds int64s.
+template <class T>
+ALWAYS_INLINE Vector<Index> read_as_64_bits(const Byte* from) {
+    using Wide = Vector<Index>;
+#if defined(__AVX2__)
+    if constexpr (sizeof(T) == 1) return Wide(_mm256_cvtepu8_epi64(_mm_cvtsi32_si128(read<int>(from))));
+    if constexpr (sizeof(T) == 2) return Wide(_mm256_cvtepu16_epi64(_mm_cvtsi64_si128(read<Index>(from))));
+    if constexpr (sizeof(T) == 4) return Wide(_mm256_cvtepu32_epi64(read<__m128i>(from)));
+    return read<Wide>(from);
+#else
+    return Wide{Index(read<T>(from)), Index(read<T>(from + sizeof(T)))};
+#endif
+}
+
+// Rounds two vectors into one of 16-bit integers: half to even, saturating, NaN as 0.
+// On AVX2 the result is in the order of the pack instructions, which the writers undo.
+template <bool Signed, bool KeepsNegatives = Signed>
+ALWAYS_INLINE Bytes round_to_16_bits(Vector<float> a, Vector<float> b) {
+#if defined(__x86_64__)
+    // NaN and overflow convert to the least int32, which is right only for what saturates low.
+    const auto round = [](Vector<float> v) {
+        if constexpr (KeepsNegatives) v = X86(and_ps)(v, Vector<float>(v == v));
+        return X86(cvtps_epi32)(X86(min_ps)(splat(65535.0f), v));
+    };
+    if constexpr (Signed) return Bytes(X86(packs_epi32)(round(a), round(b)));
+    else return Bytes(X86(packus_epi32)(round(a), round(b)));
+#else
+    const int32x4_t low = vcvtnq_s32_f32(a), high = vcvtnq_s32_f32(b);
+    if constexpr (Signed) return Bytes(vqmovn_high_s32(vqmovn_s32(low), high));
+    else return Bytes(vqmovun_high_s32(vqmovun_s32(low), high));
+#endif
+}
+
+// Rounds the first 4 / sizeof(T) of these vectors into one vector of 8- or 16-bit integers.
+template <class T>
+ALWAYS_INLINE Bytes round_and_narrow(Vector<float> a, Vector<float> b, Vector<float> c,
+                                     Vector<float> d) {
+    constexpr bool is_signed = std::is_signed_v<T>;
+    if constexpr (sizeof(T) == 2) {
+        const Bytes packed = round_to_16_bits<is_signed>(a, b);
+#if defined(__AVX2__)
+        return Bytes(_mm256_permute4x64_epi64(Packed(packed), 0xD8));
+#else
+        return packed;
+#endif
+    } else {
+        const Bytes low = round_to_16_bits<true, is_signed>(a, b);
+        const Bytes high = round_to_16_bits<true, is_signed>(c, d);
+#if defined(__x86_64__)
+        Packed packed = is_signed ? X86(packs_epi16)(Packed(low), Packed(high))
+                                  : X86(packus_epi16)(Packed(low), Packed(high));
+#if defined(__AVX2__)
+        packed = _mm256_permutevar8x32_epi32(packed, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
+#endif
+        return Bytes(packed);
+#else
+        if (is_signed) return Bytes(vqmovn_high_s16(vqmovn_s16(int16x8_t(low)), int16x8_t(high)));
+        return vqmovun_high_s16(vqmovun_s16(int16x8_t(low)), int16x8_t(high));
+#endif
+    }
+}

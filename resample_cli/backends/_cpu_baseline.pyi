@@ -1,0 +1,54 @@
+"""The compiled core, from kernels/cpu. `_cpu_avx2` is the same module for newer x86 CPUs."""
+
+from typing import Any, NewType, TypeAlias
+
+from numpy.typing import NDArray
+
+Handle = NewType("Handle", object)
+
+_Triple: TypeAlias = tuple[int, ...]
+_Type: TypeAlias = tuple[str, int]  # kind, bytes
+Format: TypeAlias = tuple[_Type, _Type, _Type, int]  # source, sum, target, samples
+Picks: TypeAlias = tuple[int, NDArray[Any]]  # source length, indices
+# Source length, shape of the weights, first, count, weights.
+Table: TypeAlias = tuple[int, tuple[int, ...], NDArray[Any], NDArray[Any], NDArray[Any]]
+
+def gather(format: Format, picks: tuple[Picks, ...], /) -> Handle: ...
+def separable(format: Format, tables: tuple[Table, ...], /) -> Handle: ...
+def vote(format: Format, tables: tuple[Table, ...], nearest: tuple[Picks, ...], /) -> Handle: ...
+def filter2d(
+    format: Format,
+    shape: _Triple,
+    weights: NDArray[Any],
+    taps: _Triple,
+    up: _Triple,
+    down: _Triple,
+    pad: _Triple,
+    /,
+) -> Handle: ...
+def warp(
+    format: Format,
+    source_shape: _Triple,
+    shape: _Triple,
+    matrix: tuple[_Triple, ...],
+    half_steps: tuple[_Triple, ...],
+    origin: _Triple,
+    subsamples: _Triple,
+    snap: int,
+    method: int,
+    fill: bytes,
+    /,
+) -> Handle: ...
+def run(
+    kernel: Handle,
+    source: NDArray[Any],
+    target: NDArray[Any],
+    source_origin: _Triple,
+    target_origin: _Triple,
+    threads: int,
+    /,
+) -> None: ...
+def costs(kernel: Handle, /) -> tuple[float, int]:
+    """Rough cycles for each output voxel, and the bytes that each thread allocates."""
+
+def can_run_avx2() -> bool: ...

@@ -1,0 +1,216 @@
+"""The CPU back end: hands operations to the compiled core in kernels/cpu."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+from functools import cached_property
+from importlib import import_module
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from resample_cli.backends import _cpu_baseline
+from resample_cli.core.boxes import Box
+from resample_cli.core.operations import (
+    POSITION_BITS,
+    SNAP_VOXELS,
+    Filter2D,
+    Gather,
+    Operation,
+    Separable,
+    Triple,
+    Vote,
+    Warp,
+    sum_dtype,
+)
+from resample_cli.core.taps import Indices, TapTable
+
+if TYPE_CHECKING:
+    from resample_cli.backends._cpu_baseline import Format, Handle, Picks, Table
+
+# Waking a thread takes about as long as this much work.
+CYCLES_WORTH_A_THREAD = 150_000
+
+WARP_METHODS = ("nearest", "linear", "cubic", "label")  # in the order of the core's enum
+
+
+def instruction_sets() -> list[str]:
+    """The builds of the core that this CPU can run, the fastest first."""
+    return ["avx2", "baseline"] if _cpu_baseline.can_run_avx2() else ["baseline"]
+
+
+class CpuBackend:
+    name = "cpu"
+
+    def __init__(self, threads: int, instruction_set: str | None = None) -> None:
+        self.threads = threads
+        self.instruction_set = instruction_set or instruction_sets()[0]
+        self.core = import_module(f"resample_cli.backends._cpu_{self.instruction_set}")
+
+    def prepare(
+        self, operation: Operation, source: np.dtype[Any], target: np.dtype[Any], samples: int
+    ) -> CpuKernel:
+        return CpuKernel(self, operation, source, target, samples)
+
+    def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
+        return np.empty(shape, dtype)
+
+    def host_buffer(self, nbytes: int) -> NDArray[np.uint8]:
+        return np.empty(nbytes, np.uint8)
+
+    def free_bytes(self) -> None:
+        return None
+
+    def streaming(self) -> AbstractContextManager[object]:
+        return nullcontext()
+
+    def upload(self, host: NDArray[Any]) -> NDArray[Any]:
+        return host
+
+    def target_for(self, host: NDArray[Any]) -> NDArray[Any]:
+        return host
+
+    def download(self, target: NDArray[Any], host: NDArray[Any]) -> None:
+        """Nothing to do: `target_for` had the kernel write straight to `host`."""
+
+
+class CpuKernel:
+    def __init__(
+        self,
+        backend: CpuBackend,
+        operation: Operation,
+        source: np.dtype[Any],
+        target: np.dtype[Any],
+        samples: int,
+    ) -> None:
+        self._core = backend.core
+        self._most_threads = backend.threads
+        self._operation = operation
+        self._dtypes = (source, target)
+        self._samples = samples
+        self._handle = _build(self._core, operation, source, target, samples)
+        self._cycles_per_voxel, self._bytes_per_thread = self._core.costs(self._handle)
+
+    def __call__(
+        self,
+        source: NDArray[Any],
+        target: NDArray[Any],
+        source_origin: Triple = (0, 0, 0),
+        target_origin: Triple = (0, 0, 0),
+    ) -> None:
+        self._check_layouts(source, target)
+        self._check_boxes(source.shape[1:4], target.shape[1:4], source_origin, target_origin)
+        threads = self._threads_for(target.shape)
+        origins = tuple(source_origin), tuple(target_origin)
+        self._core.run(self._handle, source, target, *origins, threads)
+
+    def scratch_bytes(self, source_shape: tuple[int, ...], target_shape: tuple[int, ...]) -> int:
+        return int(self._threads_for(target_shape) * self._bytes_per_thread)
+
+    def _threads_for(self, target_shape: tuple[int, ...]) -> int:
+        voxels = math.prod(target_shape[:4])
+        worth = int(voxels * self._cycles_per_voxel / CYCLES_WORTH_A_THREAD)
+        return max(1, min(worth, voxels, self._most_threads))
+
+    # The core trusts its arguments, so a caller's slip must stop here and not corrupt memory.
+
+    def _check_layouts(self, source: NDArray[Any], target: NDArray[Any]) -> None:
+        for array, dtype in zip((source, target), self._dtypes, strict=True):
+            fits = (
+                array.dtype == dtype
+                and array.size > 0
+                and array.shape[4:] == (self._samples,)
+                and len(array) == len(source)
+                and array[0, 0, 0].flags.c_contiguous
+            )
+            if not fits:
+                raise ValueError(
+                    f"A tile of {array.dtype} with shape {array.shape} and strides "
+                    f"{array.strides} does not suit a kernel for contiguous rows of "
+                    f"{self._samples} x {dtype}."
+                )
+
+    def _check_boxes(
+        self, source: Sequence[int], target: Sequence[int], source_at: Triple, target_at: Triple
+    ) -> None:
+        held, wanted = _box(source_at, source), _box(target_at, target)
+        whole_source, whole_target = self._whole_boxes
+        if not (_holds(whole_target, wanted) and _holds(whole_source, held)):
+            raise ValueError(f"The tiles {held} and {wanted} do not lie inside their images.")
+        if held != whole_source and not _holds(held, self._operation.source_box(wanted)):
+            raise ValueError(f"The tile {held} lacks inputs that {wanted} draws on.")
+
+    @cached_property
+    def _whole_boxes(self) -> tuple[Box, Box]:
+        operation = self._operation
+        return _box((0, 0, 0), operation.source_shape), _box((0, 0, 0), operation.shape)
+
+
+def _box(origin: Triple, shape: Sequence[int]) -> Box:
+    return tuple(range(start, start + n) for start, n in zip(origin, shape, strict=True))
+
+
+def _holds(outer: Box, inner: Box) -> bool:
+    return all(a.start <= b.start and b.stop <= a.stop for a, b in zip(outer, inner, strict=True))
+
+
+def _build(
+    module: ModuleType,
+    operation: Operation,
+    source: np.dtype[Any],
+    target: np.dtype[Any],
+    samples: int,
+) -> Handle:
+    if TYPE_CHECKING:
+        from resample_cli.backends import _cpu_baseline as core
+    else:
+        core = module
+    types = [(dtype.kind, dtype.itemsize) for dtype in (source, sum_dtype(source, target), target)]
+    layout: Format = (types[0], types[1], types[2], samples)
+    match operation:
+        case Gather(tables):
+            return core.gather(layout, _picks(tables, [table.first for table in tables]))
+        case Separable(tables):
+            return core.separable(layout, _tables(tables, np.float64))
+        case Vote(tables, nearest):
+            return core.vote(layout, _tables(tables, np.int64), _picks(tables, nearest))
+        case Filter2D(_, shape, weights, up, down, pad):
+            triples = [(1, *pair) for pair in (weights.shape, up, down, pad)]
+            return core.filter2d(layout, shape, np.ascontiguousarray(weights, float), *triples)
+        case Warp():
+            return core.warp(
+                layout,
+                operation.source_shape,
+                operation.shape,
+                tuple(map(tuple, operation.matrix)),
+                tuple(map(tuple, operation.half_steps)),
+                tuple(operation.origin),
+                operation.subsamples,
+                int(SNAP_VOXELS * 2**POSITION_BITS),
+                WARP_METHODS.index(operation.method),
+                np.array(operation.fill, target).tobytes().ljust(8, b"\0"),
+            )
+
+
+def _picks(tables: Sequence[TapTable], indices: Sequence[Indices]) -> tuple[Picks, ...]:
+    return tuple(
+        (table.source_length, np.ascontiguousarray(picked, np.int64))
+        for table, picked in zip(tables, indices, strict=True)
+    )
+
+
+def _tables(tables: Sequence[TapTable], weight_type: type[np.number[Any]]) -> tuple[Table, ...]:
+    return tuple(
+        (
+            table.source_length,
+            table.weights.shape,
+            np.ascontiguousarray(table.first, np.int64),
+            np.ascontiguousarray(table.count, np.int64),
+            np.ascontiguousarray(table.weights, weight_type),
+        )
+        for table in tables
+    )
