@@ -81,7 +81,7 @@ JOBS = {
     "filter, up 2": upfirdn("filter2d", (4, 4), 2, 1, (2, 37, 125), "f4", HAS_ZEROS=False),
     "filter, down 2": upfirdn("filter2d", (12, 12), 1, 2, (1, 41, 251), "i2", DECKS=2),
     "filter, 3/2, colour": upfirdn(
-        "filter2d", (7, 5), 3, 2, (1, 19, 50), "u1", "f8", 3, HAS_ZEROS=1
+        "filter2d", (7, 5), 3, 2, (1, 19, 50), "f2", "f8", 3, HAS_ZEROS=1
     ),
     "filter, down 40": upfirdn("filter2d_plain", (50, 45), 1, 40, (2, 90, 1300), "f4"),
     "vote, 8 taps": resize("vote", "label", (5, 6, 20), (11, 9, 31), "u1"),

@@ -17,7 +17,7 @@ struct Box {
     int nz, ny, nx;
 
     // The byte offset of a row. z and y count from the box's start.
-    __device__ i64 row(u32 batch, int z, int y) const {
+    __device__ i64 row(u32 batch, u32 z, u32 y) const {
         return batch * batch_stride + z * z_stride + y * y_stride;
     }
 };
@@ -62,15 +62,35 @@ constexpr bool is_same = false;
 template <class A>
 constexpr bool is_same<A, A> = true;
 
+// The same value, with its origin hidden. Left alone, the compiler takes a row's address apart and
+// multiplies it out again for every element, in place of using an immediate offset.
+template <class T>
+__device__ T* opaque(T* pointer) {
+    asm("" : "+l"(pointer));
+    return pointer;
+}
+
+// A Source as it waits in a register. Small integers fill it, which spares masking them later.
+template <class T>
+__device__ auto load(const T* address) {
+    if constexpr (is_same<T, Half>) {
+        return Half(__ldg((const unsigned short*)address));
+    } else if constexpr (sizeof(T) < 4) {
+        int value = __ldg(address);
+        asm("" : "+r"(value));
+        return value;
+    } else {
+        return __ldg(address);
+    }
+}
+using Loaded = decltype(load((const Source*)nullptr));
+
 template <class Sum, class T>
 __device__ Sum widen(T value) {
     if constexpr (is_same<T, Half>) {
         float wide;
         asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"((unsigned short)value));
         return wide;
-    } else if constexpr (sizeof(T) < 4 && is_same<Sum, float>) {
-        // Into the mantissa of 1.5 * 2^23. The conversion unit has an eighth of the adders' rate.
-        return __int_as_float(0x4b400000 + value) - 12582912.f;
     } else {
         return Sum(value);
     }
@@ -89,12 +109,17 @@ __device__ T narrow(Sum sum) {
             asm("cvt.rn.f16.f64 %0, %1;" : "=h"(bits) : "d"(sum));
         }
         return Half(bits);
+    } else if constexpr (is_same<Sum, float>) {
+        int whole;
+        if (is_same<T, short>) asm("cvt.rni.s16.f32 %0, %1;" : "=r"(whole) : "f"(sum));
+        if (is_same<T, signed char>) asm("cvt.rni.s8.f32 %0, %1;" : "=r"(whole) : "f"(sum));
+        if (is_same<T, unsigned short>) asm("cvt.rni.u16.f32 %0, %1;" : "=r"(whole) : "f"(sum));
+        if (is_same<T, unsigned char>) asm("cvt.rni.u8.f32 %0, %1;" : "=r"(whole) : "f"(sum));
+        return T(whole);
     } else {
         constexpr bool is_signed = T(-1) < T(1);
         constexpr T high = T(~0ull >> (64 - 8 * sizeof(T) + is_signed)), low = T(~high);
-        if constexpr (is_same<Sum, float>) {
-            return T(clamp(__float2int_rn(sum), low, high));
-        } else if (sum != sum) {
+        if (sum != sum) {
             return 0;
         } else if constexpr (is_signed) {
             return T(min(max(__double2ll_rn(sum), i64(low)), i64(high)));
@@ -113,6 +138,16 @@ __device__ inline double fused(double a, double b, double c) { return fma(a, b, 
 template <class Sum>
 __device__ void add_tap(Sum& sum, Sum weight, Sum value) {
     if (weight != 0) sum = fused(weight, value, sum);
+}
+
+// The same for a value from `load`. An integer is finite, and so needs no test.
+template <class Sum>
+__device__ void add_input(Sum& sum, Sum weight, Loaded value) {
+    if constexpr (is_same<Source, Half> || is_same<Source, float> || is_same<Source, double>) {
+        add_tap(sum, weight, widen<Sum>(value));
+    } else {
+        sum = fused(weight, Sum(value), sum);
+    }
 }
 
 // Nothing reads the output again soon, so it should not push the input out of the cache.

@@ -29,7 +29,7 @@ __device__ void fill_stage(Stage& stage, const char* plane, const Box& in, int r
     constexpr int ENTRIES = INPUT_QUADS * INPUT_ELEMENTS;
 #pragma unroll 1
     for (u32 done = threadIdx.x; done < ENTRIES; done += THREADS * QUADS_AHEAD) {
-        Source values[QUADS_AHEAD][4];
+        Loaded values[QUADS_AHEAD][4];
 #pragma unroll
         for (int i = 0; i < QUADS_AHEAD; ++i) {
             const u32 entry = done + i * THREADS;
@@ -37,8 +37,9 @@ __device__ void fill_stage(Stage& stage, const char* plane, const Box& in, int r
             const bool is_read = entry < ENTRIES && within(x, in.nx * SAMPLES);
             const char* address = plane + y * in.y_stride + i64(x) * i64(sizeof(Source));
 #pragma unroll
-            for (int r = 0; r < 4; ++r, address += in.y_stride) {
-                values[i][r] = is_read && within(y + r, in.ny) ? *(const Source*)address : Source();
+            for (int r = 0; r < 4; ++r, address = opaque(address + in.y_stride)) {
+                const bool is_inside = is_read && within(y + r, in.ny);
+                values[i][r] = is_inside ? load((const Source*)address) : Loaded();
             }
         }
 #pragma unroll
@@ -105,9 +106,9 @@ filter2d(const char* __restrict__ source, char* __restrict__ target, const Job j
     }
 
     const int y = first_y - out.y0;
-    target += out.row(block.batch, block.z, y) + i64(element) * sizeof(Target);
+    target += out.row(block.batch, block.z, 0) + y * out.y_stride + i64(element) * sizeof(Target);
 #pragma unroll
-    for (int r = 0; r < ROWS; ++r, target += out.y_stride) {
+    for (int r = 0; r < ROWS; ++r, target = opaque(target + out.y_stride)) {
         if (within(y + r, out.ny)) stream_out((Target*)target, narrow<Target>(sums[r]));
     }
 }

@@ -39,8 +39,8 @@ filter2d_plain(const char* __restrict__ source, char* __restrict__ target, const
         Sum row_sum = 0;
 #pragma unroll 4
         for (int i = 0; i < columns.count; ++i) {
-            const Sum value = widen<Sum>(values[(columns.first_input + i) * SAMPLES]);
-            add_tap(row_sum, row_weights[i64(i) * UP_X], value);
+            const Loaded value = load(values + (columns.first_input + i) * SAMPLES);
+            add_input(row_sum, row_weights[i64(i) * UP_X], value);
         }
         sum += row_sum;
     }

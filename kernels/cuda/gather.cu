@@ -89,10 +89,10 @@ gather(const char* __restrict__ source, char* __restrict__ target, const Job job
         Units gathered[RUNS_AHEAD];
 #pragma unroll
         for (int ahead = 0; ahead < RUNS_AHEAD; ++ahead) {
-            const int y = y_runs[min(first_run + done + ahead, last_y_run)].source - in.y0;
-            const Source* row = (const Source*)(source + y * in.y_stride);
+            const u32 y = y_runs[min(first_run + done + ahead, last_y_run)].source - in.y0;
+            const Source* row = opaque((const Source*)(source + y * in.y_stride));
 #pragma unroll
-            for (int i = 0; i < UNITS; ++i) gathered[ahead].at[i] = row[offsets[i]];
+            for (int i = 0; i < UNITS; ++i) gathered[ahead].at[i] = __ldg(row + offsets[i]);
         }
 #pragma unroll
         for (int ahead = 0; ahead < RUNS_AHEAD; ++ahead) {

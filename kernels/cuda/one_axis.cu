@@ -42,20 +42,21 @@ one_axis(const char* __restrict__ source, char* __restrict__ target, const Job j
     target += out.row(block.batch, at[0], at[1]) + (at[2] * SAMPLES + sample) * sizeof(Target);
     weights += i64(strip) * taps;
 
+    source = opaque(source);
     const int first = starts[strip] - in_start;
     Strip sums = {};
     for (int done = lane; done < taps; done += LANES * TAPS_AHEAD) {
-        Source values[TAPS_AHEAD];
+        Loaded values[TAPS_AHEAD];
 #pragma unroll
         for (int k = 0; k < TAPS_AHEAD; ++k) {
-            const int index = clamp(first + min(done + k * LANES, taps - 1), 0, in_length - 1);
-            values[k] = *(const Source*)(source + index * in_stride);
+            const u32 index = clamp(first + min(done + k * LANES, taps - 1), 0, in_length - 1);
+            values[k] = load((const Source*)(source + index * in_stride));
         }
 #pragma unroll
         for (int k = 0; k < TAPS_AHEAD; ++k) {
             const Strip weight = done + k * LANES < taps ? weights[done + k * LANES] : Strip();
 #pragma unroll
-            for (int i = 0; i < STRIP; ++i) add_tap(sums.at[i], weight.at[i], widen<Sum>(values[k]));
+            for (int i = 0; i < STRIP; ++i) add_input(sums.at[i], weight.at[i], values[k]);
         }
     }
 #pragma unroll

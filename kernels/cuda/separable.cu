@@ -49,16 +49,18 @@ struct Columns {
 __device__ void sum_along_y(const char* plane, const Box& in, const Columns& columns, int first_row,
                             const Quad* weights, Quad* lane_line) {
     Quad sums[CHUNKS] = {};
-    plane += i64(columns.first_input) * i64(sizeof(Source));
+    plane = opaque(plane + i64(columns.first_input) * i64(sizeof(Source)));
 #pragma unroll 1
     for (int done = 0; done < Y_TAPS; done += ROWS_AHEAD) {
-        Source values[ROWS_AHEAD][CHUNKS];
+        Loaded values[ROWS_AHEAD][CHUNKS];
 #pragma unroll
         for (int k = 0; k < ROWS_AHEAD; ++k) {
-            const int y = clamp(first_row + done + k, 0, in.ny - 1);
-            const Source* row = (const Source*)(plane + y * in.y_stride);
+            const u32 y = clamp(first_row + done + k, 0, in.ny - 1);
+            const Source* row = opaque((const Source*)(plane + y * in.y_stride));
 #pragma unroll
-            for (int c = 0; c < CHUNKS; ++c) values[k][c] = columns.reads[c] ? row[32 * c] : Source();
+            for (int c = 0; c < CHUNKS; ++c) {
+                values[k][c] = columns.reads[c] ? load(row + 32 * c) : Loaded();
+            }
         }
 #pragma unroll
         for (int k = 0; k < ROWS_AHEAD; ++k) {
@@ -67,7 +69,7 @@ __device__ void sum_along_y(const char* plane, const Box& in, const Columns& col
             for (int r = 0; r < 4; ++r) {
 #pragma unroll
                 for (int c = 0; c < CHUNKS; ++c) {
-                    add_tap(sums[c].at[r], weight.at[r], widen<Sum>(values[k][c]));
+                    add_input(sums[c].at[r], weight.at[r], values[k][c]);
                 }
             }
         }
@@ -103,7 +105,7 @@ __device__ void sum_along_z(const Quad (&ring)[Z_TAPS][COLUMNS], const Sum* weig
     }
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS)
+extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS)
 separable(const char* __restrict__ source, char* __restrict__ target, const Job job,
           const int* __restrict__ z_starts, const Sum* __restrict__ z_weights,   // [z][tap]
           const int* __restrict__ y_starts, const Quad* __restrict__ y_weights,  // [strip][tap]
@@ -127,7 +129,8 @@ separable(const char* __restrict__ source, char* __restrict__ target, const Job 
         const int first_row = y_starts[strip] - in.y0, y = strip * 4 - out.y0;
         Quad ring[Z_TAPS][COLUMNS] = {};
         int next_plane = -in.z0;
-        for (int z = z_begin; z < z_end; ++z) {
+        char* rows = target + out.row(block.batch, z_begin, 0) + y * out.y_stride;
+        for (int z = z_begin; z < z_end; ++z, rows += out.z_stride) {
             const int start = z_starts[out.z0 + z] - in.z0;
 #pragma unroll 1
             for (next_plane = max(next_plane, start); next_plane < start + Z_TAPS; ++next_plane) {
@@ -144,7 +147,7 @@ separable(const char* __restrict__ source, char* __restrict__ target, const Job 
             sum_along_z(ring, z_weights + i64(out.z0 + z) * Z_TAPS, sums);
 #pragma unroll
             for (int r = 0; r < 4; ++r) {
-                Target* row = (Target*)(target + out.row(block.batch, z, y + r));
+                Target* row = opaque((Target*)(opaque(rows) + r * out.y_stride));
                 const int room = within(y + r, out.ny) ? elements_left : 0;
 #pragma unroll
                 for (int c = 0; c < COLUMNS; ++c) {

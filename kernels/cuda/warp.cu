@@ -90,25 +90,28 @@ __device__ Taps<Sum, 4> cubic_taps(Coordinate at, Axis axis) {
     return taps;
 }
 
-template <int N>
-__device__ Sum interpolate(const Source* source, Taps<Sum, N> zs, Taps<Sum, N> ys, Taps<Sum, N> xs) {
+template <int N, class ValueAt>
+__device__ Sum sum_taps(Taps<Sum, N> taps, ValueAt value_at) {
     Sum sum = 0;
 #pragma unroll
     for (int k = 0; k < N; ++k) {
-        Sum plane_sum = 0;
-#pragma unroll
-        for (int j = 0; j < N; ++j) {
-            Sum row_sum = 0;
-#pragma unroll
-            for (int i = 0; i < N; ++i) {
-                const Source value = source[zs.offsets[k] + ys.offsets[j] + xs.offsets[i]];
-                add_tap(row_sum, xs.weights[i], widen<Sum>(value));
-            }
-            add_tap(plane_sum, ys.weights[j], row_sum);
+        const Sum value = value_at(taps.offsets[k]);
+        if (N == 2 && k == 0) {
+            sum = fused(taps.weights[k], value, sum);  // the lower linear tap always has weight
+        } else {
+            add_tap(sum, taps.weights[k], value);
         }
-        add_tap(sum, zs.weights[k], plane_sum);
     }
     return sum;
+}
+
+template <int N>
+__device__ Sum interpolate(const Source* source, Taps<Sum, N> zs, Taps<Sum, N> ys, Taps<Sum, N> xs) {
+    return sum_taps(zs, [&](Offset z) {
+        return sum_taps(ys, [&](Offset y) {
+            return sum_taps(xs, [&](Offset x) { return widen<Sum>(load(source + (z + y + x))); });
+        });
+    });
 }
 
 constexpr i64 SUBSAMPLES = i64(SUBSAMPLES_Z) * SUBSAMPLES_Y * SUBSAMPLES_X;
@@ -174,7 +177,7 @@ __device__ Target sample(const Value* source, const Grid& grid, const Axis (&axe
     }
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS)
+extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS)
 warp(const char* __restrict__ source, char* __restrict__ target, const Job job, const Grid grid) {
     const Box &in = job.source, &out = job.target;
     const Block block = job.block();

@@ -90,7 +90,7 @@ class StagedFilter(Stage):
             **_settings(operation, voxel),
             **{name.upper(): value for name, value in tile._asdict().items()},
             QUADS_AHEAD=even_share(loads, QUADS_AHEAD),
-            HAS_ZEROS=not weights.all(),
+            HAS_ZEROS=voxel.source.kind == "f" and not weights.all(),
         )
 
     def launch(self, source: View, target: View) -> Launch:

@@ -16,6 +16,7 @@ LONGEST_STEP = 6
 MOST_CHUNKS = 8
 
 THREADS = 128
+MIN_BLOCKS = 1
 # Registers that a lane may spend on the ring, the x weights, and the sums along y.
 RING_WORDS, WEIGHT_WORDS, LINE_WORDS = 48, 32, 20
 LOADS_AHEAD = 32
@@ -87,6 +88,7 @@ class FusedStage(Stage):
             COLUMNS=self.columns,
             CHUNKS=chunks,
             ROWS_AHEAD=rows_ahead,
+            MIN_BLOCKS=MIN_BLOCKS,
             THREADS=THREADS,
         )
 

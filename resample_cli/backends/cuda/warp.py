@@ -15,6 +15,7 @@ from resample_cli.core.operations import (
 )
 
 THREADS, BLOCK_X, PLANES = 256, 16, 8
+MIN_BLOCKS = 4
 
 
 class WarpStage(Stage):
@@ -41,6 +42,7 @@ class WarpStage(Stage):
             LABEL_BITS=WARP_LABEL_BITS,
             BLOCK_X=BLOCK_X,
             PLANES=PLANES,
+            MIN_BLOCKS=MIN_BLOCKS,
             THREADS=THREADS,
         )
         blocks = (
