@@ -19,6 +19,10 @@ from resample_cli.formats.image import Image, Regrid
 Warn = Callable[[str], None]
 
 
+def ignore(warning: str) -> None:
+    """For a file that is opened a second time, or only for its grid."""
+
+
 @dataclass(frozen=True)
 class ReadOptions:
     series: int | None = None  # counted from 0

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, Future, wait
@@ -127,7 +128,7 @@ class StackReader(Reader):
                 if (reader.image.spacing[:2], reader.image.unit) != (first.spacing[:2], first.unit):
                     said.append("its pixel size is not that of the first slice, which is used.")
                 files += reader.files
-                if reader.chunk and np.prod(reader.chunk) > np.prod(self.chunk or 0):
+                if reader.chunk and math.prod(reader.chunk) > math.prod(self.chunk or (0,)):
                     self.chunk = reader.chunk
             remarks |= {remark: path for remark in said if remark not in remarks}
         for remark, path in remarks.items():
@@ -153,46 +154,47 @@ class StackReader(Reader):
 
     def read(self, box: Box, out: NDArray[Any], resources: Resources) -> None:
         slices = box[self._z]
-        for z in [z for z in self._partly_read if z not in slices]:
+        chunk_bytes = math.prod(self.chunk or ()) * out.itemsize
+        fitting = max(1, resources.scratch_bytes // (4 * chunk_bytes))
+        # A slice that stays open keeps what it has decoded for the next band of rows.
+        keepable = slices[: min(fitting, _MOST_OPEN)]
+        for z in [z for z in self._partly_read if z not in keepable]:
             self._partly_read.pop(z).close()
-        chunk_bytes = int(np.prod(self.chunk or 1)) * out.itemsize
-        workers = min(resources.threads, resources.scratch_bytes // (4 * chunk_bytes), _MOST_OPEN)
-        share = resources.scratch_bytes // min(len(slices), _MOST_OPEN)
-        if workers <= 1 or len(slices) < workers or self.chunk is None:
-            self._read_slices(slices, box, out, replace(resources, scratch_bytes=share))
+        has_more = box[-3].stop < self.image.length("Y") or box[-2].stop < self.image.length("X")
+        workers = min(resources.threads, len(keepable))
+        is_parallel = self.chunk is not None and workers > 1 and len(slices) >= resources.threads
+        share = resources.scratch_bytes // len(keepable)
+        each = (
+            Resources(_Inline(), 1, share)
+            if is_parallel
+            else replace(resources, scratch_bytes=share)
+        )
+
+        def read_slices(indices: range) -> None:
+            for z in indices:
+                part = boxes.replaced(box, self._z, range(z, z + 1))
+                with _naming(self._paths[z]):
+                    self._read_slice(part, out[boxes.slices(part, box)], each)
+                    if not (has_more and z in keepable) or self._partly_read[z].is_sequential:
+                        with closing(self._partly_read.pop(z)) as reader:
+                            reader.verify()
+
+        if not is_parallel:
+            read_slices(slices)
             return
-        alone = Resources(_Inline(), 1, share)
-        tasks = [
-            resources.pool.submit(self._read_slices, slices[i::workers], box, out, alone)
-            for i in range(workers)
-        ]
+        tasks = [resources.pool.submit(read_slices, slices[i::workers]) for i in range(workers)]
         wait(tasks)
         for task in tasks:
             task.result()
 
-    def _read_slices(
-        self, slices: range, box: Box, out: NDArray[Any], resources: Resources
-    ) -> None:
-        part = boxes.replaced(box, self._z, range(1))
-        has_more = box[-3].stop < self.image.length("Y") or box[-2].stop < self.image.length("X")
-        # A reader that stays open keeps a chunk, even one larger than its share.
-        chunk_bytes = int(np.prod(self.chunk or 0)) * out.itemsize
-        most_open = min(
-            _MOST_OPEN, max(1, _MOST_OPEN * resources.scratch_bytes // (chunk_bytes + 1))
-        )
-        for z in slices:
-            target = out[boxes.slices(boxes.replaced(box, self._z, range(z, z + 1)), box)]
-            with _naming(self._paths[z]):
-                if z not in self._partly_read:
-                    self._partly_read[z] = self._open(self._paths[z], lambda _: None)
-                reader = self._partly_read[z]
-                samples = target if target.flags.c_contiguous else np.empty_like(target, order="C")
-                reader.read(part, samples, resources)
-                if samples is not target:
-                    target[...] = samples
-                if reader.is_sequential or not has_more or z - box[self._z].start >= most_open:
-                    reader.verify()
-                    self._partly_read.pop(z).close()
+    def _read_slice(self, box: Box, out: NDArray[Any], resources: Resources) -> None:
+        z = box[self._z].start
+        if z not in self._partly_read:
+            self._partly_read[z] = self._open(self._paths[z], lambda _: None)
+        samples = out if out.flags.c_contiguous else np.empty(out.shape, out.dtype)
+        self._partly_read[z].read(boxes.replaced(box, self._z, range(1)), samples, resources)
+        if samples is not out:
+            out[...] = samples
 
     def close(self) -> None:
         while self._partly_read:

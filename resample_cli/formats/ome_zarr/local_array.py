@@ -1,6 +1,6 @@
 """Reads a plainly coded array from local files, on the job's own threads and memory.
 
-The zarr library reads everything else, but spends far longer on each chunk, and on its own threads.
+The zarr library reads everything else, but copies more, and keeps to neither budget.
 """
 
 from __future__ import annotations

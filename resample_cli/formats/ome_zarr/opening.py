@@ -21,16 +21,17 @@ from resample_cli.formats.ome_zarr.codecs import Json
 from resample_cli.formats.ome_zarr.describe import describe, ome_attributes
 from resample_cli.formats.ome_zarr.local_array import LocalArray, plain_coding
 from resample_cli.formats.ome_zarr.reader import StoredArray, ZarrReader
+from resample_cli.formats.ome_zarr.remote import store_at
 
 _MOST_CHUNK_BYTES = 2 << 30
 
 
 def open_image(location: str, options: ReadOptions, warn: Warn) -> Reader:
-    root = None if "://" in location or "::" in location else Path(location)
+    root = None if "://" in location else Path(location)
     if root is not None:
         root.stat()
     with _faults_explained("its metadata"), warnings.catch_warnings(action="ignore"):
-        group, entry = _choose_image(_open_root(location), options.series, warn)
+        group, entry = _choose_image(_open_root(location, root), options.series, warn)
         array = group[entry["datasets"][0]["path"]]
         if not isinstance(array, zarr.Array):
             raise ResampleError("its finest level is not an array; write the store again.")
@@ -42,9 +43,9 @@ def open_image(location: str, options: ReadOptions, warn: Warn) -> Reader:
         return ZarrReader(_stored_array(array, root), layout, (root,) if root else ())
 
 
-def _open_root(location: str) -> zarr.Group:
+def _open_root(location: str, root: Path | None) -> zarr.Group:
     try:
-        return zarr.open_group(location.rstrip("/"), mode="r")
+        return zarr.open_group(root or store_at(location), mode="r", use_consolidated=False)
     except (zarr.errors.GroupNotFoundError, zarr.errors.ContainsArrayError):
         raise ResampleError(
             "there is no Zarr group there; give the folder that holds the image's levels."

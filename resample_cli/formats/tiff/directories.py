@@ -10,9 +10,11 @@ import struct
 from array import array
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 from tifffile import TiffFile, TiffFrame, TiffPage
 
 from resample_cli.core.errors import ResampleError
@@ -86,6 +88,14 @@ class Directories:
             return self
         self._siblings.append(Directories(path))
         return self._siblings[-1]
+
+    @cached_property
+    def is_uniform(self) -> bool:
+        return len(set(self.layouts)) == 1
+
+    def has_directory_within(self, start: int, stop: int) -> bool:
+        offsets = np.frombuffer(self.offsets, np.uint64)
+        return bool(((offsets >= start) & (offsets < stop)).any())
 
     def keyframe(self, index: int) -> TiffPage:
         if index == 0:

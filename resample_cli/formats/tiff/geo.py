@@ -11,6 +11,7 @@ import numpy as np
 from resample_cli.formats.image import Image, Matrix, tidy
 from resample_cli.formats.tiff.carried import GEOREFERENCING
 from resample_cli.formats.tiff.native import Rewrite, metadata_of
+from resample_cli.formats.tiff.resolution import converted
 from resample_cli.formats.tiff.tags import DOUBLE, Field, Fields, Tag, numeric
 
 _MODEL, _RASTER, _GEOGRAPHIC_SYSTEM, _PROJECTED_SYSTEM, _LINEAR_UNIT = 1024, 1025, 2048, 3072, 3076
@@ -75,12 +76,12 @@ def georeferenced(image: Image, fields: Fields) -> Image:
         return image
     keys = _keys(fields)
     is_geographic = keys.get(_MODEL) == _IS_GEOGRAPHIC
-    return replace(
-        image,
-        spacing=(math.hypot(*transform[:2, 0]), math.hypot(*transform[:2, 1]), None),
-        unit="degree" if is_geographic else _UNITS.get(keys.get(_LINEAR_UNIT, 0)),
-        affine=transform @ _shift(_first_centre(fields)),
-    )
+    unit = "degree" if is_geographic else _UNITS.get(keys.get(_LINEAR_UNIT, 0))
+    affine = transform @ _shift(_first_centre(fields))
+    if z := converted(image.spacing[2], image.unit, unit):
+        affine[2, 2:] = z, z / 2
+    spacing = (math.hypot(*transform[:2, 0]), math.hypot(*transform[:2, 1]), z)
+    return replace(image, spacing=spacing, unit=unit, affine=affine)
 
 
 def geo_fields(rewrite: Rewrite) -> list[Field]:

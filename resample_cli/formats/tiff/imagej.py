@@ -25,7 +25,7 @@ from resample_cli.formats.tiff.tags import Field, Tag, text
 _TYPES = ("uint8", "uint16", "int16", "float32")
 _COUNTS = {"channels": "C", "slices": "Z", "frames": "T"}
 _REWRITTEN = {"ImageJ", "SCIFIO", "images", "order", "unit", "yunit", "zunit", "spacing", *_COUNTS}
-_VALUE_KEYS = re.compile(r"min|max|cf|c\d|vunit")
+_FUNCTION_KEYS = re.compile(r"cf|c\d")  # from stored to calibrated values
 _STRAIGHT_LINE = "0"
 EXTRAS_NAMES = {"LUTs": "LUTs", "Ranges": "display ranges", "Labels": "slice labels"}
 DRAWINGS_NAMES = {"ROI": "the selection", "Overlays": "overlays", "Plot": "the plot"}
@@ -74,16 +74,26 @@ def holds(rewrite: Rewrite, calibration: Calibration) -> bool:
     is_colour = image.is_rgb and image.length("S") == 3 and image.dtype == np.uint8
     if old.kind == "imagej":
         return is_grey or is_colour or image.dtype == rewrite.source.dtype
-    x, _, z = calibration.spacing
-    # ImageJ has no way to say that only the slice distance is unknown.
-    invents_z = x is not None and z is None and image.length("Z") > 1
-    # It would also show a true palette rightly, but then no longer call it one.
+    # A palette in an ImageJ file is for display, so labels would no longer be known as such.
     is_special = old.packed_bits or image.channel_names or Tag.COLORMAP in old.fields
     in_order = re.fullmatch("T?Z?C?", rewrite.leading_axes)
-    return bool((is_grey or is_colour) and in_order and not invents_z and not is_special)
+    return bool((is_grey or is_colour) and in_order and not is_special) and not _invents_z(
+        rewrite, calibration
+    )
+
+
+def _invents_z(rewrite: Rewrite, calibration: Calibration) -> bool:
+    """ImageJ has no way to say that only the slice distance is unknown."""
+    x, _, z = calibration.spacing
+    return x is not None and z is None and rewrite.image.length("Z") > 1
 
 
 def fields(rewrite: Rewrite, calibration: Calibration) -> list[Field]:
+    if calibration.unit and _invents_z(rewrite, calibration):
+        rewrite.warn(
+            f"its slice distance is unknown, and ImageJ will show it as 1 {calibration.unit}; "
+            "give it with --input-spacing X Y Z."
+        )
     lines = (f"{key}={value}" for key, value in _new_entries(rewrite, calibration).items())
     description = text(Tag.DESCRIPTION, "".join(f"{_escaped(line)}\n" for line in lines))
     found = [description, *resolution_fields(calibration)]
@@ -126,7 +136,7 @@ def _is_stale(rewrite: Rewrite, key: str) -> bool:
         return not rewrite.keeps_values
     is_unscaled = rewrite.source.slope != rewrite.image.slope
     is_unscaled |= rewrite.source.intercept != rewrite.image.intercept
-    return is_unscaled and bool(_VALUE_KEYS.fullmatch(key))
+    return is_unscaled and bool(_FUNCTION_KEYS.fullmatch(key))
 
 
 def _new_extras(rewrite: Rewrite) -> dict[str, Any]:

@@ -123,7 +123,7 @@ def _calibration(rewrite: Rewrite, kind: str) -> Calibration:
     """The voxel size for the description and the resolution tags."""
     image, like = rewrite.image, rewrite.regrid.like
     is_mapped = geo.has_transform(like or rewrite.source)
-    if not is_mapped or (kind == "ome" and image.unit in METRES):
+    if not is_mapped or image.spacing[2] or (kind == "ome" and image.unit in METRES):
         return Calibration(image.spacing, image.unit)
     # The map's pixel size is in the GeoTIFF tags; what is left is a size for printing.
     if like is not None:

@@ -8,6 +8,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from tifffile import TiffPage, TiffPageSeries
 
@@ -17,6 +18,7 @@ from resample_cli.formats.tiff.directories import Directories, Page, damaged
 
 # Writers whose arrangement of pages is tifffile's to know.
 _VENDORS = ("lsm", "fluoview", "stk", "sis", "svs", "scn", "qpi", "bif", "philips", "nih")
+_UNDESCRIBED = ("generic", "uniform")  # what tifffile falls back on
 
 
 @dataclass(frozen=True)
@@ -94,9 +96,9 @@ def _described_series(file: Directories, warn: Warn) -> list[Series]:
     if not (tiff.is_shaped or tiff.is_imagej or any(getattr(tiff, f"is_{v}") for v in _VENDORS)):
         return []
     found = tiff.series
-    if tiff.is_imagej and found[0].kind in ("generic", "uniform"):
+    if tiff.is_imagej and not _has_imagej_planes(found[0], tiff.imagej_metadata or {}):
         raise damaged("it holds fewer planes than its ImageJ header lists")
-    if found[0].kind in ("generic", "uniform"):
+    if found[0].kind in _UNDESCRIBED:
         return []
     if claimed is not None and math.prod(claimed) != found[0].size:
         raise damaged(f"it holds fewer planes than its shape, {claimed}, needs")
@@ -104,6 +106,11 @@ def _described_series(file: Directories, warn: Warn) -> list[Series]:
         Series(series.kind, series.axes, series.shape, series.keyframe, _pages_of(file, series))
         for series in found
     ]
+
+
+def _has_imagej_planes(series: TiffPageSeries, header: dict[str, Any]) -> bool:
+    planes = series.size // (series.keyframe.imagelength * series.keyframe.imagewidth)
+    return series.kind not in _UNDESCRIBED and bool(planes >= header.get("images", 1))
 
 
 def _claimed_shape(page: TiffPage, warn: Warn) -> list[int] | None:
@@ -124,10 +131,12 @@ def _claimed_shape(page: TiffPage, warn: Warn) -> list[int] | None:
 
 def _pages_of(file: Directories, series: TiffPageSeries) -> Iterator[Page]:
     keyframe = series.keyframe
-    if series.dataoffset is not None and len(set(file.layouts)) == 1:
+    if (start := series.dataoffset) is not None and (series.is_truncated or file.is_uniform):
+        if file.has_directory_within(start, start + series.nbytes):
+            raise damaged("it holds fewer planes than its description lists")
         yield file.located(keyframe)
         return
-    for page in [keyframe] if series.is_truncated else series:
+    for page in series:
         if page is None:
             raise damaged("a plane is missing")
         if not page.is_subifd:

@@ -6,10 +6,12 @@ import json
 import re
 from typing import Any
 
+from resample_cli.core.units import unit_named
 from resample_cli.formats.tiff import carried
 from resample_cli.formats.tiff.native import Calibration, Metadata, Rewrite, Stated, positive
 from resample_cli.formats.tiff.resolution import (
     TAG_UNITS,
+    converted,
     fits_tags,
     length_unit,
     read_resolution,
@@ -17,7 +19,7 @@ from resample_cli.formats.tiff.resolution import (
 )
 from resample_cli.formats.tiff.tags import Field, Tag, text
 
-_REWRITTEN = ("shape", "axes", "truncated", "unit", "finterval", "channel_names")
+_REWRITTEN = ("shape", "axes", "truncated")
 # People put anything in this description; a key like these is likely to be about the grid.
 _OF_THE_GRID = re.compile(r"spacing|resolution|(voxel|pixel|physical).?size|size[xyz]$", re.I)
 
@@ -27,16 +29,29 @@ def _entries(metadata: Metadata) -> dict[str, Any]:
     return dict(json.loads(metadata.header)) if is_json else {}
 
 
+def _unit(metadata: Metadata) -> str | None:
+    """The key `unit`, where it goes with a size; it may as well be the unit of the values."""
+    entries = _entries(metadata)
+    word = entries.get("unit")
+    if not isinstance(word, str):
+        return None
+    if positive(entries.get("spacing")):
+        return length_unit(word)
+    return unit_named(word) if read_resolution(metadata.fields) != Calibration() else None
+
+
 def read(metadata: Metadata) -> Stated:
     """The keys `spacing`, `unit` and `finterval` are taken in ImageJ's sense."""
     entries = _entries(metadata)
-    unit, names = entries.get("unit"), entries.get("channel_names")
-    unit = length_unit(unit) if isinstance(unit, str) else None
-    z = positive(entries.get("spacing"))
-    if z is None and read_resolution(metadata.fields) == Calibration():
-        unit = None  # with no size to go with it, it is the unit of the values
+    (x, y, z), unit = read_resolution(
+        metadata.fields, _unit(metadata), positive(entries.get("spacing"))
+    )
+    # Inches are only tifffile's default, but centimetres were asked for.
+    if read_resolution(metadata.fields).unit == "cm":
+        x, y = converted(x, "cm", unit), converted(y, "cm", unit)
+    names = entries.get("channel_names")
     return Stated(
-        read_resolution(metadata.fields, unit, z),
+        Calibration((x, y, z), unit),
         positive(entries.get("finterval")),
         tuple(map(str, names)) if isinstance(names, list) else (),
     )
@@ -50,27 +65,25 @@ def tags_suffice(rewrite: Rewrite, calibration: Calibration) -> bool:
 
 def holds(rewrite: Rewrite, calibration: Calibration) -> bool:
     """Few programs read a voxel size from here, so one is put here only if one was."""
-    was_here = {"spacing", "unit"} & set(_entries(rewrite.old)) and fits_tags(calibration)
-    return bool(was_here) or tags_suffice(rewrite, calibration)
+    was_here = _unit(rewrite.old) or positive(_entries(rewrite.old).get("spacing"))
+    return bool(was_here and fits_tags(calibration)) or tags_suffice(rewrite, calibration)
 
 
 def fields(rewrite: Rewrite, calibration: Calibration) -> list[Field]:
     image = rewrite.image
-    old = _entries(rewrite.old)
     labels, shape = _stored_shape(rewrite)
     entries: dict[str, Any] = {"shape": shape}
     # Axes that were only guessed are not passed on as known.
-    if "axes" in old or not rewrite.keeps_axes or rewrite.old.kind != "shaped":
+    if "axes" in _entries(rewrite.old) or not rewrite.keeps_axes or rewrite.old.kind != "shaped":
         entries["axes"] = labels
+    names_unit = _unit(rewrite.old) or calibration.unit not in TAG_UNITS
     known = {
         "spacing": calibration.spacing[2],
-        "unit": calibration.unit if "unit" in old or calibration.unit not in TAG_UNITS else None,
+        "unit": calibration.unit if names_unit else None,
         "finterval": image.frame_seconds,
         "channel_names": image.channel_names,
     }
-    if calibration.unit is None and not any(calibration.spacing):
-        known["unit"] = old.get("unit")  # it was not a unit of length
-    entries |= {key: value for key, value in known.items() if value} | _own_entries(rewrite)
+    entries |= _own_entries(rewrite) | {key: value for key, value in known.items() if value}
     if not fits_tags(calibration):
         rewrite.lose(["the pixel size"], "TIFF's resolution tags cannot hold such a number")
     comments = [rewrite.old.imagej_extras.get("Info"), carried.comment(rewrite)]
@@ -97,8 +110,13 @@ def _stored_shape(rewrite: Rewrite) -> tuple[str, list[int]]:
 def _own_entries(rewrite: Rewrite) -> dict[str, Any]:
     """What the file's writer added, less what may describe the old grid."""
     own = {key: value for key, value in _entries(rewrite.old).items() if key not in _REWRITTEN}
-    if positive(own.get("spacing")):
-        del own["spacing"]
+    understood = {
+        "spacing": positive(own.get("spacing")),
+        "unit": _unit(rewrite.old),
+        "finterval": rewrite.source.frame_seconds,
+        "channel_names": rewrite.source.channel_names,
+    }
+    own = {key: value for key, value in own.items() if not understood.get(key)}
     stale = [key for key in own if _OF_THE_GRID.search(key)]
     rewrite.lose(stale, "some entries of its description may be about the old grid")
     return {key: value for key, value in own.items() if key not in stale}

@@ -1,0 +1,78 @@
+import gzip
+import io
+import zlib
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from formats.nifti_support import doubled, voxels
+
+from resample_cli.core.errors import ResampleError
+from resample_cli.formats.base import Resources
+from resample_cli.formats.gzip_stream import Deflater, Inflater
+from resample_cli.formats.raw import read_exactly
+
+MIB = 1 << 20
+RNG = np.random.default_rng(0)
+MIXED = RNG.bytes(MIB + 5) + bytes(2 * MIB) + RNG.integers(0, 9, 2 * MIB, np.uint8).tobytes()
+
+
+def deflated(data, piece=1 << 30, threads=2, scratch_bytes=64 * MIB):
+    file = io.BytesIO()
+    with ThreadPoolExecutor(threads) as pool:
+        deflater = Deflater(file, Resources(pool, threads, scratch_bytes))
+        for start in range(0, len(data), piece):
+            reused = np.frombuffer(data[start : start + piece], np.uint8).copy()
+            deflater.write(reused.data)
+            reused[:] = 0xAA
+        deflater.finish()
+    return file.getvalue()
+
+
+@pytest.mark.parametrize("length", [0, 1, MIB - 1, MIB, MIB + 1, len(MIXED)])
+def test_zlib_reads_one_member(length):
+    member = zlib.decompressobj(31)
+    assert member.decompress(deflated(MIXED[:length])) == MIXED[:length]
+    assert member.eof and not member.unused_data
+
+
+@pytest.mark.parametrize("piece", [99_991, MIB, 3 * MIB + 1])
+@pytest.mark.parametrize(("threads", "scratch_bytes"), [(1, 0), (3, 5 * MIB), (16, 256 * MIB)])
+def test_bytes_depend_on_the_data_alone(piece, threads, scratch_bytes):
+    assert deflated(MIXED, piece, threads, scratch_bytes) == deflated(MIXED)
+
+
+@pytest.mark.parametrize(
+    "name", ["t1_mni152_1mm", "ct_abdomen_3mm", "ct_abdomen_3mm_labels", "float64_3d"]
+)
+def test_size_is_within_15_percent_of_zlib_level_1(samples, name):
+    scan = voxels(samples / "nifti" / f"{name}.nii.gz")
+    for volume in (scan, doubled(scan[..., scan.shape[2] // 2 :][..., :12])):
+        data = volume.tobytes("F")
+        assert len(deflated(data)) <= 1.15 * len(zlib.compress(data, 1))
+
+
+@pytest.mark.parametrize("tail", [b"", bytes(100), b"not gzip, and longer than its header"])
+def test_members_are_read_as_one_stream(tail):
+    members = [gzip.compress(part, 1) for part in (MIXED[:7], b"", MIXED[7:])]
+    inflater = Inflater(io.BytesIO(b"".join(members) + tail))
+    for start, length in [(3, 100), (2 * MIB + 1, 2 * MIB)]:
+        inflater.seek(start)
+        read_exactly(inflater, view := memoryview(bytearray(length)))
+        assert view == MIXED[start : start + length]
+    inflater.verify()
+
+
+def test_nothing_is_inflated_twice():
+    inflater = Inflater(io.BytesIO(gzip.compress(bytes(10))))
+    inflater.seek(5)
+    with pytest.raises(io.UnsupportedOperation):
+        inflater.seek(4)
+
+
+@pytest.mark.parametrize("position", [10, 5000, -8, -1])
+def test_a_flipped_bit_is_found(position):
+    stored = bytearray(gzip.compress(MIXED[-20_000:]))
+    stored[position] ^= 2
+    with pytest.raises(ResampleError, match="gzip data is"):
+        Inflater(io.BytesIO(stored)).verify()

@@ -1,0 +1,211 @@
+import json
+import sys
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+
+import nibabel as nib
+import numpy as np
+import pytest
+from formats.nifti_support import affine, doubled, ramp, read, resampled, voxels
+from hypothesis import given
+from hypothesis import strategies as st
+from support import fail, succeed
+
+from resample_cli.core import boxes
+from resample_cli.formats import ome_zarr
+from resample_cli.formats.base import ReadOptions
+
+zarr = pytest.importorskip("zarr")
+numcodecs = pytest.importorskip("numcodecs")
+
+TYPES = {"t": "time", "c": "channel"}
+VOLUME = ramp(5, 9, 11, dtype="uint16")
+
+
+def save(path, data=VOLUME, names="zyx", zarr_format=3, ome=(), entry=(), **array_options):
+    axes = [{"name": name, "type": TYPES.get(name, "space")} for name in names]
+    scale = {"type": "scale", "scale": [1] * data.ndim}
+    datasets = [{"path": "s0", "coordinateTransformations": [scale]}]
+    ome = {"multiscales": [{"axes": axes, "datasets": datasets, **dict(entry)}], **dict(ome)}
+    attributes = {"ome": {"version": "0.5", **ome}} if zarr_format == 3 else ome
+    group = zarr.create_group(path, zarr_format=zarr_format, attributes=attributes)
+    array_options = {"dtype": data.dtype, "chunks": (2, 4, 4)[-data.ndim :]} | array_options
+    group.create_array("s0", shape=data.shape, **array_options)[...] = data
+    return path
+
+
+def open_reader(path, warn=pytest.fail, **options):
+    return ome_zarr.open_reader(str(path), ReadOptions(**options), warn)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(("version", "shards"), [("0.4", None), ("0.5", None), ("0.5", 2)])
+def test_stores_from_ngff_zarr(tmp_path, version, shards):
+    ngff = pytest.importorskip("ngff_zarr")
+    data = ramp(2, 3, 6, 8, 10, dtype="uint16")
+    image = ngff.to_ngff_image(
+        data,
+        dims=list("tczyx"),
+        scale={"t": 500, "c": 1, "z": 2, "y": 0.5, "x": 250},
+        translation={"t": 0, "c": 0, "z": 30, "y": 20, "x": 10_000},
+        axes_units={"t": "millisecond", "z": "micrometer", "y": "micrometer", "x": "nanometer"},
+    )
+    levels = ngff.to_multiscales(image, scale_factors=[], chunks=4)
+    ngff.to_ngff_zarr(str(tmp_path / "a.ome.zarr"), levels, version, chunks_per_shard=shards)
+    output, _ = resampled("up3d", tmp_path / "a.ome.zarr", "--scale", 1)
+    assert np.array_equal(voxels(output), data.transpose(4, 3, 2, 0, 1))
+    assert np.allclose(nib.load(output).affine, affine((0.25, 0.5, 2), (10, 20, 30)))
+    assert nib.load(output).header["pixdim"][4] == 0.5
+
+
+CODINGS = {
+    "zstd": {},
+    "raw": {"compressors": None},
+    "gzip": {"compressors": zarr.codecs.GzipCodec()},
+    "big-endian": {"serializer": zarr.codecs.BytesCodec(endian="big")},
+    "transposed": {"filters": [zarr.codecs.TransposeCodec(order=(2, 0, 1))]},
+    "checksummed": {"compressors": [zarr.codecs.ZstdCodec(), zarr.codecs.Crc32cCodec()]},
+    "shards": {"shards": (4, 8, 8), "compressors": zarr.codecs.BloscCodec()},
+    "index first": {"shards": {"shape": (4, 8, 8), "index_location": "start"}},
+    "v2 blosc": {"zarr_format": 2, "compressors": numcodecs.Blosc(), "dtype": ">u2"},
+    "v2 zlib": {"zarr_format": 2, "compressors": numcodecs.Zlib()},
+    "v2 nested": {"zarr_format": 2, "chunk_key_encoding": {"name": "v2", "separator": "/"}},
+    "v2 fortran": {"zarr_format": 2, "order": "F"},
+    "v2 delta": {"zarr_format": 2, "filters": [numcodecs.Delta("u2")]},
+}
+
+
+@pytest.mark.parametrize("options", CODINGS.values(), ids=CODINGS)
+def test_any_box_of_any_coding(tmp_path, options):
+    data = VOLUME.copy()
+    data[:, :8, :8], data[:2, :4, 8:] = 7, 7  # whole shards, and a lone chunk, are left out
+    reader = open_reader(save(tmp_path / "a.zarr", data, fill_value=7, **options))
+    assert reader.chunk == (2, 4, 4, 1)
+    rng = np.random.default_rng(0)
+    spans = [[range(*sorted(rng.choice(n + 1, 2, False))) for n in data.shape] for _ in range(5)]
+    for box in [boxes.whole(data.shape), *spans]:
+        assert np.array_equal(read(reader, (*box, range(1)))[..., 0], data[boxes.slices(box)])
+
+
+@given(st.permutations("czyx"))
+def test_axes_in_any_order(tmp_path_factory, names):
+    data = ramp(2, 3, 4, 5)
+    stored = data.transpose(["czyx".index(name) for name in names])
+    path = save(tmp_path_factory.mktemp("order") / "a.zarr", stored, names, chunks=(5, 5, 5, 3))
+    assert np.array_equal(read(open_reader(path))[..., 0], data)
+
+
+def test_the_entrys_transformations_apply_after_the_levels(tmp_path):
+    def moves(scale, translation):
+        steps = [{"type": "scale", "scale": scale}]
+        steps.append({"type": "translation", "translation": translation})
+        return {"coordinateTransformations": steps}
+
+    entry = {"datasets": [{"path": "s0", **moves([1, 2, 3], [4, 5, 6])}]}
+    path = save(tmp_path / "a.zarr", entry=entry | moves([10, 10, 10], [1, 1, 1]))
+    assert np.array_equal(open_reader(path).image.affine, affine((30, 20, 10), (61, 51, 41)))
+
+
+def test_a_bare_scale_of_1_is_no_calibration(tmp_path):
+    source = save(tmp_path / "a.zarr")
+    assert "--input-spacing" in fail("resize", source, "--spacing", 1)
+    record = succeed("resize", source, "--spacing", "1um", "--input-spacing", "2um")
+    assert (record["shape"], record["unit"]) == ([22, 18, 10], "um")
+    assert record["output"].endswith("a_resize.ome.zarr")
+
+
+def test_axes_turn_slices_into_channels(tmp_path):
+    image = open_reader(save(tmp_path / "a.zarr"), axes="CYX").image
+    assert (image.axes, image.shape, image.spatial_rank) == ("CZYXS", (5, 1, 9, 11, 1), 2)
+
+
+def test_numbered_images_are_series(tmp_path):
+    path = tmp_path / "a.zarr"
+    zarr.create_group(path, zarr_format=2, attributes={"bioformats2raw.layout": 3})
+    for number in range(2):
+        save(path / str(number), VOLUME + number, zarr_format=2)
+    assert "--series" in resampled("up3d", path, "--scale", 1)[1]
+    output, _ = resampled("up3d", path, "--scale", 1, "--series", 1)
+    assert np.array_equal(voxels(output), VOLUME.T + 1)
+    assert "0 to 1" in fail("up3d", path, "--scale", 1, "--series", 2)
+
+
+def test_labels_inside_a_store(tmp_path):
+    path = save(tmp_path / "a.ome.zarr")
+    zarr.create_group(path / "labels", attributes={"ome": {"labels": ["cells"]}})
+    cells = save(path / "labels" / "cells", ome={"image-label": {}})
+    assert "labels/NAME" in resampled("up3d", path, "--scale", 1)[1]
+    assert succeed("resize", cells, "--scale", 2, "-o", tmp_path / "b.nii")["method"] == "label"
+
+
+class QuietHandler(SimpleHTTPRequestHandler):
+    def do_GET(self):
+        if "broken" in self.path and "/c/" in self.path:
+            self.send_error(500)
+        else:
+            super().do_GET()
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def url(tmp_path):
+    pytest.importorskip("aiohttp")
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(QuietHandler, directory=tmp_path)) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+@pytest.mark.parametrize("options", [{"zarr_format": 2}, {}, {"shards": (10, 10, 6)}], ids=str)
+def test_a_url_on_a_server_that_ignores_ranges(tmp_path, url, options):
+    save(tmp_path / "a.ome.zarr", chunks=(5, 5, 6), **options)
+    output, _ = resampled("up3d", f"{url}/a.ome.zarr", "--scale", 2, folder=tmp_path)
+    assert np.array_equal(voxels(output), doubled(VOLUME.T))
+
+
+def test_a_failing_server_is_not_taken_for_background(tmp_path, url):
+    save(tmp_path / "broken.zarr", chunks=VOLUME.shape)
+    for name, message in [("broken.zarr", "500"), ("absent.zarr", "no Zarr group")]:
+        assert message in fail("up3d", f"{url}/{name}", "--scale", 2, "-o", tmp_path / "b.nii")
+
+
+@pytest.mark.parametrize("coding", ["raw", "zstd", "gzip", "shards", "v2 blosc", "checksummed"])
+def test_a_cut_chunk_is_an_error(tmp_path, coding):
+    path = save(tmp_path / "a.zarr", **CODINGS[coding])
+    chunk = path / "s0" / ("0.0.0" if "v2" in coding else "c/0/0/0")
+    chunk.write_bytes(chunk.read_bytes()[:-6])
+    assert "store" in fail("up3d", path, "--scale", 2)
+    assert list(tmp_path.iterdir()) == [path]
+
+
+@pytest.mark.parametrize(
+    ("ome", "message"),
+    [
+        ({"version": "0.6"}, "0.6"),
+        ({"multiscales": []}, "multiscales"),
+        ({"multiscales": [], "plate": {}}, "plate"),
+        ({"multiscales": [{}]}, "'datasets' is missing"),
+        ({"multiscales": [{"datasets": [{"path": "s9"}]}]}, "'s9' is missing"),
+        ({"multiscales": [{"datasets": [{"path": "s0"}], "axes": ["y", "x"]}]}, "2 axes"),
+        ({"multiscales": 5}, "metadata cannot be read"),
+    ],
+)
+def test_unusable_metadata_is_named(tmp_path, ome, message):
+    assert message in fail("up3d", save(tmp_path / "a.zarr", ome=ome), "--scale", 2)
+
+
+def test_pickled_chunks_are_refused(tmp_path):
+    metadata = save(tmp_path / "a.zarr", zarr_format=2) / "s0" / ".zarray"
+    pickled = json.loads(metadata.read_text()) | {"compressor": {"id": "pickle"}}
+    metadata.write_text(json.dumps(pickled))
+    assert "are pickled" in fail("up3d", tmp_path / "a.zarr", "--scale", 2)
+
+
+def test_without_the_extra_it_says_what_to_install(tmp_path, monkeypatch):
+    path = save(tmp_path / "a.zarr")
+    monkeypatch.setitem(sys.modules, "zarr", None)
+    assert ome_zarr.is_store(path) and not ome_zarr.is_store(tmp_path)
+    assert "resample-cli[zarr]" in fail("up3d", path, "--scale", 2)
