@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from contextlib import suppress
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
@@ -20,6 +21,13 @@ def usable_cores() -> int:
 
 def has_cupy() -> bool:
     return find_spec("cupy") is not None
+
+
+def gpu_or_cpu(threads: int) -> Backend:
+    if has_cupy():
+        with suppress(ResampleError):
+            return open_backend("cuda", threads)
+    return open_backend("cpu", threads)
 
 
 def open_backend(device: str, threads: int) -> Backend:

@@ -2,11 +2,9 @@
 
 import math
 from collections.abc import Sequence
-from contextlib import suppress
 
 from resample_cli.backends import choice
 from resample_cli.backends.base import Backend
-from resample_cli.core.errors import ResampleError
 from resample_cli.pipeline.job import Job, open_job
 from resample_cli.pipeline.recipe import Request
 from resample_cli.pipeline.result import Result
@@ -28,8 +26,7 @@ def choose_backend(tasks: Sequence[Task], request: Request, settings: Settings) 
     if settings.device != "auto":
         return choice.open_backend(settings.device, settings.threads)
     if choice.has_cupy() and _seconds_saved(tasks, request, settings) > _GPU_START_SECONDS:
-        with suppress(ResampleError):
-            return choice.open_backend("cuda", settings.threads)
+        return choice.gpu_or_cpu(settings.threads)
     return choice.open_backend("cpu", settings.threads)
 
 

@@ -44,10 +44,9 @@ class Draft:
     living runs apart.
     """
 
-    def __init__(self, output: Path, replaces: bool, resumable: bool = False) -> None:
+    def __init__(self, output: Path, replaces: bool) -> None:
         self.output = output
         self.replaces = replaces
-        self.resumable = resumable  # then it is neither cleared at the start nor on failure
         if is_store_name(output):
             self.folder = self.path = output.with_name(f"{output.name}.partial")
         else:
@@ -68,10 +67,12 @@ class Draft:
             raise ResampleError(f"another run is writing {self.output}; wait for it.") from None
         except OSError:
             pass  # some network file systems have no locks
-        if not self.resumable:
-            _unfinished.add(self.folder)
-            self.clear()
+        _unfinished.add(self.folder)
         return self
+
+    def keep(self) -> None:
+        """Leave the draft behind on failure, to be resumed."""
+        _unfinished.discard(self.folder)
 
     def clear(self) -> None:
         with writing(self.output):
@@ -87,6 +88,8 @@ class Draft:
                 self._swap_stores()
             else:
                 self.path.replace(self.output)
+        if self.path == self.folder:
+            self.keep()  # the name is free again, and may soon be another run's
 
     def _swap_stores(self) -> None:
         """A folder cannot be renamed over another, so the old store steps aside first."""
@@ -102,7 +105,7 @@ class Draft:
         _unfinished.discard(old)
 
     def __exit__(self, *exception: object) -> None:
-        if not self.resumable:
+        if self.folder in _unfinished:
             shutil.rmtree(self.folder, ignore_errors=True)
             _unfinished.discard(self.folder)
         os.close(self._lock)

@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from resample_cli.core.errors import ResampleError
-from resample_cli.formats.base import ReadOptions
+from resample_cli.formats.base import ReadOptions, ignore
 from resample_cli.pipeline.job import Job, open_input, open_job
 from resample_cli.pipeline.publishing import Draft, is_store_name
 from resample_cli.pipeline.recipe import Request
@@ -30,6 +30,7 @@ def run_task(result: Result, request: Request, settings: Settings, runtime: Runt
                 result.tiles = job.count_tiles(runtime)
                 return
             with Draft(job.path, settings.force) as draft:
+                draft.clear()
                 job.run(draft.path, runtime)
                 runtime.stop_if_cancelled()
                 draft.publish()
@@ -59,7 +60,7 @@ def is_due(result: Result, settings: Settings) -> bool:
     if settings.skip_existing:
         result.status = "skipped"
         existing = Task(str(output))
-        with suppress(Exception), closing(open_input(existing, ReadOptions(), _ignore)) as reader:
+        with suppress(Exception), closing(open_input(existing, ReadOptions(), ignore)) as reader:
             result.describe(None, reader.image)
         return False
     if not settings.force:
@@ -107,7 +108,3 @@ def _check_replaceable(output: Path) -> None:
             raise ResampleError(f"{output} exists and is no Zarr store; choose another -o.")
     elif output.is_dir():
         raise ResampleError(f"{output} is a folder; choose another -o.")
-
-
-def _ignore(warning: str) -> None:
-    pass

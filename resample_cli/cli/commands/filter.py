@@ -48,6 +48,11 @@ def command(
     if output is not None:
         publish_file(output, lambda file: np.save(file, taps), force)
         terminal.emit(str(output))
+    if preview is not None:
+        from resample_cli.cli import pictures
+
+        pictures.save(pictures.draw_filter(taps, name, max(ups[0], downs[0])), preview, force)
+        terminal.emit(str(preview))
 
 
 def _design(name: str, up: tuple[int, ...], down: tuple[int, ...]) -> Floats:

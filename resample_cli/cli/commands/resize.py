@@ -9,7 +9,7 @@ from resample_cli.core.errors import UsageError
 from resample_cli.core.grid import ALIGNS, Align
 from resample_cli.core.resize import METHODS, check_methods
 from resample_cli.core.units import parse_number
-from resample_cli.formats.base import Reader, ReadOptions
+from resample_cli.formats.base import Reader, ReadOptions, ignore
 from resample_cli.pipeline.job import open_input
 from resample_cli.pipeline.resizing import Like, Resize
 from resample_cli.pipeline.result import explain
@@ -88,7 +88,7 @@ def command(
 def _open_reference(path: str) -> Reader:
     """Only its header is wanted."""
     try:
-        with closing(open_input(Task(path), ReadOptions(), lambda warning: None)) as reader:
+        with closing(open_input(Task(path), ReadOptions(), ignore)) as reader:
             has_geometry = reader.image.affine is not None
     except Exception as error:
         raise UsageError(f"--like {path}: {explain(error, path)}") from None

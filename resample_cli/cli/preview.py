@@ -1,0 +1,42 @@
+"""`--preview` on a resampling command: which inputs get a picture, and where it goes."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from resample_cli.cli import parsing
+from resample_cli.core.errors import ResampleError, UsageError
+from resample_cli.pipeline.recipe import Request
+from resample_cli.pipeline.result import Result, explain
+from resample_cli.pipeline.settings import Settings
+from resample_cli.pipeline.tasks import Naming, Task
+
+
+def picture_paths(
+    pattern: str | None, tasks: Sequence[Task], settings: Settings
+) -> dict[Task, Path]:
+    """A name that several inputs share goes to the first of them."""
+    if pattern is None:
+        return {}
+    parsing.check_extension(Path(pattern), "--preview", ".png")
+    if settings.dry_run:
+        raise UsageError("--preview draws the output, so it does not go with --dry-run.")
+    owners: dict[Path, Task] = {}
+    for task in tasks:
+        owners.setdefault(Naming(pattern).output_for(task.input), task)
+    for path in [path for path in owners if path.exists() and not settings.force]:
+        if not settings.skip_existing:
+            raise ResampleError(f"{path} exists; replace it with --force.")
+        del owners[path]
+    return {task: path for path, task in owners.items()}
+
+
+def draw(result: Result, path: Path, request: Request, settings: Settings) -> None:
+    """The output is whole by now, so a picture that fails is only a warning."""
+    from resample_cli.cli import pictures
+    from resample_cli.pipeline.sections import compare
+
+    try:
+        figure = pictures.draw_comparison(compare(result.task, request, settings))
+        pictures.save(figure, path, settings.force)
+    except Exception as error:
+        result.warn(f"no preview was drawn: {explain(error, result.task.input)}")

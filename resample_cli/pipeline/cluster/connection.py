@@ -1,0 +1,101 @@
+"""Reach a scheduler or start one, and feed it tasks through a bounded window."""
+
+from __future__ import annotations
+
+import itertools
+import logging
+import multiprocessing
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, contextmanager
+from typing import Any, TypeVar
+
+from resample_cli.core.errors import ResampleError
+
+try:
+    import distributed
+except ImportError:
+    raise ResampleError("--cluster needs an extra: pip install 'resample-cli[cluster]'.") from None
+
+Item = TypeVar("Item")
+Value = TypeVar("Value")
+
+_CONNECT_SECONDS = 3
+_TASKS_PER_THREAD = 4
+_LEAST_WINDOW = 16
+# Workers come and go, so the window is sized anew after this many tasks.
+_RESIZE_EVERY = 256
+
+
+@contextmanager
+def connected(address: str, workers: int) -> Iterator[distributed.Client]:
+    # Whatever goes wrong reaches the user as an error of ours.
+    logging.getLogger("distributed").setLevel(logging.CRITICAL + 1)
+    with ExitStack() as stack:
+        target = stack.enter_context(_local_cluster(workers)) if address == "local" else address
+        try:
+            client = distributed.Client(target, timeout=_CONNECT_SECONDS, set_as_default=False)
+        except (OSError, ValueError):
+            raise ResampleError(
+                f"no Dask scheduler answers at {address}; start one with `dask scheduler` and "
+                "give its address, such as tcp://host:8786, or use --cluster local."
+            ) from None
+        yield stack.enter_context(client)
+
+
+@contextmanager
+def _local_cluster(workers: int) -> Iterator[distributed.LocalCluster]:
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        try:
+            cluster = distributed.LocalCluster(
+                n_workers=workers,
+                threads_per_worker=1,
+                host="127.0.0.1",
+                dashboard_address="127.0.0.1:0",
+                scheduler_kwargs={"dashboard": False},
+                memory_limit=0,
+                local_directory=scratch,
+                silence_logs=logging.CRITICAL,
+            )
+            yield cluster
+            cluster.close()
+        finally:
+            # An orderly close would wait for running tasks, and an interrupt must not.
+            for worker in multiprocessing.active_children():
+                worker.kill()
+
+
+def completed(
+    client: distributed.Client, function: Callable[[Item], Value], items: Iterable[Item]
+) -> Iterator[tuple[Item, Value]]:
+    """Each item with its value, as they finish. Only a few for each thread are ever submitted."""
+    waiting = iter(items)
+    running: dict[Any, Item] = {}
+    finishing = distributed.as_completed(loop=client.loop)
+    try:
+        for turn in itertools.count():
+            if turn % _RESIZE_EVERY == 0:
+                window = max(_TASKS_PER_THREAD * sum(client.nthreads().values()), _LEAST_WINDOW)
+            for item in itertools.islice(waiting, max(window - len(running), 0)):
+                future = client.submit(function, item, pure=False)
+                running[future] = item
+                finishing.add(future)
+            if not running:
+                return
+            future = next(finishing)
+            yield running.pop(future), _value(future)
+    finally:
+        for future in running:
+            future.release()
+
+
+def _value(future: distributed.Future[Value]) -> Value:
+    try:
+        return future.result()
+    except distributed.KilledWorker:
+        raise ResampleError(
+            "workers keep dying on one task; give them more memory, or lower --memory."
+        ) from None
+    except CancelledError:
+        raise ResampleError("the scheduler was lost; run the same command to resume.") from None
