@@ -23,29 +23,30 @@ _FLOOR_DECIBELS = -100
 
 
 def save(figure: Figure, path: Path, replaces: bool) -> None:
-    publish_file(path, partial(figure.savefig, format="png", dpi=110), replaces)
+    publish_file(path, partial(figure.savefig, format="png", dpi=100), replaces)
 
 
 def draw_comparison(comparison: Comparison) -> Figure:
-    """A row for each plane and one for the detail; before on the left, after on the right."""
-    sides = {"before": comparison.before, f"after, {comparison.method}": comparison.after}
-    rows = [*comparison.before.planes, comparison.before.detail]
-    heights = [float(np.clip(_proportion(comparison.before.image, s), 0.3, 1.3)) for s in rows]
-    figure = Figure(figsize=(7.4, 3.2 * sum(heights) + 0.7), layout="constrained")
-    grid = figure.subplots(len(rows), 2, squeeze=False, height_ratios=heights)
+    """A pair of panels, before and after, for each plane and for the detail; two pairs a row."""
+    before, after = comparison.before, comparison.after
+    proportions = [_proportion(before.image, section) for section in before.sections]
+    heights = np.reshape(proportions, (-1, 2)).max(axis=1).clip(0.4, 1.3)
+    figure = Figure(figsize=(11, 2.7 * heights.sum() + 0.3 * len(heights) + 0.4))
+    figure.set_layout_engine("constrained")
+    title = f"{grid_text(before.image)} to {grid_text(after.image)}, {comparison.method}"
+    figure.suptitle(title, parse_math=False)  # units come from files, and are no formulas
+    pairs = figure.subplots(len(heights), 4, squeeze=False, height_ratios=heights).reshape(-1, 2)
     window = _grey_window(comparison)
-    for column, (title, side) in zip(grid.T, sides.items(), strict=True):
-        # Units come from files, and must not be read as formulas.
-        column[0].set_title(f"{title}\n{grid_text(side.image)}", fontsize=10, parse_math=False)
-        for axes, section in zip(column, [*side.planes, side.detail], strict=True):
+    for panels, side, when in zip(pairs.T, (before, after), ("before", "after"), strict=True):
+        for axes, section in zip(panels, side.sections, strict=True):
             pixels = _pixels(section.values, side.image, comparison.are_labels, window)
             _show(axes, side.image, section, pixels)
-            name = "".join("XYZ"[axis] for axis in section.axes)
-            axes.set_ylabel("detail" if section is side.detail else name)
+            plane = "".join("XYZ"[axis] for axis in section.axes)
+            axes.set_title(f"{'detail' if section is side.detail else plane} {when}", fontsize=10)
         left, right, low, high = _extent(side.image, side.detail)
         outline = Rectangle((left, low), right - left, high - low, fill=False, color=_MARK)
-        column[0].add_patch(outline)
-        column[-1].spines[:].set_color(_MARK)
+        panels[0].add_patch(outline)
+        panels[-1].spines[:].set_color(_MARK)
     return figure
 
 

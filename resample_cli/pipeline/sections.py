@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from resample_cli.core import boxes
 from resample_cli.core.boxes import Box
 from resample_cli.formats.base import Reader, ReadOptions, Resources, ignore
-from resample_cli.formats.image import Image
+from resample_cli.formats.image import Image, Matrix
 from resample_cli.pipeline.job import StoreJob, open_input, open_job
 from resample_cli.pipeline.pyramid import regrids_from_source
 from resample_cli.pipeline.recipe import Request
@@ -27,6 +27,7 @@ from resample_cli.pipeline.tasks import Task
 # Which voxels along X, Y and Z: ranges with a stride.
 Picks = tuple[range, ...]
 
+_PLANES = [(0, 1), (0, 2), (1, 2)]
 _OVERVIEW_PIXELS = 512
 _DETAIL_VOXELS = 24  # of the coarser grid
 _LARGEST_READ = 32 << 20
@@ -43,6 +44,10 @@ class Side:
     image: Image
     planes: list[Section]
     detail: Section
+
+    @property
+    def sections(self) -> list[Section]:
+        return [*self.planes, self.detail]
 
 
 @dataclass(frozen=True)
@@ -68,20 +73,27 @@ def compare(task: Task, request: Request, settings: Settings) -> Comparison:
             if isinstance(job, StoreJob)
             else partial(open_input, Task(str(job.path)), ReadOptions(), ignore)
         )
-        middle = np.array(target.size_xyz) // 2
+        middle = _shared_middle(target, matrix)
         has_depth = max(source.length("Z"), target.length("Z")) > 1
         with closing(open_output()) as reader:
             planes = _gather(reader, _planes(target, middle, has_depth), resources)
-        spot = _busiest_spot(planes[0])
         steps = np.linalg.norm(matrix[:3, :3], axis=0)
+        change = np.abs(np.log(steps))
+        # The detail must show the method, so it turns to XZ where Z is what mostly changes.
+        plane = planes[1] if has_depth and change[2] > 2 * change[:2].max() else planes[0]
         reach = _DETAIL_VOXELS / 2 * np.maximum(1, 1 / steps)
+        if all(target.spacing):
+            spacing = np.array(target.spacing)
+            reach = (reach * spacing)[list(plane.axes)].mean() / spacing  # a square
         with closing(open_output()) as reader:
-            (detail,) = _gather(reader, [_around(target, spot, reach)], resources)
+            wanted = [_around(target, plane.axes, _busiest_spot(plane), reach)]
+            (detail,) = _gather(reader, wanted, resources)
 
         centre = [(span[0] + span[-1]) / 2 for span in detail.picks]
         reach = np.abs(matrix[:3, :3]) @ [len(span) * span.step / 2 for span in detail.picks]
+        facing = np.abs(matrix[:3, 3 - sum(plane.axes)]).argmax()
         wanted = _planes(source, matrix[:3] @ (*middle, 1), has_depth)
-        wanted.append(_around(source, matrix[:3] @ (*centre, 1), reach))
+        wanted.append(_around(source, _PLANES[2 - facing], matrix[:3] @ (*centre, 1), reach))
         *source_planes, source_detail = _gather(job.reader, wanted, resources)
         return Comparison(
             Side(replace(source, native=None), source_planes, source_detail),
@@ -91,20 +103,31 @@ def compare(task: Task, request: Request, settings: Settings) -> Comparison:
         )
 
 
+def _shared_middle(target: Image, matrix: Matrix) -> NDArray[np.int64]:
+    """The output voxel that is closest to the input's nearest one, so both show the same cut."""
+    size = np.array(target.size_xyz)
+    in_source = np.floor(matrix @ (*size // 2, 1) + 0.5)
+    in_target = np.floor(np.linalg.solve(matrix, in_source)[:3] + 0.5)
+    return np.array(in_target.clip(0, size - 1), np.int64)
+
+
 def _planes(image: Image, through: Any, has_depth: bool) -> list[tuple[tuple[int, int], Picks]]:
     whole = [_thinned(0, length) for length in image.size_xyz]
     single = _voxel_at(image, through)
-    pairs = [(0, 1), (0, 2), (1, 2)] if has_depth else [(0, 1)]
+    pairs = _PLANES if has_depth else _PLANES[:1]
     return [(pair, tuple(whole[a] if a in pair else single[a] for a in range(3))) for pair in pairs]
 
 
-def _around(image: Image, centre: Any, reach: Any) -> tuple[tuple[int, int], Picks]:
-    spans = []
-    for length, middle, side in zip(image.size_xyz[:2], centre, reach, strict=False):
-        count = min(max(round(2 * side), 1), length)
-        start = min(max(math.floor(middle - count / 2 + 1), 0), length - count)
-        spans.append(_thinned(start, start + count))
-    return (0, 1), (*spans, _voxel_at(image, centre)[2])
+def _around(
+    image: Image, axes: tuple[int, int], centre: Any, reach: Any
+) -> tuple[tuple[int, int], Picks]:
+    spans = list(_voxel_at(image, centre))
+    for axis in axes:
+        length = image.size_xyz[axis]
+        count = min(max(round(2 * reach[axis]), 1), length)
+        start = min(max(math.floor(centre[axis] - count / 2 + 1), 0), length - count)
+        spans[axis] = _thinned(start, start + count)
+    return axes, tuple(spans)
 
 
 def _thinned(start: int, stop: int) -> range:
@@ -125,8 +148,10 @@ def _busiest_spot(plane: Section) -> list[int]:
     rows, columns = (length // side for length in grey.shape)
     cells = np.sqrt(edges)[: rows * side, : columns * side].reshape(rows, side, columns, side)
     row, column = np.unravel_index(cells.sum(axis=(1, 3)).argmax(), (rows, columns))
-    x, y, z = plane.picks
-    return [x[column * side + side // 2], y[row * side + side // 2], z[0]]
+    spot = [picks[0] for picks in plane.picks]
+    for axis, cell in zip(plane.axes, (column, row), strict=True):
+        spot[axis] = plane.picks[axis][cell * side + side // 2]
+    return spot
 
 
 def _gather(
