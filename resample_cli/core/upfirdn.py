@@ -104,7 +104,10 @@ def upfirdn_operation(
 ) -> Gather | Separable | Filter2D:
     """Stages are in Z Y X order, with a 1-D filter each, or with one 2-D filter for Y and X."""
     weights = [taps if flip else np.flip(taps) for taps in filters]
-    weights[-1] = weights[-1] * gain
+    with np.errstate(over="ignore"):
+        weights[-1] = weights[-1] * gain
+    if not np.isfinite(weights[-1]).all():
+        raise ResampleError(f"a gain of {gain:g} makes the filter infinite; use a smaller one.")
     if weights[-1].ndim == 1:
         pairs = zip(stages, weights, strict=True)
         return tabled_operation([stage.table(taps) for stage, taps in pairs])

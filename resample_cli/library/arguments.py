@@ -2,14 +2,21 @@
 
 import math
 import operator
-from collections.abc import Iterable
+import reprlib
+import sys
+from collections.abc import Sequence
 from fractions import Fraction
+from functools import lru_cache
 from numbers import Rational, Real
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from resample_cli.core.filters import MAX_FILTER_TAPS, check_filter_size
+from resample_cli.core.grid import ALIGNS, Align
 from resample_cli.library.arrays import to_host
+
+_MAX_AXES = 64  # NumPy's limit
 
 
 class FilterBytes(NamedTuple):
@@ -19,59 +26,92 @@ class FilterBytes(NamedTuple):
 
 
 def is_sequence(value: Any) -> bool:
-    return type(value) in (tuple, list) or (
-        isinstance(value, Iterable) and not isinstance(value, str) and getattr(value, "ndim", 1) > 0
-    )
+    if isinstance(value, (tuple, list)):
+        return True
+    if isinstance(value, (int, float, str, bytes)):
+        return False
+    return isinstance(value, Sequence) or getattr(value, "ndim", 0) > 0
+
+
+def _values(value: Any, name: str) -> tuple[Any, ...]:
+    if not is_sequence(value):
+        return (value,)
+    values = tuple(value[: _MAX_AXES + 1])
+    if len(values) > _MAX_AXES:
+        raise ValueError(f"{name} has more values than an array can have axes.")
+    return values
 
 
 def integers(value: Any, name: str) -> tuple[int, ...]:
+    if type(value) is int:
+        return (value,)
     try:
-        if type(value) is int or not is_sequence(value):
-            return (operator.index(value),)
-        return tuple(map(operator.index, value))
+        return tuple(map(operator.index, _values(value, name)))
     except TypeError:
-        raise TypeError(f"{name} takes whole numbers, not {value!r}.") from None
+        raise TypeError(f"{name} takes whole numbers, not {reprlib.repr(value)}.") from None
 
 
 def scales(value: Any) -> tuple[Any, ...]:
-    values = tuple(value) if is_sequence(value) else (value,)
-    if all(type(scale) in (int, float) for scale in values):
-        return values
-    return tuple(map(exact_scale, values))
+    values = _values(value, "scale")
+    if {int, float}.issuperset(map(type, values)):
+        return values  # these hash much faster than fractions
+    return tuple(exact_scale(_real(scale, "scale")) for scale in values)
 
 
+@lru_cache(256, typed=True)
 def exact_scale(scale: Any) -> Fraction:
     """The simple fraction that a float stands for: 0.29 is 29/100, and 1 / 3 is a third."""
-    if not isinstance(scale, Real):
-        raise TypeError(f"scale takes numbers, not {scale!r}.")
+    if not 0 < scale < math.inf:
+        raise ValueError(f"scale must be finite and above 0, not {reprlib.repr(scale)}.")
     if isinstance(scale, Rational):
-        exact = Fraction(int(scale.numerator), int(scale.denominator))
-    elif math.isfinite(scale):
-        exact = Fraction(float(scale))
-        guesses = (exact.limit_denominator(10**digits) for digits in range(1, 8))
-        exact = next((guess for guess in guesses if scale == float(guess)), exact)
-    else:
-        exact = Fraction(0)
-    if exact <= 0:
-        raise ValueError(f"scale must be finite and above 0, not {scale!r}.")
-    return exact
+        return Fraction(int(scale.numerator), int(scale.denominator))
+    exact = Fraction(float(scale))
+    guesses = (exact.limit_denominator(10**digits) for digits in range(1, 8))
+    return next((guess for guess in guesses if scale == float(guess)), exact)
 
 
 def finite(value: Any, name: str) -> float:
-    if type(value) is not float and not isinstance(value, Real):
-        raise TypeError(f"{name} takes a number, not {value!r}.")
-    if not math.isfinite(value):
-        raise ValueError(f"{name} must be finite, not {value!r}.")
-    return float(value)
+    number = value if type(value) in (float, int) else _real(value, name)
+    if not abs(number.item() if isinstance(number, np.generic) else number) <= sys.float_info.max:
+        raise ValueError(f"{name} must be finite, not {reprlib.repr(value)}.")
+    return float(number)
+
+
+def _real(value: Any, name: str) -> Any:
+    if not isinstance(value, Real) and getattr(value, "ndim", None) == 0:
+        value = to_host(value, name)[()]
+    if not isinstance(value, Real):
+        raise TypeError(f"{name} takes real numbers, not {reprlib.repr(value)}.")
+    return value
+
+
+def flag(value: Any, name: str) -> bool:
+    if not isinstance(value, (int, np.bool_, np.integer)):
+        raise TypeError(f"{name} is True or False, not {reprlib.repr(value)}.")
+    return bool(value)
 
 
 def filter_bytes(f: Any) -> FilterBytes:
     """A filter is keyed by its contents, so one that is changed in place is never stale."""
-    taps = np.ones(1) if f is None else to_host(f)
+    if isinstance(f, (list, tuple, range)) and f[MAX_FILTER_TAPS:][:1]:
+        raise ValueError(f"the filter is past the limit of {MAX_FILTER_TAPS:,} taps.")
+    taps = np.ones(1) if f is None else to_host(f, "the filter")
     if taps.dtype.kind not in "biuf":
         raise TypeError(f"a filter must hold real numbers, not {taps.dtype}.")
+    check_filter_size(taps.size)
     return FilterBytes(taps.tobytes(), taps.dtype, taps.shape)
 
 
-def methods(method: str | Iterable[str]) -> tuple[str, ...]:
-    return (method,) if isinstance(method, str) else tuple(method)
+def methods(method: Any) -> tuple[str, ...]:
+    if isinstance(method, str):
+        return (method,)
+    names = _values(method, "method")
+    if not all(isinstance(name, str) for name in names):
+        raise TypeError(f"method is a name or a sequence of names, not {reprlib.repr(method)}.")
+    return names
+
+
+def alignment(align: Any) -> Align:
+    if not isinstance(align, str) or align not in ALIGNS:
+        raise ValueError(f"align must be one of {', '.join(ALIGNS)}, not {reprlib.repr(align)}.")
+    return align

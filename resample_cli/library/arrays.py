@@ -1,5 +1,6 @@
 """Callers' arrays: whose they are, where they live, and how kernels see them."""
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -13,37 +14,60 @@ _DLPACK_CUDA = (2, 13)  # plain and managed memory
 def adopt(array: Any, name: str) -> tuple[Array, int | None]:
     """A NumPy or CuPy array on the same memory, and its GPU's index if it is on one."""
     if isinstance(array, np.ndarray):
+        if type(array) is not np.ndarray and np.ma.is_masked(array):
+            raise TypeError(f"{name} has a mask, which would be lost; pass its filled() values.")
         return np.asarray(array), None
+    # A caller who holds a CuPy array has imported CuPy already.
+    cupy_array: Any = getattr(sys.modules.get("cupy"), "ndarray", ())
+    if isinstance(array, cupy_array):
+        return array, array.data.device_id
     if not hasattr(array, "__dlpack_device__"):
         raise TypeError(
             f"{name} must be a NumPy, CuPy or DLPack array, not {type(array).__name__}."
         )
     try:
-        if array.__dlpack_device__()[0] not in _DLPACK_CUDA:
+        kind, index = array.__dlpack_device__()
+        if kind not in _DLPACK_CUDA:
             return np.from_dlpack(array), None
-        import cupy
-
-        if not isinstance(array, cupy.ndarray):
-            with cupy.cuda.Device(array.__dlpack_device__()[1]):
-                array = cupy.from_dlpack(array)
+        cupy = import_cupy()
+        with cupy.cuda.Device(index):
+            array = cupy.from_dlpack(array)
     except (BufferError, RuntimeError) as error:
         raise TypeError(f"{name} cannot be shared through DLPack: {error}") from error
-    return array, array.device.id
+    return array, array.data.device_id
 
 
-def to_host(values: Any) -> NDArray[Any]:
+def import_cupy() -> Any:
+    try:
+        import cupy
+    except ModuleNotFoundError as error:
+        raise ModuleNotFoundError(
+            "an array on a GPU needs CuPy; run pip install 'resample-cli[cuda12]', "
+            "or [cuda13] for CUDA 13.",
+            name=error.name,
+        ) from error
+    return cupy
+
+
+def to_host(values: Any, name: str) -> NDArray[Any]:
     if not hasattr(values, "__dlpack_device__"):
         return np.asarray(values)
-    array, gpu = adopt(values, "the filter")
+    array, gpu = adopt(values, name)
     host: NDArray[Any] = array if gpu is None else array.get()
     return host
 
 
 def kernel_view(array: Array, shape: tuple[int, ...]) -> Array | None:
     """The array as [batch, z, y, x, 1] if that needs no copy and its rows are contiguous."""
-    if array.flags.c_contiguous:
-        return array.reshape(shape) if getattr(array.flags, "aligned", True) else None
-    if not isinstance(array, np.ndarray) or not array.flags.aligned or min(array.strides) < 0:
+    flags = array.flags
+    if not isinstance(array, np.ndarray):
+        return array.reshape(shape) if flags.c_contiguous else None
+    # Kernels copy a record in whole words, whatever the alignment of its fields.
+    if not flags.aligned or (array.dtype.kind in "SUVc" and array.ctypes.data % 8):
+        return None
+    if flags.c_contiguous:
+        return array.reshape(shape)
+    if min(array.strides) < 0:
         return None
     try:
         view = array.reshape(shape, copy=False)

@@ -1,5 +1,6 @@
 """The plan for a call, from its arguments as the caller spelled them."""
 
+import reprlib
 from typing import Any
 
 from resample_cli.library import arguments
@@ -23,7 +24,7 @@ def upfirdn(shape: Shape, f: Any, up: Any, down: Any, padding: Any, flip: bool, 
         arguments.integers(up, "up"),
         arguments.integers(down, "down"),
         arguments.integers(padding, "padding"),
-        bool(flip),
+        arguments.flag(flip, "flip_filter"),
         arguments.finite(gain, "gain"),
     )
 
@@ -32,10 +33,18 @@ def resize(shape: Shape, size: Any, scale: Any, method: Any, align: str, antiali
     named = size if size is not None else scale
     if named is not None and not arguments.is_sequence(named):
         raise TypeError(
-            f"size and scale are sequences with a value for each axis, such as ({named}, {named})."
+            "size and scale are sequences with a value for each axis to resize, such as (2, 2), "
+            f"not {reprlib.repr(named)}."
         )
     if size is not None:
         size, scale = arguments.integers(size, "size"), None
     elif scale is not None:
         scale = arguments.scales(scale)
-    return resize_plan(shape, size, scale, arguments.methods(method), align, bool(antialias))
+    return resize_plan(
+        shape,
+        size,
+        scale,
+        arguments.methods(method),
+        arguments.alignment(align),
+        arguments.flag(antialias, "antialias"),
+    )

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from resample_cli.core.filters import checked_filter
-from resample_cli.core.grid import ALIGNS, Align, AxisGrid
+from resample_cli.core.grid import MAX_AXIS_LENGTH, Align, AxisGrid
 from resample_cli.core.operations import Filter2D, Gather, Separable, Vote
 from resample_cli.core.resize import check_methods, resize_operation
 from resample_cli.core.up3d import up3d_operation
@@ -21,6 +21,7 @@ from resample_cli.library.arguments import FilterBytes, exact_scale
 Shape = tuple[int, ...]
 
 _CACHED_PLANS = 64
+_MAX_ELEMENTS = 1 << 40
 
 
 class Step(NamedTuple):
@@ -51,7 +52,16 @@ class Plan:
         return any(isinstance(step.operation, Separable | Filter2D) for step in self.steps)
 
     @cached_property
+    def only_copies(self) -> bool:
+        return all(isinstance(step.operation, Gather) for step in self.steps)
+
+    @cached_property
     def adjoint(self) -> Plan:
+        if any(max(step.operation.source_shape) > MAX_AXIS_LENGTH for step in self.steps):
+            raise ValueError(
+                f"the gradient's shape {self.source_shape} has an axis past the limit of "
+                f"{MAX_AXIS_LENGTH:,}."
+            )
         steps = tuple(
             Step(step.operation.adjoint(), step.target_shape, step.source_shape)
             for step in reversed(self.steps)
@@ -64,10 +74,11 @@ def nearest3d_plan(shape: Shape, size: Shape | None, scale: tuple[Any, ...] | No
     grids = _grids(shape, size, scale, "center")
     if len(grids) > 3:
         raise ValueError(f"size and scale name at most three axes, not {len(grids)}.")
-    leading = shape[: -len(grids)]
+    result = _result_shape(shape, grids)
+    if 0 in result:
+        return Plan(shape, result, ())
     operation = up3d_operation([AxisGrid.unchanged(1)] * (3 - len(grids)) + grids)
-    step = Step.over(operation, math.prod(leading))
-    return Plan(shape, (*leading, *(grid.length for grid in grids)), (step,))
+    return Plan(shape, result, (Step.over(operation, math.prod(shape[: -len(grids)])),))
 
 
 @lru_cache(_CACHED_PLANS)
@@ -76,15 +87,16 @@ def resize_plan(
     size: Shape | None,
     scale: tuple[Any, ...] | None,
     methods: tuple[str, ...],
-    align: str,
+    align: Align,
     antialias: bool,
 ) -> Plan:
-    if align not in ALIGNS:
-        raise ValueError(f"align must be one of {', '.join(ALIGNS)}, not {align!r}.")
     check_methods(methods)
     grids = _grids(shape, size, scale, align)
     if len(methods) not in (1, len(grids)):
         raise ValueError(f"method must name one method, or one for each of {len(grids)} axes.")
+    result = _result_shape(shape, grids)
+    if 0 in result:
+        return Plan(shape, result, ())
     per_axis = methods * (len(grids) // len(methods))
     pending = {
         axis: (grid, method)
@@ -97,7 +109,7 @@ def resize_plan(
         raise ValueError("the method label changes only the last three axes of an array.")
     while pending:
         steps.append(_resize_step(current, pending, antialias))
-    return Plan(shape, tuple(current), tuple(steps))
+    return Plan(shape, result, tuple(steps))
 
 
 def _resize_step(
@@ -111,7 +123,8 @@ def _resize_step(
     # A few values after the last changed axis are a colour. More become unchanged axes.
     lengths = []
     if samples > 4 or (samples > 1 and method == "label"):
-        lengths, samples = [n for n in (math.prod(tail[:-1]), tail[-1]) if n > 1], 1
+        splits = ((math.prod(tail[:k]), math.prod(tail[k:])) for k in range(len(tail)))
+        lengths, samples = [n for n in min(splits, key=max) if n > 1], 1
     axes = [(AxisGrid.unchanged(length), method) for length in lengths]
     while len(axes) < 3 and pending:
         unchanged = (AxisGrid.unchanged(shape[last]), method) if last not in pending else None
@@ -130,6 +143,7 @@ def upfirdn_plan(
     shape: Shape, f: FilterBytes, up: Shape, down: Shape, padding: Shape, flip: bool, gain: float
 ) -> Plan:
     _check_axes(shape, 2)
+    _check_filled(shape, shape[-2:])
     taps = checked_filter(np.frombuffer(f.data, f.dtype).reshape(f.shape))
     if not {len(up), len(down)} <= {1, 2}:
         raise ValueError("up and down each take one factor, or two in (x, y) order.")
@@ -139,10 +153,10 @@ def upfirdn_plan(
         Stage(shape[-2], taps.shape[0], up[-1], down[-1], *pad_y),
         Stage(shape[-1], taps.shape[-1], up[0], down[0], *pad_x),
     ]
+    result = _result_shape(shape, [stage.grid for stage in stages[1:]])
     filters = [taps] if taps.ndim == 2 else [np.ones(1), taps, taps]
     operation = upfirdn_operation(stages, filters, flip, gain)
-    step = Step.over(operation, math.prod(shape[:-2]))
-    return Plan(shape, (*shape[:-2], *operation.shape[1:]), (step,))
+    return Plan(shape, result, (Step.over(operation, math.prod(shape[:-2])),))
 
 
 def _grids(
@@ -152,17 +166,42 @@ def _grids(
     if not named:
         raise ValueError("give size or scale, with at least one value.")
     _check_axes(shape, len(named))
-    lengths = shape[-len(named) :]
-    if size is None:
-        pairs = zip(lengths, map(exact_scale, named), strict=True)
-        return [AxisGrid.for_scale(length, factor, align) for length, factor in pairs]
-    if min(size) < 1:
-        raise ValueError(f"every size must be at least 1, not {size}.")
-    return [AxisGrid.for_size(n, m, align) for n, m in zip(lengths, size, strict=True)]
+    grids = []
+    for length, value in zip(shape[-len(named) :], named, strict=True):
+        # A caller who names every axis, as ONNX does, may name an empty batch.
+        if length == 0 and value == (1 if size is None else 0):
+            grids.append(AxisGrid.unchanged(0))
+            continue
+        _check_filled(shape, (length,))
+        if size is None:
+            grids.append(AxisGrid.for_scale(length, exact_scale(value), align))
+        elif value < 1:
+            raise ValueError(f"every size must be at least 1, not {size}.")
+        else:
+            grids.append(AxisGrid.for_size(length, value, align))
+    return grids
+
+
+def _result_shape(shape: Shape, grids: Sequence[AxisGrid]) -> Shape:
+    """Checked before any table is built, which for an absurd size would take seconds."""
+    result = (*shape[: -len(grids)], *(grid.length for grid in grids))
+    _check_elements(result)
+    return result
 
 
 def _check_axes(shape: Shape, count: int) -> None:
     if len(shape) < count:
         raise ValueError(f"{count} axes are to be resampled, but the shape is {shape}.")
-    if min(shape) < 0 or 0 in shape[-count:]:
+    if min(shape) < 0:
+        raise ValueError(f"a shape cannot hold a negative length, as {shape} does.")
+    _check_elements(shape)
+
+
+def _check_filled(shape: Shape, lengths: Shape) -> None:
+    if 0 in lengths:
         raise ValueError(f"an axis that is resampled cannot be empty, as in the shape {shape}.")
+
+
+def _check_elements(shape: Shape) -> None:
+    if math.prod(filter(None, shape)) > _MAX_ELEMENTS:
+        raise ValueError(f"the shape {shape} is past the limit of {_MAX_ELEMENTS:,} elements.")

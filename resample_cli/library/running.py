@@ -54,9 +54,7 @@ def _run(plan: Plan, source: Array, gpu: int | None, out: Any) -> Array:
 
 def _prepare(plan: Plan, backend: Backend, dtype: np.dtype[Any]) -> list[tuple[Kernel, Any]]:
     """Each step's kernel and the type it writes. Sums stay wide until the last step."""
-    is_number = dtype.kind in "iufc" and dtype.char not in "gG"
-    if dtype.hasobject or (plan.sums and not is_number):
-        raise TypeError(f"an array of {dtype} cannot be resampled this way; convert it to floats.")
+    _check_type(plan, dtype)
     between = sum_dtype(dtype, dtype) if plan.sums else dtype
     types = [dtype, *[between] * (len(plan.steps) - 1), dtype]
     kernels = []
@@ -64,6 +62,17 @@ def _prepare(plan: Plan, backend: Backend, dtype: np.dtype[Any]) -> list[tuple[K
         stored = voxels.Voxels(Encoding(source), Encoding(target), step.source_shape[-1])
         kernels.append((voxels.prepare(backend, step.operation, stored), target))
     return kernels
+
+
+def _check_type(plan: Plan, dtype: np.dtype[Any]) -> None:
+    if dtype.hasobject or dtype.itemsize == 0:
+        raise TypeError(f"an array of {dtype} holds no values to resample; convert it to numbers.")
+    is_number = dtype.kind in "iufc" and dtype.char not in "gG"
+    if not (is_number or plan.only_copies or (dtype.kind == "b" and not plan.sums)):
+        raise TypeError(
+            f"values of {dtype} cannot be weighed; convert them to float32 or float64, "
+            "or use the method nearest."
+        )
 
 
 def _checked_out(out: Any, shape: tuple[int, ...], dtype: np.dtype[Any], gpu: int | None) -> Array:
