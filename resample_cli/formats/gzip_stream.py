@@ -8,9 +8,7 @@ import io
 import struct
 import threading
 from collections import deque
-from collections.abc import Iterator
 from concurrent.futures import Future, wait
-from contextlib import contextmanager
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -38,11 +36,29 @@ class Inflater(io.RawIOBase):
     """The content of a gzip file of any number of members. Seeks only go forward."""
 
     def __init__(self, file: BinaryIO) -> None:
+        self._file = file
         self._reader = isal_zlib._GzipReader(file, _READ_BYTES)
+        self._is_at_end = False
 
     def readinto(self, buffer: Any) -> int:
-        with _damage_explained():
-            return self._reader.readinto(buffer)
+        start = self.tell()
+        try:
+            return 0 if self._is_at_end else self._reader.readinto(buffer)
+        except EOFError:
+            if not self._has_whole_trailer():
+                raise ResampleError(
+                    "its gzip data is cut short; copy or download it again."
+                ) from None
+        except (OSError, isal_zlib.error) as error:  # type: ignore[misc]
+            if getattr(error, "errno", None):
+                raise
+            if not str(error).startswith("Not a gzipped file"):
+                raise ResampleError(
+                    f"its gzip data is damaged ({error}); copy or download it again."
+                ) from None
+        # Foreign bytes follow a sound last member. gzip itself passes over them.
+        self._is_at_end = True
+        return self.tell() - start
 
     def tell(self) -> int:
         return self._reader.tell()
@@ -58,28 +74,15 @@ class Inflater(io.RawIOBase):
     def verify(self) -> None:
         """Read to the end, since a member's checksum follows its data."""
         scratch = bytearray(64 << 10)
-        with _damage_explained():
-            try:
-                while self._reader.readinto(scratch):
-                    pass
-            except OSError as error:
-                # gzip itself passes over foreign bytes after a sound last member.
-                if not str(error).startswith("Not a gzipped file"):
-                    raise
+        while self.readinto(scratch):
+            pass
 
-
-@contextmanager
-def _damage_explained() -> Iterator[None]:
-    try:
-        yield
-    except EOFError:
-        raise ResampleError("its gzip data is cut short; copy or download it again.") from None
-    except (OSError, isal_zlib.error) as error:  # type: ignore[misc]
-        if getattr(error, "errno", None):
-            raise
-        raise ResampleError(
-            f"its gzip data is damaged ({error}); copy or download it again."
-        ) from None
+    def _has_whole_trailer(self) -> bool:
+        """ISA-L takes foreign bytes for a cut member if they are fewer than a header's."""
+        length = struct.pack("<I", self.tell() % 2**32)
+        self._file.seek(max(0, self._file.seek(0, io.SEEK_END) - len(_HEADER) - 3))
+        _, found, rest = self._file.read().rpartition(length)
+        return bool(found and self.tell()) and not rest.startswith(MAGIC[:1])
 
 
 class Deflater:

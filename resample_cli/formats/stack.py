@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Executor, Future, wait
+from concurrent.futures import Executor, Future
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from itertools import pairwise
@@ -19,8 +19,9 @@ from resample_cli.core import boxes
 from resample_cli.core.boxes import Box
 from resample_cli.core.errors import ResampleError
 from resample_cli.formats import format_of, split_extension
-from resample_cli.formats.base import Reader, ReadOptions, Resources, Warn
+from resample_cli.formats.base import Reader, ReadOptions, Resources, Warn, ignore
 from resample_cli.formats.image import Image
+from resample_cli.formats.parallel import share_out
 from resample_cli.formats.spacing import with_spacing
 
 _MOST_OPEN = 32
@@ -170,7 +171,7 @@ class StackReader(Reader):
             else replace(resources, scratch_bytes=share)
         )
 
-        def read_slices(indices: range) -> None:
+        def read_slices(indices: Sequence[int]) -> None:
             for z in indices:
                 part = boxes.replaced(box, self._z, range(z, z + 1))
                 with _naming(self._paths[z]):
@@ -179,18 +180,12 @@ class StackReader(Reader):
                         with closing(self._partly_read.pop(z)) as reader:
                             reader.verify()
 
-        if not is_parallel:
-            read_slices(slices)
-            return
-        tasks = [resources.pool.submit(read_slices, slices[i::workers]) for i in range(workers)]
-        wait(tasks)
-        for task in tasks:
-            task.result()
+        share_out(read_slices, slices, workers if is_parallel else 1, resources.pool)
 
     def _read_slice(self, box: Box, out: NDArray[Any], resources: Resources) -> None:
         z = box[self._z].start
         if z not in self._partly_read:
-            self._partly_read[z] = self._open(self._paths[z], lambda _: None)
+            self._partly_read[z] = self._open(self._paths[z], ignore)
         samples = out if out.flags.c_contiguous else np.empty(out.shape, out.dtype)
         self._partly_read[z].read(boxes.replaced(box, self._z, range(1)), samples, resources)
         if samples is not out:

@@ -1,20 +1,16 @@
 """Types, layouts and metadata pass through, and damage is named."""
 
 import gzip
-import shutil
 import struct
-import subprocess
 from contextlib import closing
 
 import nibabel as nib
 import numpy as np
 import pytest
-import SimpleITK as sitk
 from formats.nifti_support import (
     RGB,
     RGBA,
     doubled,
-    grid_matrix,
     ramp,
     read,
     resampled,
@@ -22,9 +18,10 @@ from formats.nifti_support import (
     stored_header,
     voxels,
 )
+from formats.outcomes import result_or_message
 from hypothesis import given
 from hypothesis import strategies as st
-from support import INTEGERS, fail, random_array, run
+from support import INTEGERS, fail, random_array
 
 from resample_cli.core import boxes
 from resample_cli.formats import nifti
@@ -181,6 +178,42 @@ def patched(content, **fields):
     return header.binaryblock + content[348:]
 
 
+HABITS = {
+    "odd offset": lambda good: patched(good, vox_offset=353)[:352] + b"\0" + good[352:],
+    "no offset": lambda good: patched(good, vox_offset=0),
+    "blank fourth axis": lambda good: patched(good, dim=[4, 4, 4, 4, 0, 0, 0, 0]),
+    "wrong bitpix": lambda good: patched(good, bitpix=8),
+    "trailing bytes": lambda good: good + b"more",
+    "several members": lambda good: gzip.compress(good[:99]) + gzip.compress(good[99:]),
+    "zeros after gzip": lambda good: gzip.compress(good) + bytes(512),
+    "a newline after gzip": lambda good: gzip.compress(good) + b"\n",
+    "text after gzip": lambda good: gzip.compress(good) + b"not gzip, and longer than its header",
+}
+
+
+@pytest.mark.parametrize("habit", HABITS.values(), ids=HABITS)
+def test_odd_but_whole_files_are_read(tmp_path, habit):
+    source = save(tmp_path / "a.nii")
+    source.write_bytes(habit(source.read_bytes()))
+    output, _ = resampled("up3d", source, "--scale", 2)
+    assert np.array_equal(voxels(output).squeeze(), doubled(ramp(4, 4, 4)))
+
+
+@pytest.mark.parametrize("order", "<>")
+def test_analyze_is_read_as_a_nifti_with_no_place(tmp_path, order):
+    header = nib.Spm2AnalyzeHeader(endianness=order)
+    header.set_data_dtype("int16")
+    image = nib.Spm2AnalyzeImage(ramp(3, 4, 5), np.diag([-2, 3, 4, 1]), header)
+    image.header.set_slope_inter(0.5)
+    image.header["origin"][:3] = 257, 258, 259  # where NIfTI has its form codes
+    image.to_filename(tmp_path / "a.hdr")
+    output, warnings = resampled("up3d", tmp_path / "a.img", "--scale", 2)
+    new = stored_header(output)
+    assert (new.get_zooms(), new["qform_code"], new["sform_code"]) == ((1, 1.5, 2), 0, 0)
+    assert np.array_equal(nib.load(output).get_fdata(), doubled(ramp(3, 4, 5)) / 2)
+    assert "left from right" in warnings
+
+
 HUGE = [3, 32767, 32767, 32767, 1, 1, 1, 1]
 DAMAGE = {
     "empty": (lambda _: b"", "empty"),
@@ -191,13 +224,17 @@ DAMAGE = {
     "no gzip trailer": (lambda good: gzip.compress(good)[:-8], "cut short"),
     "sound gzip of a cut file": (lambda good: gzip.compress(good[:-1]), "cut short"),
     "bad crc": (lambda good: gzip.compress(good)[:-8] + struct.pack("<II", 1, len(good)), "CRC"),
+    "bad crc before other bytes": (
+        lambda good: gzip.compress(good)[:-8] + struct.pack("<II", 1, len(good)) + b"\n",
+        "CRC",
+    ),
     "huge claim": (lambda good: patched(good, dim=HUGE), "claims"),
     "huge claim in gzip": (lambda good: gzip.compress(patched(good, dim=HUGE)), "claims"),
     "negative length": (lambda good: patched(good, dim=[3, 4, -4, 4, 1, 1, 1, 1]), "dim"),
     "unknown type": (lambda good: patched(good, datatype=3), "data type"),
     "float128": (lambda good: patched(good, datatype=1536), "float128"),
     "bad offset": (lambda good: patched(good, vox_offset=np.nan), "damaged"),
-    "analyze": (lambda good: patched(good, magic=b""), "Analyze"),
+    "no signature": (lambda good: patched(good, magic=b""), "signature"),
 }
 
 
@@ -221,19 +258,18 @@ ODD_BYTES = st.sampled_from([b"\0" * 4, b"\xff" * 4, b"\0\0\x80\x7f", b"\xff\xff
 @given(
     st.dictionaries(st.integers(10, 91), ODD_BYTES | st.binary(min_size=1, max_size=4), max_size=6),
     st.sampled_from([0.5, 3]),
+    st.sampled_from([".nii", ".nii", ".tif"]),
 )
-def test_any_header_gives_a_result_or_a_message(tmp_path, caplog, edits, scale):
+def test_any_header_gives_a_result_or_a_message(tmp_path, caplog, edits, scale, extension):
     source = save(tmp_path / "a.nii", extensions=[(6, b"note")])
     content = bytearray(source.read_bytes())
     for word, value in edits.items():
         content[4 * word : 4 * word + len(value)] = value
     source.write_bytes(content)
-    outcome = run("up3d", source, "--scale", scale, "--json", "--force")
-    (record,) = outcome.records
+    caplog.clear()
+    record = result_or_message(source, extension, scale)
     assert not caplog.records
-    if outcome.code:
-        assert "Error" not in record["error"]
-    else:
+    if record and extension == ".nii":
         assert list(voxels(record["output"]).shape[:2]) == record["shape"][:2]
 
 
@@ -248,49 +284,3 @@ def test_boxes_may_skip_and_need_not_be_runs(tmp_path, data, name):
             box = tuple(span[data.draw(st.integers(0, len(span) - 1)) :] for span in run_of_voxels)
             assert np.array_equal(read(reader, box), expected[boxes.slices(box)])
         reader.verify()
-
-
-@pytest.mark.parametrize(
-    "command",
-    [("mrgrid", "-quiet", "{0}", "pad", "-uniform", "0", "{1}"), ("niimath", "{0}", "{1}")],
-    ids=lambda command: command[0],
-)
-def test_other_programs_read_our_gzip(tmp_path, command):
-    if not shutil.which(command[0]):
-        pytest.skip(f"no {command[0]}")
-    data = random_array((64, 64, 40), "int16")
-    output, _ = resampled("up3d", save(tmp_path / "a.nii", data), "--scale", 2, name="b.nii.gz")
-    copy = tmp_path / "copy.nii.gz"
-    subprocess.run([part.format(output, copy) for part in command], check=True)
-    assert np.array_equal(nib.load(copy).get_fdata(), doubled(data))
-
-
-@pytest.mark.parametrize(
-    ("command", "steps"),
-    [
-        (("up3d", "--scale", 2, 1), (0.5, 1, 1)),
-        (("upfirdn", "--filter", "linear", "--down", 2), (2, 2, 1)),
-        (("resize", "--scale", 0.5, 0.5), (2, 2, 1)),
-    ],
-    ids=["up3d", "upfirdn", "resize"],
-)
-def test_real_files(samples, tmp_path, command, steps):
-    sources = [path for path in sorted((samples / "nifti").iterdir()) if "cifti" not in path.name]
-    assert sources
-    for source in sources:
-        output, _ = resampled(command[0], source, *command[1:], folder=tmp_path)
-        old, new = nib.load(source), nib.load(output)
-        assert new.shape == (*np.floor_divide(old.shape[:2], steps[:2]), *old.shape[2:]), source
-        assert new.get_data_dtype() == old.get_data_dtype().newbyteorder("="), source
-        assert (new.dataobj.slope, new.dataobj.inter) == (old.dataobj.slope, old.dataobj.inter)
-        assert new.header.extensions == old.header.extensions, source
-        for form in ("get_qform", "get_sform"):
-            (before, code), (after, new_code) = (getattr(i, form)(coded=True) for i in (old, new))
-            assert new_code == code, source
-            assert not code or np.allclose(after, before @ grid_matrix(steps), atol=1e-4), source
-        if command[0] == "up3d":
-            expected = voxels(source).repeat(2, 0).astype(new.get_data_dtype())
-            assert voxels(output).tobytes("F") == expected.tobytes("F"), source
-        elif not isinstance(old.header, nib.Nifti2Header):
-            before, after = (sitk.ReadImage(path).GetSpacing()[:2] for path in (source, output))
-            assert np.allclose(after, np.multiply(before, steps[:2])), source

@@ -1,11 +1,14 @@
 """Damaged TIFFs get one message, and leave nothing behind."""
 
+import math
+import re
 import struct
 from contextlib import closing, suppress
 
 import numpy as np
 import pytest
 import tifffile
+from formats.outcomes import result_or_message
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import fail, random_array
@@ -159,17 +162,57 @@ def test_an_unknown_codec_is_named(source):
     assert "THUNDERSCAN" in refusal(source)
 
 
-@settings(max_examples=150)
+GEO_TAGS = [
+    (33550, "d", 3, (30, 20, 0)),
+    (33922, "d", 6, (0, 0, 0, 1000, 5000, 0)),
+    (34735, "H", 8, (1, 1, 0, 1, 3076, 0, 1, 9001)),
+    (42113, "s", 0, "7"),
+]
+PLANES = {"PositionZ": [0, 1, 2, 3, 4]}
+RICH_KINDS = {
+    **KINDS,
+    "map": {"metadata": None, "extratags": GEO_TAGS},
+    "calibrated": {"imagej": True, "metadata": {"axes": "ZYX", "unit": "um", "xorigin": 12345}},
+    "planes": {"ome": True, "metadata": {"axes": "ZYX", "PhysicalSizeX": 2, "Plane": PLANES}},
+    "shaped with keys": {"metadata": {"axes": "ZYX", "spacing": 1.5, "unit": "um", "finterval": 2}},
+}
+OUTPUTS = st.sampled_from([".tif", ".tif", ".ome.tif", ".nii"])
+
+
+@pytest.mark.filterwarnings("error")
+@settings(max_examples=100)
 @given(
-    st.sampled_from(list(KINDS)),
-    st.dictionaries(st.integers(0, 420), st.integers(0, 255), max_size=3),
+    st.sampled_from(list(RICH_KINDS)),
+    st.dictionaries(st.integers(0, 420), st.integers(0, 255), min_size=1, max_size=3),
+    OUTPUTS,
 )
-def test_any_header_gives_an_image_or_a_message(tmp_path, kind, changes):
-    source = tmp_path / "in.tif"
-    tifffile.imwrite(source, STACK, **KINDS[kind])
+def test_any_header_gives_a_result_or_a_message(source, kind, changes, extension):
+    tifffile.imwrite(source, STACK, **RICH_KINDS[kind])
     content = bytearray(source.read_bytes())
     for position, value in changes.items():
         content[position] = value
     source.write_bytes(content)
-    with suppress(ResampleError):
-        assert read_all(source).size > 0
+    if (record := result_or_message(source, extension)) and extension != ".nii":
+        assert tifffile.imread(record["output"]).size % math.prod(record["shape"]) == 0
+
+
+@pytest.mark.filterwarnings("error")
+@settings(max_examples=60)
+@given(
+    st.sampled_from(["calibrated", "planes", "shaped with keys"]),
+    st.integers(0, 99),
+    st.sampled_from(["", "x", "0", "-1", "nan", "NaN", "1e999", "1e-320", "1e300", "2.5", "[]"]),
+    OUTPUTS,
+)
+def test_any_number_in_a_description(source, kind, place, value, extension):
+    tifffile.imwrite(source, STACK, **RICH_KINDS[kind])
+    description = tifffile.tiffcomment(source)
+    numbers = list(re.finditer(r'(?<=[=" \[])[\d.]+(?=["\n,\]}])', description))
+    start, stop = numbers[place % len(numbers)].span()
+    overwrite(source, ImageDescription=(description[:start] + value + description[stop:]).encode())
+    result_or_message(source, extension)
+
+
+def test_damage_that_only_rewriting_meets(source):
+    tifffile.imwrite(source, STACK, imagej=True, metadata={"axes": "ZYX", "xorigin": "left"})
+    assert "damaged" in refusal(source)

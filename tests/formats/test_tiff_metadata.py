@@ -66,6 +66,33 @@ def test_imagej_leaves_out_a_slice_distance_of_one(source, resample):
     assert (file.imagej_metadata["spacing"], file.imagej_metadata["unit"]) == (0.5, "\\u00B5m")
 
 
+@pytest.mark.parametrize(
+    "unit", [b"\\u00B5m", b"micron", b"microns", b"\xb5m", b"\xc2\xb5m", b"\xce\xbcm"]
+)
+def test_every_spelling_of_a_micrometre(source, unit):
+    description = b"ImageJ=1.53\nimages=5\nslices=5\nunit=" + unit + b"\nspacing=0.3\n"
+    tifffile.imwrite(source, STACK, description=description, metadata=None, resolution=(10, 10))
+    output = succeed("resize", source, "--spacing", "50nm")["output"]
+    record = succeed("up3d", output, "--scale", "1", "--dry-run")
+    assert (record["shape"], record["spacing"], record["unit"]) == ([16, 16, 30], [0.05] * 3, "um")
+
+
+def test_there_and_back_by_like_restores_the_calibration(source, resample):
+    metadata = {"axes": "ZYX", "spacing": 0.1499999999996362, "unit": "micron"}
+    resolution = ((1476923, 50000),) * 2
+    tifffile.imwrite(source, STACK, imagej=True, resolution=resolution, metadata=metadata)
+    there, _ = resample("resize", source, "--scale", "0.7")
+    back, _ = resample("resize", there.filehandle.path, "--like", source)
+    assert back.series[0].shape == STACK.shape
+    assert metadata.items() - back.imagej_metadata.items() == {("axes", "ZYX")}
+    assert back.pages[0].tags["XResolution"].value == resolution[0]
+
+
+def test_a_latin_1_description_stays_text(source, resample):
+    tifffile.imwrite(source, STACK[0], description=b"caf\xe9 5\xb5m", metadata=None)
+    assert resample("up3d", source, "--scale", "2")[0].pages[0].description == "café 5µm"
+
+
 def test_a_hyperstack_keeps_its_display(source, resample):
     luts = list(random_array((2, 3, 256), "uint8"))
     kept = {"finterval": 250, "tunit": "ms", "mode": "composite", "Info": TEXT}
@@ -186,13 +213,15 @@ OME = """<OME xmlns="http://www.openmicroscopy.org/Schemas/OME/2016-06" UUID="ur
 <Image ID="Image:0" Name="a &lt;b&gt; 細胞"><Pixels ID="Pixels:0" DimensionOrder="XYZCT"
  Type="uint16" SizeX="8" SizeY="8" SizeZ="2" SizeC="2" SizeT="1" PhysicalSizeX="0.5"
  PhysicalSizeY="0.5" PhysicalSizeZ="2000" PhysicalSizeZUnit="nm">
-<Channel ID="Channel:0:0" Name="DAPI" EmissionWavelength="461"/><Channel ID="Channel:0:1" Name="GFP"/>
+<Channel ID="Channel:0:0" Name="DAPI" EmissionWavelength="461"/>
+<Channel ID="Channel:0:1" Name="GFP"/>
 <TiffData IFD="2" PlaneCount="2"/><TiffData IFD="0" FirstC="1" PlaneCount="2"/>
 <Plane TheZ="0" TheC="0" TheT="0" PositionZ="10" ExposureTime="3"/>
 <Plane TheZ="1" TheC="0" TheT="0" PositionZ="12" ExposureTime="4"/>
 </Pixels><ROIRef ID="ROI:0"/><AnnotationRef ID="Annotation:0"/><AnnotationRef ID="Annotation:1"/>
 </Image><StructuredAnnotations><CommentAnnotation ID="Annotation:0"><Value>kept</Value>
-</CommentAnnotation><MapAnnotation ID="Annotation:1" Namespace="openmicroscopy.org/PyramidResolution"/>
+</CommentAnnotation>
+<MapAnnotation ID="Annotation:1" Namespace="openmicroscopy.org/PyramidResolution"/>
 </StructuredAnnotations><ROI ID="ROI:0"/></OME>"""
 
 
@@ -306,6 +335,9 @@ def test_nodata_spreads_and_old_statistics_go(source, resample):
     assert file.asarray()[0].tolist() == [8, 8, 8, -9999, -9999, -9999]
     assert file.pages[0].nodata == -9999
     assert file.pages[0].tags[42112].value == f"<GDALMetadata>{items[1]}</GDALMetadata>"
+    wide, _ = resample("resize", source, "--scale", "2", "--dtype", "float32")
+    assert wide.asarray()[0].tolist() == [8, 8, 8, -9999, -9999, -9999]
+    assert wide.pages[0].nodata == -9999
     assert "nodata" in fail("resize", source, "--scale", "2", "--dtype", "uint8")
 
 

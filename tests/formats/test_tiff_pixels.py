@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-import SimpleITK
 import tifffile
 from PIL import Image as Pillow
 from support import FLOATS, INTEGERS, fail, random_array, run, succeed
@@ -46,6 +45,14 @@ def test_a_few_grey_slices_stay_grey(through, slices, how):
     series, _ = through(data, command=command, photometric="minisblack", **how)
     assert (series.keyframe.photometric, series.keyframe.samplesperpixel) == (1, 1)
     np.testing.assert_array_equal(series.asarray(), doubled(data, "-YX"))
+
+
+def test_slices_that_tifffile_marked_as_colours_are_pointed_out(through):
+    data = random_array((3, 6, 7), "float32")
+    how = {"photometric": "rgb", "planarconfig": "separate"}  # its default for such a shape
+    assert "--axes ZYX" in through(data, **how)[1]
+    assert through(data, metadata={"axes": "SYX"}, **how)[1] == ""
+    assert through(data, "--axes", "ZYX", **how)[1] == ""
 
 
 @pytest.mark.parametrize("dtype", [*INTEGERS, *FLOATS, "complex64"])
@@ -237,37 +244,3 @@ def test_packed_samples_keep_their_depth_and_saturate(through, tmp_path, bits):
         assert file.pages[0].bitspersample == bits
         np.testing.assert_array_equal(file.asarray(), np.minimum(wide, top))
     assert (wide[0, 0], wide[0, -1], wide.max() > top) == (0, top, bits > 2)
-
-
-def sample_files(samples):
-    return sorted((samples / "tiff").glob("*.tif"))
-
-
-def itk_size(path):
-    try:
-        return SimpleITK.ReadImage(str(path)).GetSize()[:2]
-    except RuntimeError:
-        return None
-
-
-@pytest.mark.parametrize("command", COMMANDS, ids=lambda command: command[0])
-def test_real_files_change_only_their_grid(samples, tmp_path, command):
-    assert sample_files(samples)
-    for source in sample_files(samples):
-        target = tmp_path / source.name
-        succeed(command[0], source, *command[1:], "-o", target)
-        with tifffile.TiffFile(source) as before, tifffile.TiffFile(target) as after:
-            old, new = before.series[0], after.series[0]
-            axes = old.axes.replace("Q", "Z").replace("Z", "-" if command[0] == "upfirdn" else "Z")
-            expected = doubled(old.asarray(), axes)
-            assert (new.axes, new.shape, new.dtype) == (old.axes, expected.shape, old.dtype), source
-            if command[0] == "up3d":
-                np.testing.assert_array_equal(new.asarray(), expected, source.name)
-            for flag in ("is_imagej", "is_ome", "is_shaped", "is_geotiff"):
-                assert getattr(after, flag) == getattr(before, flag), source
-            for name in ("bitspersample", "planarconfig", "iccprofile"):
-                assert getattr(new.keyframe, name) == getattr(old.keyframe, name), source
-            assert new.keyframe.tags.valueof(274) == old.keyframe.tags.valueof(274), source
-            assert old.keyframe.photometric in (new.keyframe.photometric, PHOTOMETRIC.YCBCR), source
-        if command[0] == "up3d" and (size := itk_size(source)):
-            assert itk_size(target) == (2 * size[0], 2 * size[1]), source

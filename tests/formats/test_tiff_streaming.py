@@ -139,7 +139,7 @@ def test_bytes_do_not_depend_on_runs_or_threads(storage, compress, tmp_path, poo
     monkeypatch.setattr(layout, "_STRIP_BYTES", 200)
     axes, dtype, options = STORAGES[storage]
     stored = noise([LENGTHS[axis] for axis in axes], dtype)
-    tifffile.imwrite(tmp_path / "in.tif", stored, **options)
+    tifffile.imwrite(tmp_path / "in.tif", stored, metadata={"axes": axes}, **options)
     with opened(tmp_path / "in.tif") as reader:
         data = read(reader, boxes.whole(reader.image.shape), Resources(pool, 1, 1))
     output = planned(reader.image, compress)

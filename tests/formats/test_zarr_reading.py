@@ -8,6 +8,7 @@ import nibabel as nib
 import numpy as np
 import pytest
 from formats.nifti_support import affine, doubled, ramp, read, resampled, voxels
+from formats.outcomes import result_or_message
 from hypothesis import given
 from hypothesis import strategies as st
 from support import fail, succeed
@@ -197,9 +198,48 @@ def test_unusable_metadata_is_named(tmp_path, ome, message):
     assert message in fail("up3d", save(tmp_path / "a.zarr", ome=ome), "--scale", 2)
 
 
-def test_pickled_chunks_are_refused(tmp_path):
+def test_other_formats_are_not_read_from_a_url(tmp_path, url):
+    assert "download" in fail("up3d", f"{url}/a.nii", "--scale", 2, "-o", tmp_path / "b.nii")
+
+
+ODD_VALUES = st.sampled_from([None, 0, -1, 1e308, 2**40, "", "x", [], [0], [[]], {}, True])
+
+
+def places(document):
+    """Every container in a JSON document, with each of its keys."""
+    keys = document if isinstance(document, dict) else range(len(document))
+    for key in keys:
+        yield document, key
+        if isinstance(document[key], dict | list):
+            yield from places(document[key])
+
+
+@given(
+    st.sampled_from(["zarr.json", "zarr.json", "s0/zarr.json"]),
+    st.integers(0, 999),
+    ODD_VALUES,
+    st.sampled_from([".ome.zarr", ".tif", ".nii"]),
+)
+def test_any_metadata_gives_a_result_or_a_message(tmp_path_factory, name, place, value, extension):
+    channel = {"label": "a", "window": {"min": 0}}
+    ome = {"omero": {"channels": [channel], "rdefs": {"defaultZ": 1}}, "image-label": {}}
+    axes = [{"name": name, "type": "space", "unit": "meter"} for name in "zyx"]
+    path = tmp_path_factory.mktemp("odd") / "a.zarr"
+    save(path, VOLUME[:2, :2, :2], ome=ome, entry={"name": "a", "axes": axes})
+    document = json.loads((path / name).read_text())
+    found = list(places(document))
+    holder, key = found[place % len(found)]
+    holder[key] = value
+    (path / name).write_text(json.dumps(document))
+    result_or_message(path, extension)
+
+
+@pytest.mark.parametrize(
+    "codec", [{"compressor": {"id": "pickle"}}, {"filters": [{"id": "pickle"}]}]
+)
+def test_pickled_chunks_are_refused(tmp_path, codec):
     metadata = save(tmp_path / "a.zarr", zarr_format=2) / "s0" / ".zarray"
-    pickled = json.loads(metadata.read_text()) | {"compressor": {"id": "pickle"}}
+    pickled = json.loads(metadata.read_text()) | codec
     metadata.write_text(json.dumps(pickled))
     assert "are pickled" in fail("up3d", tmp_path / "a.zarr", "--scale", 2)
 

@@ -66,7 +66,7 @@ def test_axes_units_and_names_reach_other_readers(tmp_path):
     assert [channel["label"] for channel in ome["omero"]["channels"]] == names
     ngff = pytest.importorskip("ngff_zarr")
     (image,) = ngff.from_ngff_zarr(str(tmp_path / "out.ome.zarr")).images
-    assert np.array_equal(image.data, expected)
+    assert np.array_equal(image.data.compute(), expected)
     assert image.axes_units == {"t": "second", "c": None, **dict.fromkeys("zyx", "micrometer")}
 
 
@@ -79,6 +79,17 @@ def test_compress_picks_the_codec(tmp_path, choice, codecs):
     array, _, _ = converted(source, *(("--compress", *choice) if choice else ()))
     assert [codec.to_dict()["name"] for codec in array.compressors] == codecs
     assert array.shards and np.array_equal(array[...], ramp(4, 4, 4).T)
+
+
+def test_force_replaces_only_a_store(tmp_path):
+    source, output = save(tmp_path / "a.nii"), tmp_path / "out.ome.zarr"
+    output.mkdir()
+    (output / "notes.txt").write_text("kept")
+    assert "no Zarr store" in fail("up3d", source, "--scale", 2, "-o", output, "--force")
+    assert (output / "notes.txt").read_text() == "kept"
+    output.rename(tmp_path / "other")
+    assert [converted(source, scale=scale)[0].shape[0] for scale in (2, 1)] == [8, 4]
+    assert {path.name for path in tmp_path.iterdir()} == {"a.nii", "other", "out.ome.zarr"}
 
 
 def test_lzw_is_refused(tmp_path):

@@ -9,6 +9,7 @@ from nibabel.spatialimages import HeaderDataError
 from resample_cli.core.errors import ResampleError
 from resample_cli.core.units import Length
 from resample_cli.formats.base import ReadOptions, Warn
+from resample_cli.formats.choice import pick_series
 from resample_cli.formats.image import Image, tidy
 from resample_cli.formats.nifti import geometry
 from resample_cli.formats.nifti.header import (
@@ -27,8 +28,7 @@ _SECONDS = {8: 1.0, 16: 1e-3, 24: 1e-6}
 def describe(header: Header, options: ReadOptions, is_compressed: bool, warn: Warn) -> Image:
     """Mends and corrects `header` in place, so that an output inherits the result."""
     fields = header.fields
-    if options.series:
-        raise ResampleError(f"a NIfTI file holds one image, so --series {options.series} is none.")
+    pick_series(1, options.series, warn)
     dims = _dims(fields)
     dtype, samples = sample_type(fields)
     if options.axes:
@@ -77,6 +77,8 @@ def _native_only(header: Header) -> tuple[str, ...]:
 
 
 def _dims(fields: Nifti1Header) -> tuple[int, ...]:
+    later = fields["dim"][4:]
+    later[later == 0] = 1  # as NIfTI's own library reads an axis that was left blank
     try:
         dims = fields.get_data_shape() if 1 <= fields["dim"][0] <= 7 else ()
     except HeaderDataError:

@@ -25,6 +25,11 @@ COLOUR_TYPES = {3: 128, 4: 2304}  # datatype for each count of 8-bit samples
 _MOST_EXTENSION_BYTES = 64 << 20
 _CIFTI_EXTENSION = 32
 _CIFTI_INTENTS = range(3000, 3100)
+# What NIfTI took over from Analyze, with SPM's scaling. The other bytes mean something else.
+_ANALYZE_FIELDS = (
+    *("dim", "datatype", "bitpix", "pixdim", "vox_offset", "scl_slope", "scl_inter"),
+    *("cal_max", "cal_min", "descrip", "aux_file"),
+)
 _CUT_SHORT = "the file ends inside its header; copy or download it again."
 
 
@@ -80,6 +85,10 @@ class StoredHeader(NamedTuple):
 
 def read_header(stream: io.RawIOBase, is_pair: bool, warn: Warn) -> StoredHeader:
     stored = _read_fields(stream)
+    if stored["magic"].item() not in (stored.single_magic, stored.pair_magic):
+        if not is_pair or isinstance(stored, Nifti2Header):
+            raise ResampleError("its header is damaged: it lacks NIfTI's signature.")
+        stored = _from_analyze(stored, warn)
     offset = float(stored["vox_offset"])
     if not 0 <= offset < math.inf:
         raise ResampleError(f"its header is damaged: the voxels cannot start at byte {offset:g}.")
@@ -112,18 +121,20 @@ def _read_fields(stream: io.RawIOBase) -> Nifti1Header:
                 if len(block) < kind.sizeof_hdr:
                     raise ResampleError(_CUT_SHORT)
                 # nibabel's checks would log, and mend fields behind our back.
-                return _with_magic(kind(block, byte_order, check=False))
+                return kind(block, byte_order, check=False)
     raise ResampleError(
         "it does not start with a NIfTI header; check that its extension matches its format."
     )
 
 
-def _with_magic(fields: Nifti1Header) -> Nifti1Header:
-    if fields["magic"].item() not in (fields.single_magic, fields.pair_magic):
-        raise ResampleError(
-            "its header lacks NIfTI's signature, so it is damaged or is Analyze 7.5, which does "
-            "not tell left from right; convert it to NIfTI first."
-        )
+def _from_analyze(stored: Nifti1Header, warn: Warn) -> Nifti1Header:
+    warn(
+        "it is Analyze 7.5, which does not tell left from right; its voxels keep their order, "
+        "and an SPM origin or .mat file is not used."
+    )
+    fields = Nifti1Header(endianness=stored.endianness)
+    for name in _ANALYZE_FIELDS:
+        fields[name] = stored[name]
     return fields
 
 

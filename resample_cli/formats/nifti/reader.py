@@ -41,6 +41,8 @@ class NiftiReader(Reader):
             self.is_sequential = isinstance(self._stream, Inflater)
             self.image = describe(header, options, self.is_sequential, warn)
             self._is_swapped = not self.image.dtype.newbyteorder(byte_order).isnative  # type: ignore[arg-type]
+            if is_pair and not self.is_sequential and file_bytes == self.image.nbytes:
+                self._offset = 0  # MRtrix gives a pair the offset of a single file
             self._check_size(file_bytes)
             self._open_files = stack.pop_all()
 

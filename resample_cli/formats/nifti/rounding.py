@@ -26,7 +26,9 @@ def shifted(value: Stored, shift: float) -> float:
     total = float(value) + shift
     if math.frexp(total)[1] >= math.frexp(value)[1] and total != 0:
         return total
-    noise = float(np.spacing(abs(value))) / 2 + float(np.finfo(value.dtype).eps) * abs(shift)
+    # Rounded were the plain number that the sum may stand for, and then each of the two terms.
+    noise = float(np.spacing(abs(value.dtype.type(total))) + np.spacing(abs(value))) / 2
+    noise += float(np.finfo(value.dtype).eps) * abs(shift)
     return _plain_within(total, noise, abs(float(value)), digits=6) if shift else float(value)
 
 

@@ -7,10 +7,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from importlib.util import find_spec
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from resample_cli.core.errors import ResampleError
+from resample_cli.formats import is_store
 from resample_cli.formats.base import Reader, ReadOptions, Warn, WriteOptions
 from resample_cli.formats.image import Image, Regrid
 from resample_cli.formats.ome_zarr.chunking import chunk_shape
@@ -19,10 +19,6 @@ if TYPE_CHECKING:
     from resample_cli.formats.ome_zarr.output import ZarrOutput
 
 __all__ = ["chunk_shape", "is_store", "open_reader", "plan_levels", "plan_output"]
-
-
-def is_store(path: Path) -> bool:
-    return any((path / name).is_file() for name in ("zarr.json", ".zgroup", ".zarray"))
 
 
 def open_reader(location: str, options: ReadOptions, warn: Warn) -> Reader:

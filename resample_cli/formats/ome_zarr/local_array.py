@@ -23,7 +23,7 @@ from resample_cli.core.errors import ResampleError
 from resample_cli.formats.base import Resources
 from resample_cli.formats.ome_zarr import shards
 from resample_cli.formats.ome_zarr.codecs import DECODERS, Json
-from resample_cli.formats.ome_zarr.tasks import in_order
+from resample_cli.formats.parallel import in_order
 
 
 @dataclass(frozen=True)

@@ -12,11 +12,13 @@ from typing import Any
 import numpy as np
 import zarr
 from numpy.typing import NDArray
+from zarr.core.sync import sync
 
 from resample_cli.core import boxes
 from resample_cli.core.boxes import Box
 from resample_cli.core.errors import ResampleError
 from resample_cli.formats.base import Reader, ReadOptions, Resources, Warn
+from resample_cli.formats.choice import pick_series
 from resample_cli.formats.ome_zarr.codecs import Json
 from resample_cli.formats.ome_zarr.describe import describe, ome_attributes
 from resample_cli.formats.ome_zarr.local_array import LocalArray, plain_coding
@@ -32,6 +34,7 @@ def open_image(location: str, options: ReadOptions, warn: Warn) -> Reader:
         root.stat()
     with _faults_explained("its metadata"), warnings.catch_warnings(action="ignore"):
         group, entry = _choose_image(_open_root(location, root), options.series, warn)
+        _refuse_pickles(group, entry["datasets"][0]["path"])
         array = group[entry["datasets"][0]["path"]]
         if not isinstance(array, zarr.Array):
             raise ResampleError("its finest level is not an array; write the store again.")
@@ -63,11 +66,7 @@ def _choose_image(root: zarr.Group, series: int | None, warn: Warn) -> tuple[zar
             if is_plate
             else "it has no 'multiscales' metadata, so it is unfinished or is no OME-Zarr image."
         )
-    if series is None and len(images) > 1:
-        warn(f"it holds {len(images)} images; taking the first. Pick another with --series.")
-    if not 0 <= (series or 0) < len(images):
-        raise ResampleError(f"--series {series} is not among its images, 0 to {len(images) - 1}.")
-    return images[series or 0]
+    return images[pick_series(len(images), series, warn)]
 
 
 def _images(group: zarr.Group) -> Iterator[tuple[zarr.Group, Json]]:
@@ -81,6 +80,17 @@ def _images(group: zarr.Group) -> Iterator[tuple[zarr.Group, Json]]:
             number += 1
 
 
+def _refuse_pickles(group: zarr.Group, path: str) -> None:
+    """Only Zarr 2 has such a codec."""
+    if group.metadata.zarr_format == 2 and (
+        stored := sync((group.store_path / path / ".zarray").get())
+    ):
+        metadata = json.loads(stored.to_bytes())
+        codecs = [metadata.get("compressor"), *(metadata.get("filters") or ())]
+        if any(codec and codec["id"] == "pickle" for codec in codecs):
+            raise ResampleError("its chunks are pickled, and reading them could run any code.")
+
+
 def _stored_array(array: zarr.Array[Any], root: Path | None) -> StoredArray:
     if math.prod(array.chunks) * array.dtype.itemsize > _MOST_CHUNK_BYTES:
         raise ResampleError(
@@ -89,9 +99,6 @@ def _stored_array(array: zarr.Array[Any], root: Path | None) -> StoredArray:
     key = ".zarray" if array.metadata.zarr_format == 2 else "zarr.json"
     prototype = zarr.core.buffer.default_buffer_prototype()
     metadata = json.loads(array.metadata.to_buffer_dict(prototype)[key].to_bytes())
-    codecs = [metadata.get("compressor"), *(metadata.get("filters") or ())]
-    if any(codec and codec["id"] == "pickle" for codec in codecs):
-        raise ResampleError("its chunks are pickled, and reading them could run any code.")
     if root is None or (coding := plain_coding(metadata, np.dtype(array.dtype))) is None:
         return _LibraryArray(array)
     key_of = array.metadata.encode_chunk_key

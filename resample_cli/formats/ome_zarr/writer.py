@@ -18,7 +18,7 @@ from resample_cli.formats.base import Resources, Writer
 from resample_cli.formats.ome_zarr import codecs, shards
 from resample_cli.formats.ome_zarr.level import Level, shard_key
 from resample_cli.formats.ome_zarr.local_array import cells
-from resample_cli.formats.ome_zarr.tasks import in_order
+from resample_cli.formats.parallel import in_order
 
 # In the store, so that a rename suffices; in one folder, so that a killed process's are found.
 UNFINISHED_FOLDER = ".unfinished"

@@ -7,6 +7,13 @@ from resample_cli.formats.tiff.native import Metadata, Rewrite
 from resample_cli.formats.tiff.tags import SHORT, Field, Tag, numeric
 
 WHITE_IS_ZERO, GREY, RGB, PALETTE, MASK, INKS, YCBCR, CIELAB = 0, 1, 2, 3, 4, 5, 6, 8
+MODEL_NAMES: dict[int | None, str] = {
+    WHITE_IS_ZERO: "mark that zero is white",
+    PALETTE: "palette",
+    INKS: "CMYK colour model",
+    YCBCR: "YCbCr colour model",
+    CIELAB: "CIELAB colour model",
+}
 _UNSPECIFIED, _STRAIGHT_ALPHA = 0, 2
 _YCBCR_ONLY = (529, 532)
 _COLOUR_SAMPLES = {RGB: 3, INKS: 4, YCBCR: 3, CIELAB: 3, 9: 3, 10: 3}  # 9 and 10 are Lab too
@@ -30,7 +37,14 @@ def _extra_samples(metadata: Metadata, samples: int) -> list[float]:
     return field.numbers
 
 
+def _has_untagged_alpha(metadata: Metadata, samples: int) -> bool:
+    """OpenCV writes RGBA so. Readers differ on it, so an output leaves the tag out as well."""
+    return metadata.photometric == RGB and samples == 4 and Tag.EXTRA_SAMPLES not in metadata.fields
+
+
 def straight_alpha(metadata: Metadata, samples: int) -> int | None:
+    if _has_untagged_alpha(metadata, samples):
+        return 3
     extras = _extra_samples(metadata, samples)
     if _STRAIGHT_ALPHA not in extras:
         return None
@@ -63,8 +77,9 @@ def colour_fields(rewrite: Rewrite, bits: int, is_imagej: bool) -> list[Field]:
 def _output_extras(rewrite: Rewrite, photometric: int) -> list[float]:
     samples = rewrite.image.length("S")
     stated = _extra_samples(rewrite.old, samples)
-    if photometric == INKS:
-        return stated  # there may be any number of inks
+    # There may be any number of inks.
+    if photometric == INKS or _has_untagged_alpha(rewrite.old, samples):
+        return stated
     extras = range(_COLOUR_SAMPLES.get(photometric, 1), samples)
     if len(stated) == len(extras):
         return stated

@@ -14,7 +14,7 @@ from resample_cli.formats.image import Image
 from resample_cli.formats.spacing import corner_affine
 from resample_cli.formats.tiff import colour, geo, imagej, shaped
 from resample_cli.formats.tiff.axes import StoredAxes
-from resample_cli.formats.tiff.carried import CARRIED, NOT_MISSED
+from resample_cli.formats.tiff.carried import CARRIED, GEOREFERENCING, NOT_MISSED
 from resample_cli.formats.tiff.native import Metadata, Stated
 from resample_cli.formats.tiff.resolution import read_resolution
 from resample_cli.formats.tiff.series import Series
@@ -30,8 +30,13 @@ def describe(series: Series, axes: StoredAxes, warn: Warn) -> Image:
     metadata = _metadata(series, axes)
     stated = _stated(series, metadata)
     spacing, unit = stated.calibration
-    if metadata.photometric == colour.CIELAB:
+    if metadata.photometric == colour.CIELAB and page.dtype.kind == "u":
         warn("its CIELAB colours are filtered as unsigned numbers; use nearest, or save it as RGB.")
+    if series.kind == "shaped" and shaped.may_be_slices(metadata):
+        warn(
+            f"its {axes.length('S')} planes are marked as colours, as tifffile marks any array of "
+            f"3 or 4; if they are slices, give --axes {axes.labels.replace('S', 'Z')}."
+        )
     names = stated.channel_names
     image = Image(
         axes=axes.image_axes,
@@ -51,8 +56,22 @@ def describe(series: Series, axes: StoredAxes, warn: Warn) -> Image:
         nodata=_nodata(page, page.dtype),
         is_compressed=page.compression != 1,
         native=replace(metadata, calibration=stated.calibration),
+        native_only=_native_only(metadata, stated),
     )
     return geo.georeferenced(image, metadata.fields)
+
+
+def _native_only(metadata: Metadata, stated: Stated) -> tuple[str, ...]:
+    fields = metadata.fields
+    parts = {
+        colour.MODEL_NAMES.get(metadata.photometric): True,
+        "description": metadata.comment or metadata.imagej_extras.get("Info"),
+        "ICC profile": Tag.ICC_PROFILE in fields,
+        "orientation tag": Tag.ORIENTATION in fields and fields[Tag.ORIENTATION].numbers != [1],
+        "georeferencing tags": GEOREFERENCING & fields.keys(),
+        "artist and copyright": {Tag.ARTIST, Tag.COPYRIGHT} & fields.keys(),
+    } | dict.fromkeys(stated.others, True)
+    return tuple(name for name, is_present in parts.items() if name and is_present)
 
 
 def _stated(series: Series, metadata: Metadata) -> Stated:

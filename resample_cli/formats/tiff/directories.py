@@ -8,8 +8,7 @@ from __future__ import annotations
 import logging
 import struct
 from array import array
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -18,6 +17,7 @@ import numpy as np
 from tifffile import TiffFile, TiffFrame, TiffPage
 
 from resample_cli.core.errors import ResampleError
+from resample_cli.formats.tiff.damage import damaged
 from resample_cli.formats.tiff.tags import VALUE_BYTES
 
 # Damage is found by checking the structure, so the log has nothing to add.
@@ -27,21 +27,6 @@ logging.getLogger("tifffile").addHandler(logging.NullHandler())
 _LAYOUT_TAGS = frozenset({256, 257, 258, 259, 262, 266, 277, 278, 284, 317, 322, 323, 338, 339})
 _MOST_TAGS = 4096
 _SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
-
-
-def damaged(reason: str) -> ResampleError:
-    return ResampleError(f"the file is damaged or cut short ({reason}); copy or export it again.")
-
-
-@contextmanager
-def parsing() -> Iterator[None]:
-    """Report whatever tifffile or a codec raises on bad bytes as damage."""
-    try:
-        yield
-    except (ResampleError, OSError, MemoryError):
-        raise
-    except Exception as error:
-        raise damaged(str(error) or type(error).__name__) from error
 
 
 class Page(NamedTuple):

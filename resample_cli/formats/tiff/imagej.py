@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from resample_cli.formats.image import tidy
 from resample_cli.formats.tiff import shaped
 from resample_cli.formats.tiff.native import Calibration, Metadata, Rewrite, Stated, positive
 from resample_cli.formats.tiff.resolution import (
@@ -27,8 +26,8 @@ _COUNTS = {"channels": "C", "slices": "Z", "frames": "T"}
 _REWRITTEN = {"ImageJ", "SCIFIO", "images", "order", "unit", "yunit", "zunit", "spacing", *_COUNTS}
 _FUNCTION_KEYS = re.compile(r"cf|c\d")  # from stored to calibrated values
 _STRAIGHT_LINE = "0"
-EXTRAS_NAMES = {"LUTs": "LUTs", "Ranges": "display ranges", "Labels": "slice labels"}
-DRAWINGS_NAMES = {"ROI": "the selection", "Overlays": "overlays", "Plot": "the plot"}
+_EXTRAS_NAMES = {"LUTs": "LUTs", "Ranges": "display ranges", "Labels": "slice labels"}
+_DRAWINGS_NAMES = {"ROI": "selection", "Overlays": "overlays", "Plot": "plot"}
 
 
 def _entries(description: str) -> dict[str, str]:
@@ -63,7 +62,14 @@ def read(metadata: Metadata) -> Stated:
         in_seconds(positive(entries.get("finterval")), entries.get("tunit", "s")),
         slope=slope,
         intercept=intercept,
+        others=tuple(extras_held(metadata)),
     )
+
+
+def extras_held(metadata: Metadata) -> list[str]:
+    """Names for what only an ImageJ file can hold."""
+    names = _EXTRAS_NAMES | _DRAWINGS_NAMES
+    return [name for key, name in names.items() if key in metadata.imagej_extras]
 
 
 def holds(rewrite: Rewrite, calibration: Calibration) -> bool:
@@ -125,7 +131,7 @@ def _new_entries(rewrite: Rewrite, calibration: Calibration) -> dict[str, object
     for key, value in old.items():
         if key in ("xorigin", "yorigin", "zorigin"):
             if rewrite.regrid.like is None:
-                new[key] = tidy(rewrite.moved(float(value), "xyz".index(key[0]), 0.5))
+                new[key] = rewrite.moved(float(value), "xyz".index(key[0]), 0.5)
         elif key not in _REWRITTEN and not _is_stale(rewrite, key):
             new[key] = value
     return new
@@ -149,14 +155,14 @@ def _new_extras(rewrite: Rewrite) -> dict[str, Any]:
         new.pop("Ranges", None)
     channels = int(positive(_entries(rewrite.old.header).get("channels")) or 1)
     if channels != rewrite.image.length("C"):
-        lost = [EXTRAS_NAMES[key] for key in ("LUTs", "Ranges") if new.pop(key, None) is not None]
+        lost = [_EXTRAS_NAMES[key] for key in ("LUTs", "Ranges") if new.pop(key, None) is not None]
         rewrite.lose(lost, "the channels have changed")
-    stale = [name for key, name in DRAWINGS_NAMES.items() if key in old]
+    stale = [name for key, name in _DRAWINGS_NAMES.items() if key in old]
     if "Labels" in old:
         if labels := _new_labels(rewrite, old["Labels"]):
             new["Labels"] = labels
         else:
-            stale.append(EXTRAS_NAMES["Labels"])
+            stale.append(_EXTRAS_NAMES["Labels"])
     rewrite.lose(stale, "some of ImageJ's annotations belong to the old grid")
     return new
 

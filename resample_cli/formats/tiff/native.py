@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from resample_cli.formats.base import Warn, WriteOptions
-from resample_cli.formats.image import Image, Regrid
+from resample_cli.formats.image import Image, Regrid, tidy
 from resample_cli.formats.tiff.axes import StoredAxes
 from resample_cli.formats.tiff.tags import Fields
 
@@ -28,6 +28,7 @@ class Stated:
     channel_names: tuple[str, ...] = ()
     slope: float = 1.0
     intercept: float = 0.0
+    others: tuple[str, ...] = ()  # names for the rest, which other formats have no place for
 
 
 @dataclass(frozen=True)
@@ -92,7 +93,9 @@ class Rewrite:
     def moved(self, position: float, axis: int, origin: float) -> float:
         """An input position in the output, where the first voxel's centre is at `origin`."""
         step, offset = self.regrid.matrix[axis, axis], self.regrid.matrix[axis, 3]
-        return float((position - origin - offset) / step + origin)
+        # Rounded, so that edges that meet do so exactly.
+        start = round(float(offset + origin * (1 - step)), 12)
+        return tidy((position - start) / step)
 
     def lose(self, names: list[str], reason: str) -> None:
         if names:

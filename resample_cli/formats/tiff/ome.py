@@ -41,6 +41,7 @@ _SYMBOLS: dict[str | None, str] = {
     "inch": "in",
     None: "pixel",
 }
+_SKELETON = {"OME", "Image", "Pixels", "Channel", "LightPath"}
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
@@ -72,7 +73,8 @@ def remove(root: Element, elements: Collection[Element]) -> None:
 
 
 def read(metadata: Metadata) -> Stated:
-    pixels = parse(metadata.header).findall("Image/Pixels")[0]
+    root = parse(metadata.header)
+    pixels = root.findall("Image/Pixels")[0]
     sizes = [positive(pixels.get(f"PhysicalSize{axis}")) for axis in "XYZ"]
     units = [length_unit(pixels.get(f"PhysicalSize{axis}Unit", _MICROMETRE)) for axis in "XYZ"]
     unit = next((unit for size, unit in zip(sizes, units, strict=True) if size), None)
@@ -82,6 +84,7 @@ def read(metadata: Metadata) -> Stated:
         Calibration(spacing, unit) if any(sizes) else read_resolution(metadata.fields),
         in_seconds(positive(pixels.get("TimeIncrement")), pixels.get("TimeIncrementUnit", "s")),
         names if any(names) else (),
+        others=("other OME metadata",) if {e.tag for e in root.iter()} - _SKELETON else (),
     )
 
 

@@ -14,9 +14,11 @@ from tifffile import TiffPage
 
 from resample_cli.core.errors import ResampleError
 from resample_cli.formats.base import Warn
-from resample_cli.formats.tiff.directories import Directories, Page, damaged
+from resample_cli.formats.choice import pick_series
+from resample_cli.formats.tiff.damage import damaged
+from resample_cli.formats.tiff.directories import Directories, Page
 from resample_cli.formats.tiff.ome import parse, remove, serialised
-from resample_cli.formats.tiff.series import Series, pick
+from resample_cli.formats.tiff.series import Series
 
 
 class _Run(NamedTuple):
@@ -50,7 +52,7 @@ def choose_ome_series(file: Directories, asked: int | None, warn: Warn) -> Serie
     ]
     # Each file of a set describes all of the set's images; its own comes first.
     own = next((i for i, paths in enumerate(holders) if file.path in paths), 0)
-    image = images[pick(len(images), asked, own, warn)]
+    image = images[pick_series(len(images), asked, warn, default=own)]
     remove(root, [other for other in root.findall("Image") if other is not image])
     if any(element.tag.endswith("ModuloAlongZ") for element in root.iter()):
         warn("its Z axis also counts angles, tiles or phases; resample only X and Y.")

@@ -5,8 +5,7 @@ from __future__ import annotations
 import io
 import math
 import threading
-from collections.abc import Iterator
-from concurrent.futures import wait
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -20,7 +19,8 @@ from resample_cli.core import boxes
 from resample_cli.core.boxes import Box
 from resample_cli.formats import raw
 from resample_cli.formats.base import Resources
-from resample_cli.formats.tiff.directories import parsing
+from resample_cli.formats.parallel import share_out
+from resample_cli.formats.tiff.damage import parsing
 from resample_cli.formats.tiff.segments import Segments
 
 _PIECE_BYTES = 1 << 20
@@ -134,13 +134,7 @@ class DecodedPixels:
         # However large, one segment of each colour is kept, or every band would decode it again.
         jobs = self._jobs(box, out, room=max(share, self._segments.array_shape[-5]))
         workers = min(resources.threads, share // 2, len(jobs))
-        if workers <= 1:
-            self._run(jobs)
-            return
-        tasks = [resources.pool.submit(self._run, jobs[i::workers]) for i in range(workers)]
-        wait(tasks)
-        for task in tasks:
-            task.result()
+        share_out(self._run, jobs, workers, resources.pool)
 
     def close(self) -> None:
         self._files.close()
@@ -171,7 +165,7 @@ class DecodedPixels:
             del self._kept[segment]
         return jobs
 
-    def _run(self, jobs: list[_Job]) -> None:
+    def _run(self, jobs: Sequence[_Job]) -> None:
         with parsing():
             for job in jobs:
                 self._decode_into_place(job)

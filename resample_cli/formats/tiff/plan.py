@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,9 +11,17 @@ import numpy as np
 
 from resample_cli.core.errors import ResampleError
 from resample_cli.core.units import METRES
-from resample_cli.formats.base import Output, Resources, Warn, WriteOptions, Writer
+from resample_cli.formats.base import (
+    Output,
+    Resources,
+    Warn,
+    WriteOptions,
+    Writer,
+    warn_of_conversion,
+)
 from resample_cli.formats.image import Image, Regrid, tidy
 from resample_cli.formats.tiff import carried, colour, geo, imagej, layout, shaped
+from resample_cli.formats.tiff.damage import parsing
 from resample_cli.formats.tiff.layout import Layout, Storage
 from resample_cli.formats.tiff.native import Calibration, Rewrite, metadata_of
 from resample_cli.formats.tiff.resolution import resolution_fields
@@ -42,6 +51,12 @@ class TiffOutput(Output):
 def plan_tiff(source: Image, regrid: Regrid, options: WriteOptions, warn: Warn) -> Output:
     rewrite = Rewrite(source, source.regridded(regrid), regrid, options, warn)
     _check_size(rewrite.image)
+    # Some of a TIFF's metadata is first looked into when it is rewritten.
+    with nullcontext() if rewrite.old.kind == "foreign" else parsing():
+        return _planned(rewrite)
+
+
+def _planned(rewrite: Rewrite) -> Output:
     rewrite, kind = _typed(rewrite)
     if kind == "imagej":
         rewrite = replace(rewrite, image=_in_imagej_order(rewrite.image))
@@ -166,22 +181,20 @@ def _storage(rewrite: Rewrite, kind: str) -> Storage:
     keeps_type = rewrite.options.dtype is None and image.dtype == rewrite.source.dtype
     if old.packed_bits and keeps_type and kind in ("plain", "shaped"):
         bits = old.packed_bits
-    codec = rewrite.options.compress
-    if codec is None:
-        own = next((name for name, code in layout.CODECS.items() if code == old.compression), None)
-        codec = (
-            "none"
-            if not rewrite.source.is_compressed
-            else own
-            if own in ("lzw", "zstd")
-            else "deflate"
-        )
+    codec = rewrite.options.compress or _default_codec(rewrite)
     *leading, rows, columns, samples = image.shape
     is_planar = old.is_planar and samples > 1
     predictor = _predictor(image, bits, codec, kind)
     return Storage(
         math.prod(leading), rows, columns, samples, image.dtype, bits, is_planar, codec, predictor
     )
+
+
+def _default_codec(rewrite: Rewrite) -> str:
+    if not rewrite.source.is_compressed:
+        return "none"
+    names = {code: name for name, code in layout.CODECS.items() if name != "none"}
+    return names.get(rewrite.old.compression, "deflate")
 
 
 def _predictor(image: Image, bits: int, codec: str, kind: str) -> int:
@@ -197,10 +210,12 @@ def _predictor(image: Image, bits: int, codec: str, kind: str) -> int:
 
 def _warn_of_losses(rewrite: Rewrite, kind: str) -> None:
     old = rewrite.old
+    if old.kind == "foreign":
+        warn_of_conversion(rewrite.source, "TIFF", rewrite.warn)
+        if rewrite.image.is_labels and rewrite.image.dtype.kind != "b":
+            rewrite.warn("TIFF cannot mark it as labels, so resizing the output needs --method.")
     if old.kind == "imagej" and kind != "imagej":
-        names = imagej.EXTRAS_NAMES | imagej.DRAWINGS_NAMES
-        lost = [name for key, name in names.items() if key in old.imagej_extras]
-        rewrite.lose(lost, "the output is not an ImageJ file")
+        rewrite.lose(imagej.extras_held(old), "the output is not an ImageJ file")
     if old.kind == "ome" and kind != "ome":
         rewrite.lose(["the rest of its OME-XML"], f"OME-TIFF cannot hold {rewrite.image.dtype}")
     placed = rewrite.regrid.like or rewrite.source

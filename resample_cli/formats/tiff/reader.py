@@ -15,8 +15,9 @@ from resample_cli.formats.base import Reader, ReadOptions, Resources, Warn
 from resample_cli.formats.image import Image
 from resample_cli.formats.spacing import with_spacing
 from resample_cli.formats.tiff.axes import stored_axes
+from resample_cli.formats.tiff.damage import parsing
 from resample_cli.formats.tiff.describe import describe
-from resample_cli.formats.tiff.directories import Directories, parsing
+from resample_cli.formats.tiff.directories import Directories
 from resample_cli.formats.tiff.pixels import DecodedPixels, RawPixels
 from resample_cli.formats.tiff.segments import Segments, locate
 from resample_cli.formats.tiff.series import choose_series

@@ -18,7 +18,8 @@ from numpy.typing import NDArray
 from tifffile import TiffPage
 
 from resample_cli.core.boxes import Box
-from resample_cli.formats.tiff.directories import Page, damaged
+from resample_cli.formats.tiff.damage import damaged
+from resample_cli.formats.tiff.directories import Page
 from resample_cli.formats.tiff.tags import Tag
 
 # The most that a codec can expand its input: LZW, JPEG, Deflate (twice), PackBits, Zstandard.

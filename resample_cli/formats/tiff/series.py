@@ -12,9 +12,10 @@ from typing import Any
 
 from tifffile import TiffPage, TiffPageSeries
 
-from resample_cli.core.errors import ResampleError
 from resample_cli.formats.base import ReadOptions, Warn
-from resample_cli.formats.tiff.directories import Directories, Page, damaged
+from resample_cli.formats.choice import pick_series
+from resample_cli.formats.tiff.damage import damaged
+from resample_cli.formats.tiff.directories import Directories, Page
 
 # Writers whose arrangement of pages is tifffile's to know.
 _VENDORS = ("lsm", "fluoview", "stk", "sis", "svs", "scn", "qpi", "bif", "philips", "nih")
@@ -53,21 +54,7 @@ def choose_series(file: Directories, options: ReadOptions, warn: Warn) -> Series
         remark = f", or read them as one stack with --axes Z{first.axes}"
     elif any(series.keyframe.is_mask for series in found[1:]):
         remark = " (one is a transparency mask, which is not carried over)"
-    return found[pick(len(found), options.series, 0, warn, remark)]
-
-
-def pick(count: int, asked: int | None, default: int, warn: Warn, remark: str = "") -> int:
-    if asked is None:
-        if count > 1:
-            warn(
-                f"it holds {count} images and only number {default} is read; "
-                f"pick one with --series 0 to {count - 1}{remark}."
-            )
-        return default
-    if not 0 <= asked < count:
-        held = "one image, number 0" if count == 1 else f"images 0 to {count - 1}"
-        raise ResampleError(f"--series {asked} is not there: the file holds {held}.")
-    return asked
+    return found[pick_series(len(found), options.series, warn, remark=remark)]
 
 
 def _plain_series(file: Directories) -> list[Series]:

@@ -8,6 +8,7 @@ from typing import Any
 
 from resample_cli.core.units import unit_named
 from resample_cli.formats.tiff import carried
+from resample_cli.formats.tiff.colour import RGB
 from resample_cli.formats.tiff.native import Calibration, Metadata, Rewrite, Stated, positive
 from resample_cli.formats.tiff.resolution import (
     TAG_UNITS,
@@ -20,6 +21,7 @@ from resample_cli.formats.tiff.resolution import (
 from resample_cli.formats.tiff.tags import Field, Tag, text
 
 _REWRITTEN = ("shape", "axes", "truncated")
+_UNDERSTOOD = ("spacing", "unit", "finterval", "channel_names")
 # People put anything in this description; a key like these is likely to be about the grid.
 _OF_THE_GRID = re.compile(r"spacing|resolution|(voxel|pixel|physical).?size|size[xyz]$", re.I)
 
@@ -54,7 +56,14 @@ def read(metadata: Metadata) -> Stated:
         Calibration((x, y, z), unit),
         positive(entries.get("finterval")),
         tuple(map(str, names)) if isinstance(names, list) else (),
+        others=("description",) if set(entries) - {*_REWRITTEN, *_UNDERSTOOD} else (),
     )
+
+
+def may_be_slices(metadata: Metadata) -> bool:
+    """Whether planes of colour may be a short stack, saved with no word on its axes."""
+    is_named = "axes" in _entries(metadata) or (metadata.axes and metadata.axes.is_relabelled)
+    return metadata.is_planar and metadata.photometric == RGB and not is_named
 
 
 def tags_suffice(rewrite: Rewrite, calibration: Calibration) -> bool:

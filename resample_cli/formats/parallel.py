@@ -1,13 +1,27 @@
-"""Runs a task for each chunk on the shared pool, in bounded memory."""
+"""Work on the shared pool, none of which outlives the call that borrowed its buffers."""
 
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
-from concurrent.futures import Future, wait
+from collections.abc import Callable, Generator, Iterable, Sequence
+from concurrent.futures import Executor, Future, wait
 from typing import TypeVar
 
 from resample_cli.formats.base import Resources
 
+Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+
+def share_out(
+    work: Callable[[Sequence[Item]], None], items: Sequence[Item], workers: int, pool: Executor
+) -> None:
+    """Deal the items to that many tasks, or do them here if there is to be only one."""
+    if workers <= 1:
+        work(items)
+        return
+    tasks = [pool.submit(work, items[i::workers]) for i in range(workers)]
+    wait(tasks)
+    for task in tasks:
+        task.result()
 
 
 def in_order(

@@ -1,0 +1,21 @@
+"""One message for a file whose bytes make no sense."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from resample_cli.core.errors import ResampleError
+
+
+def damaged(reason: str) -> ResampleError:
+    return ResampleError(f"the file is damaged or cut short ({reason}); copy or export it again.")
+
+
+@contextmanager
+def parsing() -> Iterator[None]:
+    """Report whatever tifffile, a codec or a conversion raises on bad bytes as damage."""
+    try:
+        yield
+    except (ResampleError, OSError, MemoryError):
+        raise
+    except Exception as error:
+        raise damaged(str(error) or type(error).__name__) from error
