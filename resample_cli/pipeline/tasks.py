@@ -70,8 +70,12 @@ def is_url(location: str) -> bool:
 
 def images_in(location: str) -> list[str] | None:
     """The images in a folder, or None if this is no folder of images."""
+    from resample_cli.formats import is_store
+
     folder = Path(location)
     if not os.path.isdir(location) or split_extension(folder.name)[1].lower().endswith(".zarr"):  # noqa: PTH112
+        return None
+    if is_store(folder):  # an image inside a store, or a store by another name
         return None
     images = []
     with os.scandir(folder) as entries:
