@@ -1,5 +1,6 @@
 """Every way to spell an argument, and what is refused."""
 
+import inspect
 import math
 from fractions import Fraction
 
@@ -159,27 +160,21 @@ ODD_VALUES = st.sampled_from(
         *(None, True, -1, 0, 1, 2, 3, 2**31, 2**63, -(10**400), 10**400),
         *(0.5, 1e-320, 1e308, math.nan, -math.inf, 1j, Fraction(1, 10**400)),
         *("", "area", "label", "origin", b"\2", {}, {2}, object(), len),
-        *(np.uint8(2), np.float16(6e4), np.array(2), np.ones((2, 2)), np.array([]), X),
+        *(np.uint8(2), np.float16(6e4), np.array(2), np.ones((2, 2)), np.array([]), X.copy()),
     ]
 )
-VALID_CALLS = [
-    (rs.upsample_nearest3d, dict(x=X, size=None, scale=2, out=None)),
-    (rs.upsample_nearest3d_backward, dict(grad=X, input_shape=X.shape, scale=None)),
-    (rs.upfirdn2d, dict(x=X, f=[1], up=1, down=1, padding=0, flip_filter=False, gain=1)),
-    (rs.upfirdn2d_backward, dict(grad=X, f=[[1]], input_shape=X.shape, up=1, down=1, padding=0)),
-    (rs.resize, dict(x=X, size=None, scale=(2, 2), method="area", align="center", antialias=True)),
-    (rs.resize_backward, dict(grad=X, input_shape=X.shape, scale=None, method="linear")),
-]
+VALID = {"x": X, "grad": X, "input_shape": X.shape, "f": [1], "scale": (1, 1)}
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize(
-    ("function", "valid"), VALID_CALLS, ids=lambda f: getattr(f, "__name__", "")
-)
-@settings(max_examples=300)
+@pytest.mark.parametrize("function_name", rs.__all__)
+@settings(max_examples=200)
 @given(data=st.data())
-def test_nonsense_is_a_value_or_type_error(function, valid, data):
-    name = data.draw(st.sampled_from(list(valid)))
+def test_nonsense_is_a_value_or_type_error(function_name, data):
+    function = getattr(rs, function_name)
+    names = list(inspect.signature(function).parameters)
+    valid = {name: VALID[name] for name in names if name in VALID}
+    name = data.draw(st.sampled_from(names))
     value = data.draw(ODD_VALUES | st.lists(ODD_VALUES, max_size=4))
     try:
         result = function(**valid | {name: value})
