@@ -1,12 +1,10 @@
 """Callers' arguments as checked, hashable values, which then key the cache of plans."""
 
-import math
 import operator
 import reprlib
 import sys
 from collections.abc import Sequence
 from fractions import Fraction
-from functools import lru_cache
 from numbers import Rational, Real
 from typing import Any, NamedTuple
 
@@ -15,6 +13,8 @@ import numpy as np
 from resample_cli.core.filters import MAX_FILTER_TAPS, check_filter_size
 from resample_cli.core.grid import ALIGNS, Align
 from resample_cli.library.arrays import to_host
+
+Scale = int | float | Fraction
 
 _MAX_AXES = 64  # NumPy's limit
 
@@ -51,23 +51,18 @@ def integers(value: Any, name: str) -> tuple[int, ...]:
         raise TypeError(f"{name} takes whole numbers, not {reprlib.repr(value)}.") from None
 
 
-def scales(value: Any) -> tuple[Any, ...]:
+def scales(value: Any) -> tuple[Scale, ...]:
     values = _values(value, "scale")
     if {int, float}.issuperset(map(type, values)):
-        return values  # these hash much faster than fractions
-    return tuple(exact_scale(_real(scale, "scale")) for scale in values)
+        return values
+    return tuple(map(_scale, values))
 
 
-@lru_cache(256, typed=True)
-def exact_scale(scale: Any) -> Fraction:
-    """The simple fraction that a float stands for: 0.29 is 29/100, and 1 / 3 is a third."""
-    if not 0 < scale < math.inf:
-        raise ValueError(f"scale must be finite and above 0, not {reprlib.repr(scale)}.")
-    if isinstance(scale, Rational):
-        return Fraction(int(scale.numerator), int(scale.denominator))
-    exact = Fraction(float(scale))
-    guesses = (exact.limit_denominator(10**digits) for digits in range(1, 8))
-    return next((guess for guess in guesses if scale == float(guess)), exact)
+def _scale(value: Any) -> Scale:
+    number = _real(value, "scale")
+    if isinstance(number, Rational):
+        return Fraction(int(number.numerator), int(number.denominator))
+    return float(number)
 
 
 def finite(value: Any, name: str) -> float:

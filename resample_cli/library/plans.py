@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import math
+import reprlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from fractions import Fraction
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
@@ -16,7 +18,7 @@ from resample_cli.core.operations import Filter2D, Gather, Separable, Vote
 from resample_cli.core.resize import check_methods, resize_operation
 from resample_cli.core.up3d import up3d_operation
 from resample_cli.core.upfirdn import Stage, pads_xy, upfirdn_operation
-from resample_cli.library.arguments import FilterBytes, exact_scale
+from resample_cli.library.arguments import FilterBytes, Scale
 
 Shape = tuple[int, ...]
 
@@ -70,7 +72,7 @@ class Plan:
 
 
 @lru_cache(_CACHED_PLANS)
-def nearest3d_plan(shape: Shape, size: Shape | None, scale: tuple[Any, ...] | None) -> Plan:
+def nearest3d_plan(shape: Shape, size: Shape | None, scale: tuple[Scale, ...] | None) -> Plan:
     grids = _grids(shape, size, scale, "center")
     if len(grids) > 3:
         raise ValueError(f"size and scale name at most three axes, not {len(grids)}.")
@@ -85,7 +87,7 @@ def nearest3d_plan(shape: Shape, size: Shape | None, scale: tuple[Any, ...] | No
 def resize_plan(
     shape: Shape,
     size: Shape | None,
-    scale: tuple[Any, ...] | None,
+    scale: tuple[Scale, ...] | None,
     methods: tuple[str, ...],
     align: Align,
     antialias: bool,
@@ -174,12 +176,27 @@ def _grids(
             continue
         _check_filled(shape, (length,))
         if size is None:
-            grids.append(AxisGrid.for_scale(length, exact_scale(value), align))
+            grids.append(_scaled_grid(length, value, align))
         elif value < 1:
             raise ValueError(f"every size must be at least 1, not {size}.")
         else:
             grids.append(AxisGrid.for_size(length, value, align))
     return grids
+
+
+def _scaled_grid(length: int, scale: Scale, align: Align) -> AxisGrid:
+    """The scale's own value decides the length; the fraction it stands for, the positions."""
+    if not 0 < scale < math.inf:
+        raise ValueError(f"scale must be finite and above 0, not {reprlib.repr(scale)}.")
+    literal = AxisGrid.for_scale(length, Fraction(scale), align)
+    if not isinstance(scale, float):
+        return literal
+    # Scales out of a model are float32, whatever type they arrive in.
+    precision = np.float32 if float(np.float32(scale)) == scale else float
+    guesses = (Fraction(scale).limit_denominator(10**digits) for digits in range(1, 8))
+    simple = next((guess for guess in guesses if precision(float(guess)) == scale), Fraction(scale))
+    grid = AxisGrid.for_scale(length, simple, align)
+    return grid if grid.length == literal.length else literal
 
 
 def _result_shape(shape: Shape, grids: Sequence[AxisGrid]) -> Shape:

@@ -44,6 +44,17 @@ def test_upsample_bilinear(scales):
     assert_allclose(actual, upsample(x, scales, "linear"), rtol=0, atol=5e-6, strict=True)
 
 
+@pytest.mark.parametrize("scale", (np.arange(11, 30, dtype=np.float32) / 10).tolist())
+def test_a_float32_scale_gives_the_same_length_and_voxels(scale):
+    x = np.arange(50, dtype=np.float32)
+    ours = rs.resize(x, scale=[scale], method="nearest", align="origin")
+    theirs = upsample(x, [scale], "nearest")
+    assert ours.shape == theirs.shape
+    is_on_a_voxel = np.arange(len(ours)) * 10 % round(scale * 10) == 0
+    assert_array_equal(ours[~is_on_a_voxel], theirs[~is_on_a_voxel])
+    assert_array_equal(ours[is_on_a_voxel], np.flatnonzero(is_on_a_voxel) * 10 // round(scale * 10))
+
+
 def test_upsample_truncates_integers_where_we_round():
     x = np.array([[0, 3]], np.uint8)
     assert upsample(x, (1, 2), "linear").tolist() == [[0, 1, 3, 3]]
