@@ -16,6 +16,7 @@ _MODULES = {
     ".ome.tiff": "tiff",
     ".ome.zarr": "ome_zarr",
     ".ome.tif": "tiff",
+    ".ome.btf": "tiff",
     ".nii.gz": "nifti",
     ".hdr.gz": "nifti",
     ".img.gz": "nifti",
@@ -25,6 +26,7 @@ _MODULES = {
     ".hdr": "nifti",
     ".img": "nifti",
     ".tif": "tiff",
+    ".btf": "tiff",
 }
 # Extensions that are only read. A header and image pair is written as one file.
 WRITTEN_AS = {
@@ -32,6 +34,8 @@ WRITTEN_AS = {
     ".img": ".nii",
     ".hdr.gz": ".nii.gz",
     ".img.gz": ".nii.gz",
+    ".btf": ".tif",
+    ".ome.btf": ".ome.tif",
     ".zarr": ".ome.zarr",
 }
 OUTPUT_EXTENSIONS = tuple(sorted(set(_MODULES) - set(WRITTEN_AS)))

@@ -1,7 +1,8 @@
-"""The geometry of images that have only a voxel size, and the replacing of that size."""
+"""Voxel sizes: the geometry that one implies, its limits, and its replacing."""
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -9,6 +10,9 @@ import numpy as np
 from resample_cli.core.errors import ResampleError
 from resample_cli.core.units import METRES, Length, unit_ratio
 from resample_cli.formats.image import Image, Matrix, tidy
+
+_MOST = 1e100
+_MOST_SECONDS = 1e30
 
 
 def corner_affine(spacing: tuple[float | None, ...]) -> Matrix | None:
@@ -19,6 +23,19 @@ def corner_affine(spacing: tuple[float | None, ...]) -> Matrix | None:
     affine = np.diag([*sizes, 1.0])
     affine[:3, 3] = np.divide(sizes, 2)
     return affine
+
+
+def checked(image: Image) -> Image:
+    """Refuse a geometry that arithmetic would overflow on, and forget such a frame interval."""
+    if any(size is not None and not 1 / _MOST < size < _MOST for size in image.spacing):
+        sizes = " x ".join(f"{size:g}" for size in image.spacing if size is not None)
+        raise ResampleError(
+            f"its voxel size, {sizes}, cannot be right; give the true one with --input-spacing."
+        )
+    if image.affine is not None and not (np.abs(image.affine) < _MOST).all():
+        raise ResampleError(f"its position lies beyond {_MOST:g}, so its header is damaged.")
+    is_timed = (image.frame_seconds or 0) < _MOST_SECONDS
+    return image if is_timed else replace(image, frame_seconds=None)
 
 
 def _is_at_corner(image: Image) -> bool:
@@ -51,6 +68,6 @@ def with_spacing(image: Image, lengths: tuple[Length, ...] | None) -> Image:
         )
     stretch = np.eye(4)
     for axis, size in enumerate(given):
-        stretch[axis, axis] = size / np.linalg.norm(old[:3, axis])
+        stretch[axis, axis] = size / math.hypot(*old[:3, axis])
         stretch[axis, 3] = (stretch[axis, axis] - 1) / 2
     return replace(image, spacing=spacing, unit=unit, affine=old @ stretch)

@@ -23,6 +23,8 @@ from resample_cli.formats.base import Reader, ReadOptions, Resources, Warn, igno
 from resample_cli.formats.image import Image
 from resample_cli.formats.parallel import share_out
 from resample_cli.formats.spacing import with_spacing
+from resample_cli.formats.tiff.colour import colour_key
+from resample_cli.formats.tiff.native import Metadata
 
 _MOST_OPEN = 32
 _MOST_GAPS_NAMED = 5
@@ -49,9 +51,10 @@ def _report_numbering(ordered: Sequence[str], warn: Warn) -> None:
     for path, following in pairwise(ordered):
         if path == following:
             raise ResampleError(f"the slice '{path}' is named twice; name each once.")
-    numbers = [[int(n) for n in _DIGITS.findall(split_extension(path)[0])] for path in ordered]
+    stems = [split_extension(path)[0].casefold() for path in ordered]
+    numbers = [[int(n) for n in _DIGITS.findall(stem)] for stem in stems]
     varying = [column for column in zip(*numbers, strict=False) if len(set(column)) > 1]
-    if len({len(row) for row in numbers}) > 1 or len(varying) > 1:
+    if len({_DIGITS.sub("0", stem) for stem in stems}) > 1 or len(varying) > 1:
         warn(
             "the slices' names do not differ in just one number, so check that they are one "
             f"volume, from '{Path(ordered[0]).name}' to '{Path(ordered[-1]).name}'."
@@ -110,9 +113,7 @@ class StackReader(Reader):
         self._z = first.axes.index("Z")
         shape = (*first.shape[: self._z], len(paths), *first.shape[self._z + 1 :])
         # Only TIFF's own metadata is made to outlive a change in the number of slices.
-        native = (
-            first.native if split_extension(paths[0])[1].lower().endswith(("tif", "tiff")) else None
-        )
+        native = first.native if isinstance(first.native, Metadata) else None
         volume = replace(first, shape=shape, spatial_rank=3, native=native)
         self.image = with_spacing(volume, options.spacing)
 
@@ -148,6 +149,11 @@ class StackReader(Reader):
             raise ResampleError(
                 f"it is {_summary(image)}, but '{self._paths[0]}' is {_summary(first)}; "
                 "leave out the files that are not slices of this volume."
+            )
+        if colour_key(image) != colour_key(first):
+            raise ResampleError(
+                f"its palette or colour model is not that of '{self._paths[0]}', so the same "
+                "value would mean two colours; save the slices alike."
             )
 
     def _open(self, path: str, warn: Warn) -> Reader:

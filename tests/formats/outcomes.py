@@ -1,5 +1,6 @@
 """What any input, however damaged, must lead to."""
 
+import re
 import shutil
 
 from support import run
@@ -17,5 +18,7 @@ def result_or_message(source, extension, scale=2):
     if not outcome.code:
         return record
     assert outcome.code == 1
-    assert ": unexpected" not in record["error"] and "\n" not in record["error"], record["error"]
+    assert not re.search(r"unexpected \w+:", record["error"]) and "\n" not in record["error"], (
+        record["error"]
+    )
     return None

@@ -62,8 +62,9 @@ def test_gaps_are_reported(folder):
     assert "missing: 2, 5 to 9" in warning
 
 
-def test_names_that_count_two_things_are_reported(folder):
-    write_slices(folder, np.zeros((4, 5, 6), "uint8"), ["1_c1", "1_c2", "2_c1", "2_c2"])
+@pytest.mark.parametrize("numbers", [["1_c1", "1_c2", "2_c1", "2_c2"], [-2, -1, 0, 1]])
+def test_names_that_do_not_simply_count_are_reported(folder, numbers):
+    write_slices(folder, np.zeros((4, 5, 6), "uint8"), numbers)
     (warning,) = succeed(*command(folder))["warnings"]
     assert "one number" in warning
 
@@ -87,6 +88,18 @@ def test_a_slice_that_does_not_belong_is_named(folder, odd, cause):
     assert "s3.tif" in message
     assert cause in message
     assert not (folder.parent / "out.tif").exists()
+
+
+PALETTES = [{"colormap": random_array((3, 256), "uint16", seed)} for seed in (0, 1)]
+
+
+@pytest.mark.parametrize(("usual", "odd"), [PALETTES, ({}, {"photometric": "miniswhite"})])
+def test_a_slice_of_other_colours_is_named(folder, usual, odd):
+    volume = np.zeros((4, 5, 6), "uint8")
+    write_slices(folder, volume, **usual)
+    succeed(*command(folder))
+    tifffile.imwrite(folder / "s3.tif", volume[0], **odd)
+    assert "s3.tif': its palette or colour model" in fail(*command(folder, "--force"))
 
 
 def test_the_slice_distance_is_asked_for_and_taken(folder):

@@ -11,7 +11,7 @@ import tifffile
 from formats.outcomes import result_or_message
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import fail, random_array
+from support import fail, random_array, succeed
 
 from resample_cli.core import boxes
 from resample_cli.core.errors import ResampleError
@@ -211,6 +211,13 @@ def test_any_number_in_a_description(source, kind, place, value, extension):
     start, stop = numbers[place % len(numbers)].span()
     overwrite(source, ImageDescription=(description[:start] + value + description[stop:]).encode())
     result_or_message(source, extension)
+
+
+@pytest.mark.parametrize("size", [1e308, 1e-200])
+def test_an_absurd_voxel_size_can_be_corrected(source, size):
+    tifffile.imwrite(source, STACK, imagej=True, metadata={"axes": "ZYX", "spacing": size})
+    assert "--input-spacing" in refusal(source)
+    assert succeed("up3d", source, "--scale", 2, "--input-spacing", 3)["spacing"] == [1.5] * 3
 
 
 def test_damage_that_only_rewriting_meets(source):

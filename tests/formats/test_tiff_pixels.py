@@ -139,6 +139,16 @@ def test_a_stack_one_pixel_wide_reads_back(through):
     np.testing.assert_array_equal(series.asarray(), data[..., :1])
 
 
+@pytest.mark.parametrize(("name", "output"), [("a.btf", ".tif"), ("a.OME.BTF", ".ome.tif")])
+def test_the_bigtiff_extension_is_read(tmp_path, name, output):
+    data = random_array((5, 6), "uint8")
+    tifffile.imwrite(tmp_path / name, data, bigtiff=True)
+    succeed("up3d", tmp_path / name, "--scale", "2")
+    np.testing.assert_array_equal(
+        tifffile.imread(tmp_path / f"a_up3d{output}"), doubled(data, "YX")
+    )
+
+
 def test_several_series(tmp_path):
     planes = random_array((3, 4, 5), "uint8")
     with tifffile.TiffWriter(tmp_path / "in.tif") as file:

@@ -191,6 +191,7 @@ def test_a_cut_chunk_is_an_error(tmp_path, coding):
         ({"multiscales": [{}]}, "'datasets' is missing"),
         ({"multiscales": [{"datasets": [{"path": "s9"}]}]}, "'s9' is missing"),
         ({"multiscales": [{"datasets": [{"path": "s0"}], "axes": ["y", "x"]}]}, "2 axes"),
+        ({"omero": {"channels": [{"window": [1]}]}}, "metadata cannot be read"),
         ({"multiscales": 5}, "metadata cannot be read"),
     ],
 )

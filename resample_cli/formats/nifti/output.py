@@ -136,6 +136,6 @@ def _state_geometry(
                 "the shift of the first voxel; viewers may not overlay it exactly."
             )
     sizes = header.fields["pixdim"][1 : image.spatial_rank + 1]
-    if np.isinf(sizes).any():
-        raise ResampleError("its voxel size would be too large for NIfTI; give --input-spacing.")
+    if np.isinf(sizes).any() or not sizes.all():
+        raise ResampleError("NIfTI's numbers cannot hold its voxel size; give --input-spacing.")
     return image

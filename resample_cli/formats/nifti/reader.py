@@ -18,6 +18,7 @@ from resample_cli.formats.base import Reader, ReadOptions, Resources, Warn
 from resample_cli.formats.gzip_stream import Inflater
 from resample_cli.formats.nifti.describe import describe
 from resample_cli.formats.nifti.header import read_header
+from resample_cli.formats.spacing import checked
 
 _BOUNCE_BYTES = 1 << 20
 
@@ -39,7 +40,8 @@ class NiftiReader(Reader):
             if is_pair:
                 self._stream = Inflater(files[1]) if _is_gzip(files[1]) else files[1]
             self.is_sequential = isinstance(self._stream, Inflater)
-            self.image = describe(header, options, self.is_sequential, warn)
+            with np.errstate(over="ignore"):  # what overflows is then refused
+                self.image = checked(describe(header, options, self.is_sequential, warn))
             self._is_swapped = not self.image.dtype.newbyteorder(byte_order).isnative  # type: ignore[arg-type]
             if is_pair and not self.is_sequential and file_bytes == self.image.nbytes:
                 self._offset = 0  # MRtrix gives a pair the offset of a single file

@@ -13,7 +13,7 @@ from resample_cli.formats.base import ReadOptions, Warn
 from resample_cli.formats.image import Image, Matrix, tidy
 from resample_cli.formats.ome_zarr.codecs import Json
 from resample_cli.formats.ome_zarr.layout import Layout
-from resample_cli.formats.spacing import with_spacing
+from resample_cli.formats.spacing import checked, with_spacing
 
 if TYPE_CHECKING:
     import zarr
@@ -83,7 +83,7 @@ def describe(
         native=Source(attributes, entry.get("name"), axes),
         native_only=_native_only(attributes, ome),
     )
-    return Layout(with_spacing(image, options.spacing), letters)
+    return Layout(checked(with_spacing(image, options.spacing)), letters)
 
 
 def _native_only(attributes: Json, ome: Json) -> tuple[str, ...]:

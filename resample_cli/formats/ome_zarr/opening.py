@@ -4,7 +4,6 @@ import json
 import math
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -20,6 +19,7 @@ from resample_cli.core.errors import ResampleError
 from resample_cli.formats.base import Reader, ReadOptions, Resources, Warn
 from resample_cli.formats.choice import pick_series
 from resample_cli.formats.ome_zarr.codecs import Json
+from resample_cli.formats.ome_zarr.damage import faults_explained
 from resample_cli.formats.ome_zarr.describe import describe, ome_attributes
 from resample_cli.formats.ome_zarr.local_array import LocalArray, plain_coding
 from resample_cli.formats.ome_zarr.reader import StoredArray, ZarrReader
@@ -32,7 +32,7 @@ def open_image(location: str, options: ReadOptions, warn: Warn) -> Reader:
     root = None if "://" in location else Path(location)
     if root is not None:
         root.stat()
-    with _faults_explained("its metadata"), warnings.catch_warnings(action="ignore"):
+    with faults_explained("its metadata"), warnings.catch_warnings(action="ignore"):
         group, entry = _choose_image(_open_root(location, root), options.series, warn)
         _refuse_pickles(group, entry["datasets"][0]["path"])
         array = group[entry["datasets"][0]["path"]]
@@ -92,6 +92,8 @@ def _refuse_pickles(group: zarr.Group, path: str) -> None:
 
 
 def _stored_array(array: zarr.Array[Any], root: Path | None) -> StoredArray:
+    if 0 in (*array.chunks, *(array.shards or ())):
+        raise ResampleError("its chunks have a length of 0; mend its metadata.")
     if math.prod(array.chunks) * array.dtype.itemsize > _MOST_CHUNK_BYTES:
         raise ResampleError(
             f"its chunks of {array.chunks} pass the limit of 2 GiB; store it in smaller ones."
@@ -116,20 +118,5 @@ class _LibraryArray:
 
     def read(self, box: Box, out: NDArray[Any], resources: Resources) -> None:
         into = zarr.core.buffer.default_buffer_prototype().nd_buffer.from_numpy_array(out)
-        with _faults_explained("a chunk"):
+        with faults_explained("a chunk"):
             self.array.get_basic_selection(boxes.slices(box), out=into)
-
-
-@contextmanager
-def _faults_explained(what: str) -> Iterator[None]:
-    """Stores, codecs and malformed JSON raise errors of every kind."""
-    try:
-        yield
-    except (ResampleError, MemoryError):
-        raise
-    except Exception as error:
-        reason = f"{error} is missing" if isinstance(error, KeyError) else str(error)
-        raise ResampleError(
-            f"{what} cannot be read ({reason or type(error).__name__}); "
-            "check that the store is whole and within reach."
-        ) from None

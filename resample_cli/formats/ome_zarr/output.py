@@ -13,6 +13,7 @@ from resample_cli.formats.base import Output, Reader, Resources, Warn, WriteOpti
 from resample_cli.formats.image import Image, Regrid
 from resample_cli.formats.ome_zarr import attributes, codecs
 from resample_cli.formats.ome_zarr.codecs import Json
+from resample_cli.formats.ome_zarr.damage import faults_explained
 from resample_cli.formats.ome_zarr.layout import Layout
 from resample_cli.formats.ome_zarr.level import Level, shard_key
 from resample_cli.formats.ome_zarr.local_array import LocalArray
@@ -91,7 +92,8 @@ def plan_store(
         image = replace(image, is_compressed=compressor is not None, native=None)
         levels.append(Level(Layout(image, letters), names, compressor))
     keeps_labels = stored.dtype.kind in "iu"
-    group = attributes.group_attributes(stored, level_axes, options.keeps_values, keeps_labels)
+    with faults_explained("its metadata"):  # display settings are first looked into here
+        group = attributes.group_attributes(stored, level_axes, options.keeps_values, keeps_labels)
     return ZarrOutput(levels, group)
 
 

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from resample_cli.formats.image import Image
 from resample_cli.formats.tiff.carried import COLORIMETRY
-from resample_cli.formats.tiff.native import Metadata, Rewrite
+from resample_cli.formats.tiff.native import Metadata, Rewrite, metadata_of
 from resample_cli.formats.tiff.tags import SHORT, Field, Tag, numeric
 
 WHITE_IS_ZERO, GREY, RGB, PALETTE, MASK, INKS, YCBCR, CIELAB = 0, 1, 2, 3, 4, 5, 6, 8
@@ -28,6 +29,14 @@ def is_true_palette(metadata: Metadata) -> bool:
     steps = np.diff(table[0])
     is_grey_ramp = (table == table[0]).all() and ((steps > 0).all() or (steps < 0).all())
     return not is_grey_ramp
+
+
+def colour_key(image: Image) -> tuple[int | None, Field | None]:
+    """Equal for images in which a value stands for the same colour. Display tables may differ."""
+    metadata = metadata_of(image)
+    if is_true_palette(metadata):
+        return PALETTE, metadata.fields[Tag.COLORMAP]
+    return None if metadata.photometric in (GREY, PALETTE) else metadata.photometric, None
 
 
 def _extra_samples(metadata: Metadata, samples: int) -> list[float]:

@@ -5,7 +5,9 @@ from __future__ import annotations
 import math
 from contextlib import nullcontext
 from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
+from typing import Protocol, cast
 
 import numpy as np
 
@@ -20,11 +22,10 @@ from resample_cli.formats.base import (
     warn_of_conversion,
 )
 from resample_cli.formats.image import Image, Regrid, tidy
-from resample_cli.formats.tiff import carried, colour, geo, imagej, layout, shaped
+from resample_cli.formats.tiff import carried, colour, geo, imagej, layout
 from resample_cli.formats.tiff.damage import parsing
 from resample_cli.formats.tiff.layout import Layout, Storage
 from resample_cli.formats.tiff.native import Calibration, Rewrite, metadata_of
-from resample_cli.formats.tiff.resolution import resolution_fields
 from resample_cli.formats.tiff.tags import Field, Tag, text
 from resample_cli.formats.tiff.writer import EncodingWriter, RawWriter
 
@@ -61,7 +62,7 @@ def _planned(rewrite: Rewrite) -> Output:
     if kind == "imagej":
         rewrite = replace(rewrite, image=_in_imagej_order(rewrite.image))
     storage = _storage(rewrite, kind)
-    own = _kind_fields(rewrite, kind)
+    own = _module(kind).fields(rewrite, _calibration(rewrite, kind))
     common = [field for field in own if field.code in _EVERY_PAGE]
     common += colour.colour_fields(rewrite, storage.bits, kind == "imagej")
     common += [field for code, field in rewrite.old.fields.items() if code == Tag.ORIENTATION]
@@ -115,23 +116,20 @@ def _kind(rewrite: Rewrite) -> str:
         candidates = ["plain", "imagej", "shaped", "ome"]
     else:
         candidates = [own, "imagej", "ome"] if own != "foreign" else ["imagej", "ome"]
-    return next((kind for kind in candidates if _holds(rewrite, kind)), "shaped")
+    holding = (k for k in candidates if _module(k).holds(rewrite, _calibration(rewrite, k)))
+    return next(holding, "shaped")
 
 
-def _holds(rewrite: Rewrite, kind: str) -> bool:
-    calibration = _calibration(rewrite, kind)
-    if kind == "ome":
-        from resample_cli.formats.tiff import ome
+class _Kind(Protocol):
+    """The module of one kind of TIFF."""
 
-        return ome.holds(rewrite, calibration)
-    if kind == "imagej":
-        return imagej.holds(rewrite, calibration)
-    if kind == "shaped":
-        return shaped.holds(rewrite, calibration)
-    axes = rewrite.old.axes
-    names_z = axes is not None and "Z" in axes.labels
-    is_bare = rewrite.leading_axes == "" or (rewrite.leading_axes == "Z" and not names_z)
-    return is_bare and shaped.tags_suffice(rewrite, calibration)
+    def holds(self, rewrite: Rewrite, calibration: Calibration) -> bool: ...
+
+    def fields(self, rewrite: Rewrite, calibration: Calibration) -> list[Field]: ...
+
+
+def _module(kind: str) -> _Kind:
+    return cast("_Kind", import_module(f"{__package__}.{kind}"))
 
 
 def _calibration(rewrite: Rewrite, kind: str) -> Calibration:
@@ -152,20 +150,6 @@ def _calibration(rewrite: Rewrite, kind: str) -> Calibration:
 def _in_imagej_order(image: Image) -> Image:
     axes = "".join(sorted(image.axes, key="TZCYXS".find))
     return replace(image, axes=axes, shape=tuple(image.length(axis) for axis in axes))
-
-
-def _kind_fields(rewrite: Rewrite, kind: str) -> list[Field]:
-    calibration = _calibration(rewrite, kind)
-    if kind == "ome":
-        from resample_cli.formats.tiff import ome
-
-        return ome.fields(rewrite, calibration)
-    if kind == "imagej":
-        return imagej.fields(rewrite, calibration)
-    if kind == "shaped":
-        return shaped.fields(rewrite, calibration)
-    comment = carried.comment(rewrite)
-    return resolution_fields(calibration) + ([text(Tag.DESCRIPTION, comment)] if comment else [])
 
 
 def _nodata(image: Image) -> list[Field]:

@@ -13,7 +13,7 @@ from resample_cli.core.boxes import Box
 from resample_cli.core.errors import ResampleError
 from resample_cli.formats.base import Reader, ReadOptions, Resources, Warn
 from resample_cli.formats.image import Image
-from resample_cli.formats.spacing import with_spacing
+from resample_cli.formats.spacing import checked, with_spacing
 from resample_cli.formats.tiff.axes import stored_axes
 from resample_cli.formats.tiff.damage import parsing
 from resample_cli.formats.tiff.describe import describe
@@ -32,7 +32,7 @@ def open_tiff(path: Path, options: ReadOptions, warn: Warn) -> Reader:
         slots = axes.slots(keyframe.shaped)
         page_counts = tuple(axes.length(letter) for letter in slots[:-5] if letter)
         segments = locate(keyframe, page_counts, series.pages)
-        image = with_spacing(describe(series, axes, warn), options.spacing)
+        image = checked(with_spacing(describe(series, axes, warn), options.spacing))
         reader = TiffReader(image, slots, segments, keyframe)
     reader.files = tuple(dict.fromkeys([path, *series.companions, *segments.paths]))
     return reader

@@ -47,7 +47,7 @@ class Tag(IntEnum):
     RPC = 50844
 
 
-BYTE, ASCII, SHORT, LONG, RATIONAL, DOUBLE, LONG8 = 1, 2, 3, 4, 5, 12, 16
+ASCII, SHORT, LONG, RATIONAL, DOUBLE, LONG8 = 2, 3, 4, 5, 12, 16
 # What each field type is made of. A rational is two of its numbers.
 _KINDS = {"u1": (1, 2, 7), "u2": (3,), "u4": (4, 5, 13), "u8": (16, 18), "f4": (11,), "f8": (12,)}
 _KINDS |= {"i1": (6,), "i2": (8,), "i4": (9, 10), "i8": (17,)}

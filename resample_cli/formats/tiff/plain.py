@@ -1,0 +1,18 @@
+"""A TIFF whose description, if it has one, is only text."""
+
+from resample_cli.formats.tiff import carried, shaped
+from resample_cli.formats.tiff.native import Calibration, Rewrite
+from resample_cli.formats.tiff.resolution import resolution_fields
+from resample_cli.formats.tiff.tags import Field, Tag, text
+
+
+def holds(rewrite: Rewrite, calibration: Calibration) -> bool:
+    axes = rewrite.old.axes
+    names_z = axes is not None and "Z" in axes.labels
+    is_bare = rewrite.leading_axes == "" or (rewrite.leading_axes == "Z" and not names_z)
+    return is_bare and shaped.tags_suffice(rewrite, calibration)
+
+
+def fields(rewrite: Rewrite, calibration: Calibration) -> list[Field]:
+    comment = carried.comment(rewrite)
+    return resolution_fields(calibration) + ([text(Tag.DESCRIPTION, comment)] if comment else [])
