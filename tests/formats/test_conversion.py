@@ -18,7 +18,7 @@ def converted(source, name, *options):
     return resampled("up3d", source, "--scale", 1, *options, name=name)
 
 
-@pytest.mark.parametrize(("first", "second"), itertools.product(EXTENSIONS, repeat=2))
+@pytest.mark.parametrize(("first", "second"), list(itertools.product(EXTENSIONS, repeat=2)))
 def test_axes_voxel_size_and_time_survive_any_chain(tmp_path, first, second):
     data = random_array((70, 60, 20, 2, 3), "uint16")
     sizes = (0.5, 0.25, 2)
