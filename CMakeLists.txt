@@ -4,8 +4,8 @@ project(resample LANGUAGES CXX)
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.SABIModule)
 find_package(Threads REQUIRED)
 
-set(sources filter2d gather module row_gather row_sum separable shuffle_sum threads vote warp
-            warp_interpolate)
+set(sources filter2d gather halve module row_gather row_sum separable shuffle_sum threads vote
+            warp warp_interpolate)
 list(TRANSFORM sources REPLACE ".+" "kernels/cpu/\\0.cpp")
 
 # One module for each instruction set, all from the same sources.

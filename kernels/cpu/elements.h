@@ -43,8 +43,10 @@ inline Half round_to_half(double value) {
 
 template <class T, class Sum>
 ALWAYS_INLINE Sum read_element(const Byte* from) {
-    if constexpr (std::is_same_v<T, Half>) return half_to_float(read<Half>(from));
-    else return Sum(read<T>(from));
+    if constexpr (std::is_same_v<T, Half>)
+        return half_to_float(read<Half>(from));
+    else
+        return Sum(read<T>(from));
 }
 
 template <class T, class Sum>
@@ -62,7 +64,7 @@ ALWAYS_INLINE void write_element(Byte* to, Sum sum) {
 }
 
 template <class T, class Sum>
-constexpr bool kIsNarrowInteger = std::is_integral_v<T> && std::is_same_v<Sum, float>;
+constexpr bool kIsNarrowInteger = std::is_integral_v<T>&& std::is_same_v<Sum, float>;
 
 template <class T, class Sum>
 ALWAYS_INLINE Vector<Sum> read_vector(const Byte* from) {
@@ -85,20 +87,21 @@ ALWAYS_INLINE Vector<Sum> read_vector(const Byte* from) {
     }
 }
 
-// Writes 1 vector, or a multiple of 4.
 template <class T, class Sum, Index Count>
 ALWAYS_INLINE void write_vectors(Byte* to, const Vector<Sum>* sums) {
     constexpr Index step = kLanes<Sum> * sizeof(T);
     if constexpr (std::is_same_v<T, Sum>) {
         UNROLLED for (Index i = 0; i < Count; ++i) write(to + i * step, sums[i]);
-    } else if constexpr (kIsNarrowInteger<T, Sum> && Count == 1) {
-        const Bytes narrow = round_and_narrow<T>(*sums, *sums, *sums, *sums);
-        std::memcpy(to, &narrow, step);
     } else if constexpr (kIsNarrowInteger<T, Sum>) {
         constexpr Index group = 4 / sizeof(T);
         UNROLLED for (Index i = 0; i < Count; i += group) {
-            const Vector<Sum>* v = sums + i;
-            write(to + i * step, round_and_narrow<T>(v[0], v[1], v[group - 2], v[group - 1]));
+            const Index count = std::min(group, Count - i);
+            const auto at = [&](Index v) { return sums[i + v % count]; };
+            const Bytes narrow = round_and_narrow<T>(at(0), at(1), at(2), at(3));
+            if (count == group)
+                write(to + i * step, narrow);
+            else
+                std::memcpy(to + i * step, &narrow, Count % group * step);
         }
 #if defined(__F16C__)
     } else if constexpr (std::is_same_v<Sum, float>) {

@@ -4,6 +4,7 @@
 // (up and down, over their common factor). So each input row of a block is dealt into `advance`
 // *piles*, zero past the image's edges, and kept in a ring. Every tap of one output *phase* is then
 // a contiguous run of one pile. The phases of a row are summed apart and then interleaved.
+// Two output rows that share input rows are summed together, since loads are what limits a sum.
 #include <numeric>
 
 #include "operations.h"
@@ -12,16 +13,20 @@
 
 namespace {
 
-constexpr Index kPileBytes = 2 << 10;
+constexpr Index kPileBytes = 8 << 10;
 constexpr Index kRowBytes = 64 << 10;
+constexpr Index kRingBytes = 384 << 10;
 constexpr Index kBandRows = 256;
 
 // Moves element (i, sample) of a row to or from element (i / piles, sample) of pile i % piles.
 template <class Sum, bool Deals>
-void move_piles(Byte* row, Index voxels, Sum* piles, Index count, Index pile_length, Index samples) {
+void move_piles(Byte* row, Index voxels, Sum* piles, Index count, Index pile_length,
+                Index samples) {
     const auto move = [row](Index in_row, Sum* in_pile) {
-        if constexpr (Deals) *in_pile = read<Sum>(row + in_row * sizeof(Sum));
-        else write(row + in_row * sizeof(Sum), *in_pile);
+        if constexpr (Deals)
+            *in_pile = read<Sum>(row + in_row * sizeof(Sum));
+        else
+            write(row + in_row * sizeof(Sum), *in_pile);
     };
     if (count == 2 && samples == 1) {  // spelt out, so that the compiler vectorises it
         for (Index i = 0; i < voxels / 2; ++i) {
@@ -57,8 +62,14 @@ struct Polyphase : Kernel {
           weights(filter.weights, filter.weights + taps[Y] * taps[X]),
           period(up[X] / std::gcd(up[X], down[X])),
           advance(down[X] / std::gcd(up[X], down[X])) {
+        for (Sum& weight : weights) weight += Sum(0);  // only plus zero means no term
+        const bool pairs = 2 * down[Y] <= taps[Y];
+        rows_at_once = pairs ? 2 : 1;
+        ring_rows = taps_met(Y) + (pairs ? ceil_div(down[Y], up[Y]) : 0);
         const Index voxel_bytes = format.samples * sizeof(Sum);
-        const Index pile_bytes = std::min(kPileBytes, kRowBytes / std::max(period, advance));
+        const Index row_bytes = std::clamp<Index>(kRingBytes / ring_rows, 2 << 10, kRowBytes);
+        const Index pile_bytes =
+            std::clamp<Index>(row_bytes / std::max(period, advance), 1, kPileBytes);
         const Index widest = std::min(ceil_div(pile_bytes, voxel_bytes) * period, kRowBytes);
         const Index width = strip_width(filter.shape[X], widest, widest < 256 ? 1 : 64);
         block_shape = {1, kBandRows, width};
@@ -87,6 +98,7 @@ struct Polyphase : Kernel {
     Triple taps, up, down, pad;
     std::vector<Sum> weights;
     Index period, advance;
+    Index rows_at_once, ring_rows;
     Index most_inputs, input_pile_length, output_pile_length;
     std::vector<Index> input_offsets;  // where a block's input i lies in a dealt row
 };
@@ -102,14 +114,15 @@ class Filterer : public Worker {
           store_(filter.format.sum, filter.format.target) {
         const Index width = filter.block_shape[X], phases = std::min(filter.period, width);
         const Index piles = std::min(filter.advance, filter.most_inputs);
-        const Index rows = filter.taps_met(Y), terms = rows * filter.taps_met(X);
+        const Index rows = filter.ring_rows, terms = rows * filter.taps_met(X);
         ring_ = scratch.take_rows(rows, piles * filter.input_pile_length * sizeof(Sum));
         held_ = scratch.take<Index>(rows);
         rows_ = scratch.take<Row>(rows);
         phases_ = scratch.take<Phase>(phases);
         terms_ = scratch.take<const Byte*>(terms);
-        weights_ = scratch.take<Sum>(terms);
-        sums_ = scratch.take<Sum>(phases * filter.output_pile_length);
+        weights_ = scratch.take<Sum>(filter.rows_at_once * terms);
+        sums_ = scratch.take_rows(filter.rows_at_once,
+                                  phases * filter.output_pile_length * sizeof(Sum));
         line_ = scratch.take<Byte>(std::max(filter.most_inputs, width) * samples_ * sizeof(Sum));
     }
 
@@ -119,29 +132,35 @@ class Filterer : public Worker {
         for (Index p = 0; p < std::min(filter_.period, block.x.size()); ++p) {
             phases_[p] = filter_.phase(X, block.x.begin + p);
         }
-        std::fill_n(held_, filter_.taps_met(Y), -1);
-        for (Index y = block.y.begin; y < block.y.end; ++y) {
-            fetch_rows(source, block, y);
-            sum_row(target.at(block.batch, block.z.begin, y, block.x.begin), block.x.size());
+        std::fill_n(held_, filter_.ring_rows, -1);
+        const Rows to = target.rows(block.batch, block.z.begin, block.x.begin);
+        for (Index y = block.y.begin; y < block.y.end; y += filter_.rows_at_once) {
+            const Span ys = block.y & Span{y, y + filter_.rows_at_once};
+            fetch_rows(source, block, ys);
+            sum_rows(to, ys, block.x.size());
         }
     }
 
   private:
     struct Row {
         const Byte* piles;
-        const Sum* weights;
+        std::array<const Sum*, 2> weights;  // of each output row; null if it has no tap here
     };
 
     // A tile holds every input that its outputs meet, so whatever it lacks is past the edge.
-    void fetch_rows(const Tile& source, const Block& block, Index y) {
+    void fetch_rows(const Tile& source, const Block& block, Span ys) {
+        const Index up = filter_.up[Y], down = filter_.down[Y], taps = filter_.taps[Y];
         row_count_ = 0;
-        auto [tap, input] = filter_.phase(Y, y);
-        for (; tap < filter_.taps[Y]; tap += filter_.up[Y], ++input) {
+        auto [tap, input] = filter_.phase(Y, ys.begin);
+        for (; tap - (ys.size() - 1) * down < taps; tap += up, ++input) {
             if (!source.box[Y].holds({input, input + 1})) continue;
-            const Index slot = input % filter_.taps_met(Y);
+            const Index slot = input % filter_.ring_rows;
             if (held_[slot] != input) deal_row(source, block, input, ring_[slot]);
             held_[slot] = input;
-            rows_[row_count_++] = {ring_[slot], &filter_.weights[tap * filter_.taps[X]]};
+            const auto weights = [&](Index row) {
+                return 0 <= row && row < taps ? &filter_.weights[row * filter_.taps[X]] : nullptr;
+            };
+            rows_[row_count_++] = {ring_[slot], {weights(tap), weights(tap - down)}};
         }
     }
 
@@ -152,9 +171,10 @@ class Filterer : public Worker {
         if (real.size() > 0) {
             Byte* const start = line + (real.begin - inputs_.begin) * voxel_bytes;
             std::memset(line, 0, start - line);
-            load_.convert(source.at(block.batch, block.z.begin, y, real.begin), start,
+            load_.convert(source.rows(block.batch, block.z.begin, real.begin), {start, 0}, y,
                           real.size() * samples_);
-            std::memset(start + real.size() * voxel_bytes, 0, (inputs_.end - real.end) * voxel_bytes);
+            std::memset(start + real.size() * voxel_bytes, 0,
+                        (inputs_.end - real.end) * voxel_bytes);
         } else {
             std::memset(line, 0, inputs_.size() * voxel_bytes);
         }
@@ -163,31 +183,40 @@ class Filterer : public Worker {
                               filter_.input_pile_length, samples_);
     }
 
-    Index list_terms(Phase phase) {
+    Terms<Sum> list_terms(Phase phase, Index outputs) {
         const Index taps = filter_.taps[X], up = filter_.up[X];
         Index count = 0;
         for (const Row* row = rows_; row < rows_ + row_count_; ++row) {
             const Index* offset = filter_.input_offsets.data() + (phase.input - inputs_.begin);
             for (Index tap = phase.tap; tap < taps; tap += up, ++offset) {
+                bool is_term = false;
+                for (Index o = 0; o < outputs; ++o) {
+                    const Sum weight = row->weights[o] ? row->weights[o][tap] : 0;
+                    weights_[count * outputs + o] = weight;
+                    is_term |= weight != 0;
+                }
                 terms_[count] = row->piles + *offset;
-                weights_[count] = row->weights[tap];
-                count += row->weights[tap] != 0;
+                count += is_term;
             }
         }
-        return count;
+        return {terms_, weights_, count};
     }
 
-    void sum_row(Byte* to, Index voxels) {
+    void sum_rows(const Rows& to, Span ys, Index voxels) {
         const Index period = filter_.period, pile_length = filter_.output_pile_length;
-        if (period == 1) return store_(terms_, weights_, list_terms(*phases_), to, voxels * samples_);
+        if (period == 1) return store_(list_terms(*phases_, ys.size()), to, ys, voxels * samples_);
+        sums_.origin = ys.begin;
         for (Index p = 0; p < std::min(period, voxels); ++p) {
-            sum_(terms_, weights_, list_terms(phases_[p]),
-                 reinterpret_cast<Byte*>(sums_ + p * pile_length),
+            Rows piles = sums_;
+            piles.data += p * pile_length * sizeof(Sum);
+            sum_(list_terms(phases_[p], ys.size()), piles, ys,
                  ceil_div(voxels - p, period) * samples_);
         }
-        const bool converts = !(filter_.format.target == filter_.format.sum);
-        move_piles<Sum, false>(converts ? line_ : to, voxels, sums_, period, pile_length, samples_);
-        if (converts) store_.convert(line_, to, voxels * samples_);
+        for (Index y = ys.begin; y < ys.end; ++y) {
+            move_piles<Sum, false>(line_, voxels, reinterpret_cast<Sum*>(sums_[y]), period,
+                                   pile_length, samples_);
+            store_.convert({line_, 0}, to, y, voxels * samples_);
+        }
     }
 
     const Polyphase<Sum>& filter_;
@@ -200,7 +229,8 @@ class Filterer : public Worker {
     Index row_count_ = 0;
     Phase* phases_;
     const Byte** terms_;
-    Sum *weights_, *sums_;
+    Sum* weights_;
+    Rows sums_{};
     Byte* line_;
 };
 

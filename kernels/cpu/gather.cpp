@@ -1,5 +1,6 @@
 // Gather: each output row is picked from one input row (row_gather.h), or copied from the row above
-// if that came from the same one. A block is a band of rows, so that the target is written in order.
+// if that came from the same one. A block is a band of rows, so that the target is written in
+// order.
 #include "row_gather.h"
 
 namespace {

@@ -22,6 +22,8 @@ using Triple = std::array<Index, 3>;
 enum Axis { Z, Y, X };
 
 constexpr Index kCacheLine = 64;
+// Hardware prefetchers lose track of loops that hop between rows.
+constexpr Index kRowsAhead = 8;
 
 constexpr Index floor_div(Index a, Index b) {
     return a / b - (a % b < 0);
@@ -67,6 +69,7 @@ struct Rows {
     Index stride;
     Index origin = 0;
     Index mask = -1;
+    Index ahead = 0;  // how many bytes on to prefetch; 0 for scratch, which is in cache
 
     Byte* operator[](Index y) const { return data + ((y - origin) & mask) * stride; }
 };
@@ -82,7 +85,8 @@ struct Tile {
                (y - box[Y].begin) * strides[Y] + (x - box[X].begin) * strides[X];
     }
     Rows rows(Index batch, Index z, Index x) const {
-        return {at(batch, z, box[Y].begin, x), strides[Y], box[Y].begin};
+        return {at(batch, z, box[Y].begin, x), strides[Y], box[Y].begin, -1,
+                kRowsAhead * strides[Y]};
     }
 };
 

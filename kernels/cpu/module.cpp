@@ -74,7 +74,8 @@ auto for_three(PyObject* tuple, Convert convert) {
 Format to_format(PyObject* tuple) {
     int kinds[3];
     Py_ssize_t sizes[3], samples;
-    parse(tuple, "(Cn)(Cn)(Cn)n", kinds, sizes, kinds + 1, sizes + 1, kinds + 2, sizes + 2, &samples);
+    parse(tuple, "(Cn)(Cn)(Cn)n", kinds, sizes, kinds + 1, sizes + 1, kinds + 2, sizes + 2,
+          &samples);
     const auto type = [&](int i) { return Type{char(kinds[i]), sizes[i]}; };
     return {type(0), type(1), type(2), samples};
 }
@@ -85,8 +86,12 @@ Tables<Weight> to_tables(PyObject* tuples, Borrowed& arrays) {
         Py_ssize_t source_length, length, width;
         PyObject *first, *count, *weights;
         parse(tuple, "n(nn)OOO", &source_length, &length, &width, &first, &count, &weights);
-        return Table<Weight>{source_length, length, width, arrays.values<Index>(first),
-                             arrays.values<Index>(count), arrays.values<Weight>(weights)};
+        return Table<Weight>{source_length,
+                             length,
+                             width,
+                             arrays.values<Index>(first),
+                             arrays.values<Index>(count),
+                             arrays.values<Weight>(weights)};
     });
 }
 
@@ -103,7 +108,10 @@ std::array<Picks, 3> to_picks(PyObject* tuples, Borrowed& arrays) {
 
 Tile to_tile(const Py_buffer& view, Triple origin) {
     const Py_ssize_t *shape = view.shape, *strides = view.strides;
-    Tile tile{static_cast<Byte*>(view.buf), shape[0], strides[0], {},
+    Tile tile{static_cast<Byte*>(view.buf),
+              shape[0],
+              strides[0],
+              {},
               {strides[1], strides[2], shape[4] * view.itemsize}};
     for (Axis axis : {Z, Y, X}) tile.box[axis] = {origin[axis], origin[axis] + shape[axis + 1]};
     return tile;
@@ -138,8 +146,8 @@ PyObject* separable(PyObject* args, Borrowed& arrays) {
 PyObject* vote(PyObject* args, Borrowed& arrays) {
     PyObject *format, *tables, *nearest;
     parse(args, "OOO", &format, &tables, &nearest);
-    return to_capsule(make_vote(to_format(format), to_tables<Index>(tables, arrays),
-                                to_picks(nearest, arrays)));
+    return to_capsule(
+        make_vote(to_format(format), to_tables<Index>(tables, arrays), to_picks(nearest, arrays)));
 }
 
 PyObject* filter2d(PyObject* args, Borrowed& arrays) {
@@ -156,9 +164,15 @@ PyObject* warp(PyObject* args, Borrowed& arrays) {
     int method;
     parse(args, "OOOOOOOniO", &format, &source_shape, &shape, &matrix, &half_steps, &origin,
           &subsamples, &snap, &method, &fill);
-    Warp warp{to_triple(source_shape), to_triple(shape), for_three(matrix, to_triple),
-              for_three(half_steps, to_triple), to_triple(origin), to_triple(subsamples), snap,
-              WarpMethod(method), {}};
+    Warp warp{to_triple(source_shape),
+              to_triple(shape),
+              for_three(matrix, to_triple),
+              for_three(half_steps, to_triple),
+              to_triple(origin),
+              to_triple(subsamples),
+              snap,
+              WarpMethod(method),
+              {}};
     std::memcpy(warp.fill.data(), arrays.values<Byte>(fill), warp.fill.size());
     return to_capsule(make_warp(to_format(format), warp));
 }
@@ -183,14 +197,16 @@ PyObject* costs(PyObject* args, Borrowed&) {
     const Kernel& kernel = to_kernel(capsule);
     Scratch scratch;
     kernel.make_worker(scratch);
-    return Py_BuildValue("dn", kernel.cycles_per_voxel, Py_ssize_t(scratch.bytes() + kBookkeepingBytes));
+    return Py_BuildValue("dn", kernel.cycles_per_voxel,
+                         Py_ssize_t(scratch.bytes() + kBookkeepingBytes));
 }
 
 PyObject* can_run_avx2(PyObject*, Borrowed&) {
 #if defined(__x86_64__)
     unsigned a, b, c, d;
     const bool has_f16c = __get_cpuid(1, &a, &b, &c, &d) && (c & bit_F16C);
-    return PyBool_FromLong(has_f16c && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"));
+    return PyBool_FromLong(has_f16c && __builtin_cpu_supports("avx2") &&
+                           __builtin_cpu_supports("fma"));
 #else
     Py_RETURN_FALSE;
 #endif
@@ -212,12 +228,14 @@ PyObject* guarded(PyObject*, PyObject* args) {
     return nullptr;
 }
 
-#define FUNCTION(name) {#name, guarded<name>, METH_VARARGS, nullptr}
-PyMethodDef functions[] = {FUNCTION(gather), FUNCTION(separable), FUNCTION(vote),
-                           FUNCTION(filter2d), FUNCTION(warp), FUNCTION(run),
-                           FUNCTION(costs), FUNCTION(can_run_avx2), {}};
+#define FUNCTION(name) \
+    { #name, guarded < name>, METH_VARARGS, nullptr }
+PyMethodDef functions[] = {FUNCTION(gather),   FUNCTION(separable),    FUNCTION(vote),
+                           FUNCTION(filter2d), FUNCTION(warp),         FUNCTION(run),
+                           FUNCTION(costs),    FUNCTION(can_run_avx2), {}};
 
-PyModuleDef definition = {PyModuleDef_HEAD_INIT, MODULE_NAME, nullptr, 0, functions, nullptr, nullptr, nullptr, nullptr};
+PyModuleDef definition = {
+    PyModuleDef_HEAD_INIT, MODULE_NAME, nullptr, 0, functions, nullptr, nullptr, nullptr, nullptr};
 
 }  // namespace
 

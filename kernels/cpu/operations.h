@@ -41,6 +41,8 @@ struct Warp {
 
 std::unique_ptr<Kernel> make_gather(const Format&, std::array<Picks, 3>);
 std::unique_ptr<Kernel> make_separable(const Format&, const Tables<double>&);
+// Null, unless these tables halve an image of a type that it has a loop for.
+std::unique_ptr<Kernel> make_halve(const Format&, const Tables<double>&);
 std::unique_ptr<Kernel> make_vote(const Format&, const Tables<Index>&, std::array<Picks, 3>);
 std::unique_ptr<Kernel> make_filter2d(const Format&, const Filter2D&);
 std::unique_ptr<Kernel> make_warp(const Format&, const Warp&);

@@ -15,7 +15,7 @@ struct Place {
     Index batch;
     Span inputs, outputs;  // along x
     Span input_ys;
-    Index strip_input;  // the first input of the whole strip
+    Span strip;  // the inputs of the whole strip
 };
 
 class Pass {
@@ -52,7 +52,7 @@ struct Link {
     }
 };
 
-// Changes only the type: on the way in, on the way out, or not at all, as a copy for the x pass.
+// Changes only the type: on the way in, on the way out, or not at all, as a copy after the x pass.
 template <class Sum>
 class ConvertPass : public Pass {
   public:
@@ -68,13 +68,7 @@ class ConvertPass : public Pass {
             rows_.origin = first;
             if (before_) before_->produce(z, part, rows_);
             const Rows from = before_ ? rows_ : source_rows(z);
-            for (Index y = part.begin; y < part.end; ++y) {
-                if (link_.input == link_.output) {
-                    std::memcpy(to[y], from[y], length * link_.input.bytes);
-                } else {
-                    sum_.convert(from[y], to[y], length);
-                }
-            }
+            for (Index y = part.begin; y < part.end; ++y) sum_.convert(from, to, y, length);
         }
     }
 
@@ -85,7 +79,8 @@ class ConvertPass : public Pass {
     Rows rows_{};
 };
 
-// Never first or last in a chain, since it reads and writes past the ends of its rows.
+// Never last in a chain, since it writes past the ends of its rows. As the first, it reads the tile
+// in place if that holds the whole strip, and else a copy.
 template <class Sum>
 class ShuffledXPass : public Pass {
   public:
@@ -100,12 +95,22 @@ class ShuffledXPass : public Pass {
     }
 
     void produce(Index z, Span ys, Rows to) override {
+        const Index bytes = place_->inputs.size() * voxel_bytes_;
+        if (!before_ && place_->inputs == place_->strip && bytes >= kWindowBytes) {
+            return sum_(source_rows(z), to, ys, place_->outputs);
+        }
         for (Index first = ys.begin; first < ys.end; first += kRows) {
             const Span part = ys & Span{first, first + kRows};
             rows_.origin = first;
             Rows within_strip = rows_;
-            within_strip.data += (place_->inputs.begin - place_->strip_input) * voxel_bytes_;
-            before_->produce(z, part, within_strip);
+            within_strip.data += (place_->inputs.begin - place_->strip.begin) * voxel_bytes_;
+            if (before_) {
+                before_->produce(z, part, within_strip);
+            } else {
+                const Rows from = source_rows(z);
+                for (Index y = part.begin; y < part.end; ++y)
+                    std::memcpy(within_strip[y], from[y], bytes);
+            }
             sum_(rows_, to, part, place_->outputs);
         }
     }
@@ -130,11 +135,11 @@ class RowPass : public Pass {
 
   protected:
     template <class Locate>
-    void sum_output(Index o, Byte* to, Index length, Locate locate) {
+    Terms<Sum> list_terms(Index o, Index ahead, Locate locate) {
         const Index* sources = taps_.sources_of(o);
         const Index count = taps_.count(o);
         for (Index tap = 0; tap < count; ++tap) terms_[tap] = locate(sources[tap]);
-        sum_(terms_, taps_.weights_of(o), count, to, length);
+        return {terms_, taps_.weights_of(o), count, ahead};
     }
 
     Link link_;
@@ -159,12 +164,12 @@ class VoxelXPass : public RowPass<Sum> {
         const Rows from = this->before_ ? row_ : this->source_rows(z);
         for (Index y = ys.begin; y < ys.end; ++y) {
             if (this->before_) this->before_->produce(z, {y, y + 1}, row_);
-            Byte* voxel = to[y];
+            const Rows inputs{from[y], link.samples * link.input.bytes, place.inputs.begin};
+            const Rows outputs{to[y], link.samples * link.output.bytes, place.outputs.begin};
             for (Index x = place.outputs.begin; x < place.outputs.end; ++x) {
-                this->sum_output(x, voxel, link.samples, [&](Index input) {
-                    return from[y] + (input - place.inputs.begin) * link.samples * link.input.bytes;
-                });
-                voxel += link.samples * link.output.bytes;
+                const auto terms =
+                    this->list_terms(x, 0, [&](Index input) { return inputs[input]; });
+                this->sum_(terms, outputs, {x, x + 1}, link.samples);
             }
         }
     }
@@ -181,7 +186,9 @@ class YPass : public RowPass<Sum> {
     }
 
     YPass(std::unique_ptr<Pass> before, const Link& link, const Taps<Sum>& taps, Scratch& scratch)
-        : RowPass<Sum>(std::move(before), link, taps, scratch) {
+        : RowPass<Sum>(std::move(before), link, taps, scratch),
+          pair_rows_(scratch.take<const Byte*>(2 * taps.widest)),
+          pair_weights_(scratch.take<Sum>(4 * taps.widest)) {
         if (!this->before_) return;
         ring_ = scratch.take_rows(ring_rows(taps), link.input_row_bytes);
         ring_.mask = ring_rows(taps) - 1;
@@ -194,21 +201,55 @@ class YPass : public RowPass<Sum> {
         plane_ = z;
         for (Index y = ys.begin; y < ys.end; ++y) {
             if (this->before_ && !held_.holds(this->taps_.reach[y])) fetch(y);
-            this->sum_output(y, to[y], length, [&](Index input) { return from[input]; });
+            if (y + 1 < ys.end && pairs_with_next(y, length)) {
+                this->sum_(list_pair(y, from), to, {y, y + 2}, length);
+                ++y;
+            } else {
+                const auto terms =
+                    this->list_terms(y, from.ahead, [&](Index input) { return from[input]; });
+                this->sum_(terms, to, {y, y + 1}, length);
+            }
         }
     }
 
   private:
     static constexpr Index kRows = ShuffleSum<Sum>::kRows;
+    // Below this many elements read once for two outputs, merging their taps costs more than it
+    // saves.
+    static constexpr Index kLeastShared = 4096;
 
     void forget() override { held_ = {}; }
+
+    bool pairs_with_next(Index y, Index length) const {
+        const Span own = this->taps_.reach[y], next = this->taps_.reach[y + 1];
+        return (own & next).size() * length >= kLeastShared &&
+               (!this->before_ || held_.holds(next));
+    }
+
+    // Merges the taps of outputs y and y + 1.
+    Terms<Sum> list_pair(Index y, const Rows& from) {
+        const Taps<Sum>& taps = this->taps_;
+        Index next[] = {taps.starts[y], taps.starts[y + 1]};
+        const auto source = [&](Index o) {
+            return next[o] < taps.starts[y + o + 1] ? taps.sources[next[o]] : taps.source_length;
+        };
+        for (Index count = 0;; ++count) {
+            const Index input = std::min(source(0), source(1));
+            if (input == taps.source_length) return {pair_rows_, pair_weights_, count, from.ahead};
+            pair_rows_[count] = from[input];
+            for (Index o : {0, 1}) {
+                pair_weights_[2 * count + o] = source(o) == input ? taps.weights[next[o]++] : 0;
+            }
+        }
+    }
 
     // Brings in the inputs of output y. The x pass likes whole batches of rows, so it reads ahead,
     // unless the next output skips some inputs.
     void fetch(Index y) {
         const auto& reach = this->taps_.reach;
         const Span needed = reach[y], next = reach[std::min(y + 1, this->taps_.length() - 1)];
-        const Index first = std::max(std::min(needed.begin, next.begin), needed.end - ring_.mask - 1);
+        const Index first =
+            std::max(std::min(needed.begin, next.begin), needed.end - ring_.mask - 1);
         if (needed.begin < held_.begin || first > held_.end) {
             held_.begin = held_.end = std::max(first, this->place_->input_ys.begin);
         }
@@ -221,6 +262,8 @@ class YPass : public RowPass<Sum> {
         held_ = {std::max(held_.begin, end - ring_.mask - 1), end};
     }
 
+    const Byte** pair_rows_;
+    Sum* pair_weights_;
     Rows ring_{};
     Index plane_ = -1;
     Span held_;
@@ -244,9 +287,10 @@ class ZPass : public RowPass<Sum> {
         const Taps<Sum>& taps = this->taps_;
         const Index count = taps.count(z), length = this->link_.elements(*this->place_);
         for (Index tap = 0; tap < count; ++tap) planes_[tap] = plane(taps.sources_of(z)[tap], ys);
+        const Index ahead = count > 0 ? planes_[0].ahead : 0;
         for (Index y = ys.begin; y < ys.end; ++y) {
             for (Index tap = 0; tap < count; ++tap) this->terms_[tap] = planes_[tap][y];
-            this->sum_(this->terms_, taps.weights_of(z), count, to[y], length);
+            this->sum_({this->terms_, taps.weights_of(z), count, ahead}, to, {y, y + 1}, length);
         }
     }
 

@@ -60,7 +60,8 @@ void RowGather::compile(Index source_bytes) {
     std::vector<Index> firsts{0};  // of each window of each group, in `shuffles`
     for (Index window = 0; window < groups * kWindows; ++window) {
         const Index first_byte = group_start(window / kWindows) + window % kWindows * kWindowBytes;
-        Index sources[kWindowBytes], o = first_byte / voxel_bytes_, byte = first_byte % voxel_bytes_;
+        Index sources[kWindowBytes], o = first_byte / voxel_bytes_,
+                                     byte = first_byte % voxel_bytes_;
         for (Index& source : sources) {
             source = indices_[o] * voxel_bytes_ + byte;
             if (++byte == voxel_bytes_) byte = 0, ++o;
@@ -123,7 +124,8 @@ void RowGather::copy_groups(const Route& route, const Byte* from, Byte* to) cons
         return bytes;
     };
     const Index last = group_start(route.groups.end - 1) - target_origin;
-    for (Index at = group_start(route.groups.begin) - target_origin; at < last; at += kVectorBytes) {
+    for (Index at = group_start(route.groups.begin) - target_origin; at < last;
+         at += kVectorBytes) {
         write(to + at, next_group());
     }
     write(to + last, next_group());
@@ -134,13 +136,20 @@ void RowGather::copy_voxels(const Route& route, Span outputs, const Byte* from, 
     const Index count = outputs.size(), origin = route.readable.begin;
     to += (outputs.begin - route.outputs.begin) * voxel_bytes_;
     switch (voxel_bytes_) {
-        case 1: return copy_each<1>(indices, count, origin, from, to);
-        case 2: return copy_each<2>(indices, count, origin, from, to);
-        case 3: return copy_each<3>(indices, count, origin, from, to);
-        case 4: return copy_each<4>(indices, count, origin, from, to);
-        case 8: return copy_each<8>(indices, count, origin, from, to);
-        case 16: return copy_each<16>(indices, count, origin, from, to);
-        default: return copy_each<0>(indices, count, origin, from, to, voxel_bytes_);
+        case 1:
+            return copy_each<1>(indices, count, origin, from, to);
+        case 2:
+            return copy_each<2>(indices, count, origin, from, to);
+        case 3:
+            return copy_each<3>(indices, count, origin, from, to);
+        case 4:
+            return copy_each<4>(indices, count, origin, from, to);
+        case 8:
+            return copy_each<8>(indices, count, origin, from, to);
+        case 16:
+            return copy_each<16>(indices, count, origin, from, to);
+        default:
+            return copy_each<0>(indices, count, origin, from, to, voxel_bytes_);
     }
 }
 
@@ -154,9 +163,12 @@ void RowGather::copy(const Route& route, const Byte* from, Byte* to) const {
     const Span tail{route.shuffled.end, route.outputs.end};
     if (head.size() > 0) copy_voxels(route, head, from, to);
     if (route.groups.size() > 0) {
-        if (depth_ == 1) copy_groups<1>(route, from, to);
-        else if (depth_ == 2) copy_groups<2>(route, from, to);
-        else copy_groups<0>(route, from, to);
+        if (depth_ == 1)
+            copy_groups<1>(route, from, to);
+        else if (depth_ == 2)
+            copy_groups<2>(route, from, to);
+        else
+            copy_groups<0>(route, from, to);
     }
     if (tail.size() > 0) copy_voxels(route, tail, from, to);
 }

@@ -1,99 +1,145 @@
-// The loops behind RowSum. `i` counts elements along the rows, and `tap` counts rows.
+// The loops behind RowSum. `i` counts elements along the rows, `tap` counts rows, and `o` targets.
 #include "row_sum.h"
 
 #include "elements.h"
 
 namespace {
 
-// More rows than this at once defeat the prefetcher and the cache's ways.
+// More rows of a tile than this at once defeat the prefetcher and the cache's ways.
 constexpr Index kRowsAtOnce = 8;
 
-template <class In, class Sum, class Out>
-struct Terms {
-    const Byte* const* rows;
-    const Sum* weights;
-    Index count;
+template <class In, class Sum, class Out, Index Outputs>
+struct Summing {
+    Terms<Sum> terms;
     Sum start;
     bool resumes;
-    Byte* target;
+    Byte* targets[2];
+    Index targets_ahead;
 
     template <Index Vectors>
-    ALWAYS_INLINE void sum_at(Index i, Vector<Sum>* sums) const {
-        UNROLLED for (Index v = 0; v < Vectors; ++v) sums[v] = splat(start);
-        if (std::is_same_v<Out, Sum> && resumes) {
-            UNROLLED for (Index v = 0; v < Vectors; ++v) {
-                sums[v] = read<Vector<Sum>>(target + i * sizeof(Sum) + v * kVectorBytes);
+    using Sums = Vector<Sum>[Outputs][Vectors];
+
+    // Testing the bits leaves the floating-point units to the sums.
+    ALWAYS_INLINE bool is_term(Index tap, Index o) const {
+        using Bits = std::conditional_t<sizeof(Sum) == 4, std::uint32_t, std::uint64_t>;
+        return Outputs == 1 || read<Bits>(terms.weights + tap * Outputs + o) != 0;
+    }
+
+    template <Index First, Index Stop, Index Vectors>
+    ALWAYS_INLINE void add_row(Index tap, Index i, Sums<Vectors>& sums) const {
+        const Byte* from = terms.rows[tap] + i * sizeof(In);
+        if (terms.ahead) prefetch<Vectors * kLanes<Sum> * sizeof(In)>(from, terms.ahead);
+        UNROLLED for (Index v = 0; v < Vectors; ++v) {
+            auto values = read_vector<In, Sum>(from + v * kLanes<Sum> * sizeof(In));
+            if constexpr (Stop - First > 1) keep_in_register(values);
+            UNROLLED for (Index o = First; o < Stop; ++o) {
+                sums[o][v] =
+                    multiply_add(values, splat(terms.weights[tap * Outputs + o]), sums[o][v]);
             }
         }
-        for (Index tap = 0; tap < count; ++tap) {
-            const Byte* from = rows[tap] + i * sizeof(In);
-            const Vector<Sum> weight = splat(weights[tap]);
-            UNROLLED for (Index v = 0; v < Vectors; ++v) {
-                const auto values = read_vector<In, Sum>(from + v * kLanes<Sum> * sizeof(In));
-                sums[v] = multiply_add(values, weight, sums[v]);
+    }
+
+    template <Index Vectors>
+    ALWAYS_INLINE void sum_at(Index i, Sums<Vectors>& sums) const {
+        UNROLLED for (Index o = 0; o < Outputs; ++o) {
+            UNROLLED for (Index v = 0; v < Vectors; ++v) sums[o][v] = splat(start);
+        }
+        if (std::is_same_v<Out, Sum> && resumes) {
+            UNROLLED for (Index o = 0; o < Outputs; ++o) {
+                UNROLLED for (Index v = 0; v < Vectors; ++v) {
+                    sums[o][v] = read<Vector<Sum>>(targets[o] + i * sizeof(Sum) + v * kVectorBytes);
+                }
             }
+        }
+        for (Index tap = 0; tap < terms.count; ++tap) {
+            if (!is_term(tap, 0))
+                add_row<1, Outputs>(tap, i, sums);
+            else if (!is_term(tap, Outputs - 1))
+                add_row<0, 1>(tap, i, sums);
+            else
+                add_row<0, Outputs>(tap, i, sums);
+        }
+    }
+
+    template <Index Vectors>
+    ALWAYS_INLINE void write_at(Index i, const Sums<Vectors>& sums) const {
+        UNROLLED for (Index o = 0; o < Outputs; ++o) {
+            Byte* const to = targets[o] + i * sizeof(Out);
+            if (targets_ahead) prefetch<Vectors * kLanes<Sum> * sizeof(Out)>(to, targets_ahead);
+            write_vectors<Out, Sum, Vectors>(to, sums[o]);
         }
     }
 
     template <Index Vectors>
     ALWAYS_INLINE Index sum_vectors(Index i, Index stop) const {
         for (; i + Vectors * kLanes<Sum> <= stop; i += Vectors * kLanes<Sum>) {
-            Vector<Sum> sums[Vectors];
-            sum_at<Vectors>(i, sums);
-            write_vectors<Out, Sum, Vectors>(target + i * sizeof(Out), sums);
+            Sums<Vectors> sums;
+            sum_at(i, sums);
+            write_at(i, sums);
         }
         return i;
     }
 
-    void sum_elements(Index length) const {
+    void sum_elements(Index o, Index length) const {
         for (Index i = 0; i < length; ++i) {
-            Sum sum = resumes ? read_element<Out, Sum>(target + i * sizeof(Out)) : start;
-            for (Index tap = 0; tap < count; ++tap) {
-                const Sum value = read_element<In, Sum>(rows[tap] + i * sizeof(In));
-                sum = multiply_add(value, weights[tap], sum);
+            Sum sum = resumes ? read_element<Out, Sum>(targets[o] + i * sizeof(Out)) : start;
+            for (Index tap = 0; tap < terms.count; ++tap) {
+                const Sum value = read_element<In, Sum>(terms.rows[tap] + i * sizeof(In));
+                if (is_term(tap, o))
+                    sum = multiply_add(value, terms.weights[tap * Outputs + o], sum);
             }
-            write_element<Out>(target + i * sizeof(Out), sum);
+            write_element<Out>(targets[o] + i * sizeof(Out), sum);
         }
     }
 };
 
-template <class In, class Sum, class Out>
-void sum_rows(const Byte* const* rows, const Sum* weights, Index count, Sum start, bool resumes,
-              Byte* target, Index length) {
-    const Terms<In, Sum, Out> terms{rows, weights, count, start, resumes, target};
-    if (length < kLanes<Sum>) return terms.sum_elements(length);
+template <class In, class Sum, class Out, Index Outputs>
+void sum_rows(const Terms<Sum>& terms, Sum start, bool resumes, const Rows& target, Index y,
+              Index length) {
+    const Summing<In, Sum, Out, Outputs> summing{
+        terms, start, resumes, {target[y], target[y + Outputs - 1]}, target.ahead};
+    if (length < kLanes<Sum>) {
+        for (Index o = 0; o < Outputs; ++o) summing.sum_elements(o, length);
+        return;
+    }
 
     // A ragged end is one vector that overlaps the rest, summed before any of it is overwritten.
     const bool is_ragged = length % kLanes<Sum> != 0;
-    Vector<Sum> last{};
-    if (is_ragged) terms.template sum_at<1>(length - kLanes<Sum>, &last);
+    Vector<Sum> last[Outputs][1] = {};
+    if (is_ragged) summing.sum_at(length - kLanes<Sum>, last);
     Index done = 0;
+    // The most sums that fit the registers. Scalar conversions would gain nothing from them.
     if constexpr (std::is_same_v<Sum, float> || std::is_same_v<In, Out>) {
-        done = terms.template sum_vectors<8>(done, length);
+        done = summing.template sum_vectors < Outputs == 1 ? 8 : 6 > (done, length);
     }
-    done = terms.template sum_vectors<4>(done, length);
-    terms.template sum_vectors<1>(done, length);
-    if (is_ragged) write_vectors<Out, Sum, 1>(target + (length - kLanes<Sum>)*sizeof(Out), &last);
+    done = summing.template sum_vectors<4>(done, length);
+    summing.template sum_vectors<1>(done, length);
+    if (is_ragged) summing.write_at(length - kLanes<Sum>, last);
 }
 
 }  // namespace
 
 template <class Sum>
 RowSum<Sum>::RowSum(Type source, Type target) : can_resume_(target == Type{'f', sizeof(Sum)}) {
-    loop_ = with_element_type<Sum>(can_resume_ ? source : target, [&](auto stored) -> Loop {
+    with_element_type<Sum>(can_resume_ ? source : target, [&](auto stored) {
         using Stored = decltype(stored);
-        return can_resume_ ? sum_rows<Stored, Sum, Sum> : sum_rows<Sum, Sum, Stored>;
+        loops_[0] = can_resume_ ? sum_rows<Stored, Sum, Sum, 1> : sum_rows<Sum, Sum, Stored, 1>;
+        loops_[1] = can_resume_ ? sum_rows<Stored, Sum, Sum, 2> : sum_rows<Sum, Sum, Stored, 2>;
     });
 }
 
 template <class Sum>
-void RowSum<Sum>::operator()(const Byte* const* rows, const Sum* weights, Index count,
-                             Byte* target, Index length) const {
-    Index done = 0;
-    for (; can_resume_ && count - done > kRowsAtOnce * 3 / 2; done += kRowsAtOnce) {
-        loop_(rows + done, weights + done, kRowsAtOnce, 0, done > 0, target, length);
+void RowSum<Sum>::operator()(Terms<Sum> terms, const Rows& target, Span ys, Index length) const {
+    const Loop loop = loops_[ys.size() - 1];
+    bool resumes = false;
+    for (; can_resume_ && terms.ahead && terms.count > kRowsAtOnce * 3 / 2; resumes = true) {
+        loop({terms.rows, terms.weights, kRowsAtOnce, terms.ahead}, 0, resumes, target, ys.begin,
+             length);
+        terms.rows += kRowsAtOnce;
+        terms.weights += kRowsAtOnce * ys.size();
+        terms.count -= kRowsAtOnce;
     }
-    loop_(rows + done, weights + done, count - done, 0, done > 0, target, length);
+    loop(terms, 0, resumes, target, ys.begin, length);
 }
 
 template class RowSum<float>;

@@ -9,8 +9,9 @@
 
 namespace {
 
-constexpr Index kRowBytes = 6 << 10;     // a row of sums, at the widest point of a chain
-constexpr Index kRingBytes = 192 << 10;  // a ring should stay in the second-level cache
+// Memory streams best in whole rows, so strips are wide.
+constexpr Index kRowBytes = 48 << 10;    // a row of sums, at the widest point of a chain
+constexpr Index kRingBytes = 384 << 10;  // a ring should stay in the second-level cache
 constexpr Index kBandRows = 256;
 constexpr Index kSlabPlanes = 16;  // of a typical tile, which pays for its halo if z comes last
 
@@ -49,7 +50,7 @@ class Separable : public Kernel {
             const Span inputs =
                 block.x.size() == width ? strip : kernel.taps_[X].source_span(block.x);
             const Span input_ys = kernel.taps_[Y].source_span(block.y);
-            const Place place{&source, block.batch, inputs, block.x, input_ys, strip.begin};
+            const Place place{&source, block.batch, inputs, block.x, input_ys, strip};
             last->begin(place);
             for (Index z = block.z.begin; z < block.z.end; ++z) {
                 last->produce(z, block.y, target.rows(block.batch, z, block.x.begin));
@@ -80,12 +81,14 @@ class Separable : public Kernel {
             x_cycles_[is_first] =
                 is_shuffled_ && !skips[X]
                     ? ShuffleSum<Sum>::cycles_per_group(taps_[X], samples, shuffled_type(is_first))
-                    : (taps_[X].mean_count() * 2 + 20) * kLanes<Sum> / std::min(samples, kLanes<Sum>);
+                    : (taps_[X].mean_count() * 2 + 20) * kLanes<Sum> /
+                          std::min(samples, kLanes<Sum>);
         }
         double least = INFINITY;
         for (Order order : {Order{Z, Y, X}, Order{Y, X, Z}, Order{X, Y, Z}, Order{Z, X, Y}}) {
-            order.erase(std::remove_if(order.begin(), order.end(), [&](Axis a) { return skips[a]; }),
-                        order.end());
+            order.erase(
+                std::remove_if(order.begin(), order.end(), [&](Axis a) { return skips[a]; }),
+                order.end());
             const double cycles = cycles_per_vector(order);
             if (cycles < least) least = cycles, order_ = order;
         }
@@ -123,14 +126,16 @@ class Separable : public Kernel {
     void choose_block() {
         const Index voxel_bytes = format_.samples * sizeof(Sum);
         Index row_bytes = kRowBytes;
-        if (has_ring(Y)) row_bytes = std::min(row_bytes, kRingBytes / YPass<Sum>::ring_rows(taps_[Y]));
+        if (has_ring(Y))
+            row_bytes = std::min(row_bytes, kRingBytes / YPass<Sum>::ring_rows(taps_[Y]));
         if (has_ring(Z)) row_bytes = std::min(row_bytes, kRingBytes / 16 / taps_[Z].widest);
         const double widest = double(std::max<Index>(row_bytes, 1024)) / voxel_bytes /
                               std::max(inputs_per_output(X), 1.0);
         // A strip far narrower than the filter would be mostly halo.
         const double narrowest = 4 * taps_[X].widest / std::max(inputs_per_output(X), 1.0);
-        const Index width = strip_width(taps_[X].length(), Index(std::max(widest, narrowest)),
-                                        is_shuffled_ ? 8 * kLanes<Sum> / (widest < 256 ? 8 : 1) : 1);
+        const Index width =
+            strip_width(taps_[X].length(), Index(std::max(widest, narrowest)),
+                        is_shuffled_ ? 8 * kLanes<Sum> / (widest < 256 ? 8 : 1) : 1);
         strips_ = taps_[X].strip_spans(width);
 
         Index rows = kBandRows;
@@ -153,7 +158,8 @@ class Separable : public Kernel {
             return link;
         };
         const auto convert_to = [&](Type output) {
-            chain = std::make_unique<ConvertPass<Sum>>(std::move(chain), next_link(output), scratch);
+            chain =
+                std::make_unique<ConvertPass<Sum>>(std::move(chain), next_link(output), scratch);
         };
 
         for (Axis axis : order_) {
@@ -164,13 +170,15 @@ class Separable : public Kernel {
                 chain = std::make_unique<ZPass<Sum>>(std::move(chain), next_link(output), taps,
                                                      block_shape[Y], scratch);
             } else if (axis == Y) {
-                chain = std::make_unique<YPass<Sum>>(std::move(chain), next_link(output), taps, scratch);
+                chain = std::make_unique<YPass<Sum>>(std::move(chain), next_link(output), taps,
+                                                     scratch);
             } else if (!is_shuffled_) {
-                chain = std::make_unique<VoxelXPass<Sum>>(std::move(chain), next_link(output), taps, scratch);
+                chain = std::make_unique<VoxelXPass<Sum>>(std::move(chain), next_link(output), taps,
+                                                          scratch);
             } else {
-                if (!chain) convert_to(shuffled_type(true));
-                chain = std::make_unique<ShuffledXPass<Sum>>(std::move(chain), next_link(format_.sum),
-                                                             *shuffle_sum_, scratch);
+                if (!chain && !ShuffleSum<Sum>::can_read(format_.source)) convert_to(format_.sum);
+                chain = std::make_unique<ShuffledXPass<Sum>>(
+                    std::move(chain), next_link(format_.sum), *shuffle_sum_, scratch);
             }
             link.is_after_x |= axis == X;
         }
@@ -192,6 +200,7 @@ class Separable : public Kernel {
 }  // namespace
 
 std::unique_ptr<Kernel> make_separable(const Format& format, const Tables<double>& tables) {
+    if (auto kernel = make_halve(format, tables)) return kernel;
     if (format.sum.bytes == 4) return std::make_unique<Separable<float>>(format, tables);
     return std::make_unique<Separable<double>>(format, tables);
 }

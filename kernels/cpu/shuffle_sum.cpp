@@ -35,7 +35,7 @@ ShuffleSum<Sum>::ShuffleSum(const Taps<Sum>& taps, Index samples, Type input, In
     for (Span inputs : taps.strip_spans(strip_width)) {
         const Index stop = std::min(first_voxel + strip_width, taps.length()) * samples;
         for (Index element = first_voxel * samples; element < stop; element += kLanes<Sum>) {
-            add_group(taps, element, inputs.begin);
+            add_group(taps, element, inputs);
             share_patterns();
         }
         first_voxel += strip_width;
@@ -48,7 +48,8 @@ double ShuffleSum<Sum>::sampled_cycles(const Taps<Sum>& taps, Index samples, Typ
     ShuffleSum trial(samples, input, shares_window);
     const Index groups = ceil_div(taps.length() * samples, kLanes<Sum>);
     const Index count = std::min(groups, kSampledGroups), first = (groups - count) / 2;
-    for (Index g = first; g < first + count; ++g) trial.add_group(taps, g * kLanes<Sum>, 0);
+    for (Index g = first; g < first + count; ++g)
+        trial.add_group(taps, g * kLanes<Sum>, {0, taps.source_length});
     const double step = (shares_window || kWindows == 1 ? 0.65 : 1) + (input.kind != 'f') * 0.25;
     return 1 + step * double(trial.windows_.size()) / count;
 }
@@ -60,13 +61,13 @@ double ShuffleSum<Sum>::cycles_per_group(const Taps<Sum>& taps, Index samples, T
 }
 
 template <class Sum>
-void ShuffleSum<Sum>::add_group(const Taps<Sum>& taps, Index first_element, Index first_input) {
+void ShuffleSum<Sum>::add_group(const Taps<Sum>& taps, Index first_element, Span strip) {
     const Index bytes = input_.bytes, voxel_bytes = bytes * samples_;
     Lane<Sum> lanes[kLanes<Sum>];
     Index o = first_element / samples_, sample = first_element % samples_, taps_left = 0;
     for (Index i = 0; i < kLanes<Sum> && o < taps.length(); ++i) {
         lanes[i] = {taps.sources_of(o), taps.sources_of(o + 1), taps.weights_of(o), voxel_bytes,
-                    sample * bytes - first_input * voxel_bytes};
+                    sample * bytes - strip.begin * voxel_bytes};
         taps_left += taps.count(o);
         if (++sample == samples_) sample = 0, ++o;
     }
@@ -80,17 +81,18 @@ void ShuffleSum<Sum>::add_group(const Taps<Sum>& taps, Index first_element, Inde
     const Picks rising = Picks(0x0706050403020100) << shift;
 
     const Index lanes_per_window = shares_window_ ? kLanes<Sum> : kLanes<Sum> / kWindows;
+    const Index last_start = std::max<Index>(strip.size() * voxel_bytes - kWindowBytes, 0);
     Group group{std::uint32_t(windows_.size()), std::uint32_t(patterns_.size()), 0};
     for (; taps_left > 0; ++group.steps) {
         WindowStarts starts{};
         Picks picks[kLanes<Sum>];
         Sum weights[kLanes<Sum>] = {};
-        for (Index first = 0, window = 0; first < kLanes<Sum>; first += lanes_per_window, ++window) {
-            Index start = kNoTap;
+        for (Index first = 0, window = 0; first < kLanes<Sum>;
+             first += lanes_per_window, ++window) {
+            Index start = last_start;
             for (Index i = first; i < first + lanes_per_window; ++i) {
                 start = std::min(start, lanes[i].next_byte());
             }
-            if (start == kNoTap) start = 0;
             starts[window] = std::uint32_t(start);
             for (Index i = first; i < first + lanes_per_window; ++i) {
                 const Index place = lanes[i].next_byte() - start;
@@ -137,12 +139,18 @@ void ShuffleSum<Sum>::sum_groups(Rows input, Rows output, Index y, Span elements
     const Pattern* const patterns = patterns_.data();
     const Group* const stop = groups_.data() + ceil_div(elements.end, kLanes<Sum>);
     const Group* group = groups_.data() + elements.begin / kLanes<Sum>;
+    Index fetched = 0;
     for (Index offset = 0; group < stop; ++group, offset += kVectorBytes) {
         Vector<Sum> sums[RowCount];
         UNROLLED for (Index r = 0; r < RowCount; ++r) sums[r] = Vector<Sum>{};
         const WindowStarts* starts = windows + group->first_window;
         const Pattern* pattern = patterns + group->first_pattern;
-        for (const Pattern* const end = pattern + group->steps; pattern < end; ++pattern, ++starts) {
+        for (; input.ahead && group->steps && fetched <= (*starts)[0]; fetched += kCacheLine) {
+            UNROLLED for (Index r = 0; r < RowCount; ++r)
+                prefetch<1>(from[r], input.ahead + fetched);
+        }
+        for (const Pattern* const end = pattern + group->steps; pattern < end;
+             ++pattern, ++starts) {
             UNROLLED for (Index r = 0; r < RowCount; ++r) {
                 const Bytes taps = shuffle(read_windows<Shared>(from[r], *starts), pattern->picks);
                 Vector<Sum> values = Vector<Sum>(taps);

@@ -6,7 +6,8 @@
 // own taps in order, whatever the scale and the samples, and never meets a NaN that is not its
 // own. The shuffle also widens 8- and 16-bit integers, which need no pass of their own.
 //
-// Windows count bytes from the first input of the group's strip.
+// Windows count bytes from the first input of the group's strip, and end within the strip unless
+// that is shorter than a window.
 #pragma once
 
 #include "simd.h"
@@ -25,7 +26,7 @@ class ShuffleSum {
     ShuffleSum(const Taps<Sum>& taps, Index samples, Type input, Index strip_width);
 
     // Sums the voxels `xs`, all of one strip, in the rows `ys`. Input rows hold the strip's whole
-    // span and a window more. Output rows point at xs.begin, and may be overrun by a vector at
+    // span, and at least a window. Output rows point at xs.begin, and may be overrun by a vector at
     // both ends.
     void operator()(Rows input, Rows output, Span ys, Span xs) const;
 
@@ -40,7 +41,7 @@ class ShuffleSum {
 
     ShuffleSum(Index samples, Type input, bool shares_window);
     static double sampled_cycles(const Taps<Sum>&, Index samples, Type input, bool shares_window);
-    void add_group(const Taps<Sum>& taps, Index first_element, Index first_input);
+    void add_group(const Taps<Sum>& taps, Index first_element, Span strip);
     void share_patterns();
 
     template <Index RowCount, bool Integers, bool Shared>

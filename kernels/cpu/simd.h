@@ -61,6 +61,15 @@ ALWAYS_INLINE void write(void* to, T value) {
     std::memcpy(to, &value, sizeof value);
 }
 
+// Asks for the bytes that lie `ahead` of these, and perhaps outside the array, which does no harm.
+template <Index Count>
+ALWAYS_INLINE void prefetch(const Byte* bytes, Index ahead) {
+    UNROLLED for (Index line = 0; line < Count; line += kCacheLine) {
+        __builtin_prefetch(reinterpret_cast<const void*>(std::uintptr_t(bytes) + ahead + line), 0,
+                           2);
+    }
+}
+
 template <class T>
 ALWAYS_INLINE Vector<T> splat(T value) {
     return value - Vector<T>{};
@@ -71,14 +80,26 @@ ALWAYS_INLINE T multiply_add(T a, T b, T sum) {
 #if defined(__FMA__) || defined(__aarch64__)
     if constexpr (std::is_floating_point_v<T>) return std::fma(a, b, sum);
 #if defined(__FMA__)
-    else if constexpr (sizeof(a[0]) == 4) return _mm256_fmadd_ps(a, b, sum);
-    else return _mm256_fmadd_pd(a, b, sum);
+    else if constexpr (sizeof(a[0]) == 4)
+        return _mm256_fmadd_ps(a, b, sum);
+    else
+        return _mm256_fmadd_pd(a, b, sum);
 #else
-    else if constexpr (sizeof(a[0]) == 4) return vfmaq_f32(sum, a, b);
-    else return vfmaq_f64(sum, a, b);
+    else if constexpr (sizeof(a[0]) == 4)
+        return vfmaq_f32(sum, a, b);
+    else
+        return vfmaq_f64(sum, a, b);
 #endif
 #else
     return a * b + sum;
+#endif
+}
+
+// Stops the compiler from loading a value again for each of its uses.
+template <class T>
+ALWAYS_INLINE void keep_in_register([[maybe_unused]] T& vector) {
+#if defined(__x86_64__)
+    asm("" : "+x"(vector));
 #endif
 }
 
@@ -94,6 +115,16 @@ ALWAYS_INLINE Bytes read_windows(const Byte* row, WindowStarts starts) {
     return Bytes(_mm256_set_m128i(read<__m128i>(row + starts[1]), low));
 #else
     return read<Bytes>(row + starts[0]);
+#endif
+}
+
+// Later windows overwrite earlier ones.
+ALWAYS_INLINE void write_windows(Byte* row, WindowStarts starts, Bytes windows) {
+#if defined(__AVX2__)
+    write(row + starts[0], _mm256_castsi256_si128(Packed(windows)));
+    write(row + starts[1], _mm256_extracti128_si256(Packed(windows), 1));
+#else
+    write(row + starts[0], windows);
 #endif
 }
 
@@ -123,19 +154,29 @@ ALWAYS_INLINE Vector<std::int32_t> read_widened(const Byte* from) {
     using Wide = Vector<std::int32_t>;
 #if defined(__x86_64__)
     __m128i narrow;
-    if constexpr (kLanes<float> * sizeof(T) == 16) narrow = read<__m128i>(from);
-    else if constexpr (kLanes<float> * sizeof(T) == 8) narrow = _mm_cvtsi64_si128(read<Index>(from));
-    else narrow = _mm_cvtsi32_si128(read<int>(from));
-    if constexpr (std::is_same_v<T, std::uint8_t>) return Wide(X86(cvtepu8_epi32)(narrow));
-    else if constexpr (std::is_same_v<T, std::int8_t>) return Wide(X86(cvtepi8_epi32)(narrow));
-    else if constexpr (std::is_same_v<T, std::uint16_t>) return Wide(X86(cvtepu16_epi32)(narrow));
-    else return Wide(X86(cvtepi16_epi32)(narrow));
+    if constexpr (kLanes<float> * sizeof(T) == 16)
+        narrow = read<__m128i>(from);
+    else if constexpr (kLanes<float> * sizeof(T) == 8)
+        narrow = _mm_cvtsi64_si128(read<Index>(from));
+    else
+        narrow = _mm_cvtsi32_si128(read<int>(from));
+    if constexpr (std::is_same_v<T, std::uint8_t>)
+        return Wide(X86(cvtepu8_epi32)(narrow));
+    else if constexpr (std::is_same_v<T, std::int8_t>)
+        return Wide(X86(cvtepi8_epi32)(narrow));
+    else if constexpr (std::is_same_v<T, std::uint16_t>)
+        return Wide(X86(cvtepu16_epi32)(narrow));
+    else
+        return Wide(X86(cvtepi16_epi32)(narrow));
 #else
-    if constexpr (std::is_same_v<T, std::uint16_t>) return Wide(vmovl_u16(read<uint16x4_t>(from)));
-    else if constexpr (std::is_same_v<T, std::int16_t>) return vmovl_s16(read<int16x4_t>(from));
+    if constexpr (std::is_same_v<T, std::uint16_t>)
+        return Wide(vmovl_u16(read<uint16x4_t>(from)));
+    else if constexpr (std::is_same_v<T, std::int16_t>)
+        return vmovl_s16(read<int16x4_t>(from));
     else if constexpr (std::is_same_v<T, std::uint8_t>)
         return Wide(vmovl_u16(vget_low_u16(vmovl_u8(vcreate_u8(read<std::uint32_t>(from))))));
-    else return vmovl_s16(vget_low_s16(vmovl_s8(vcreate_s8(read<std::uint32_t>(from)))));
+    else
+        return vmovl_s16(vget_low_s16(vmovl_s8(vcreate_s8(read<std::uint32_t>(from)))));
 #endif
 }
 
@@ -144,8 +185,10 @@ template <class T>
 ALWAYS_INLINE Vector<Index> read_as_64_bits(const Byte* from) {
     using Wide = Vector<Index>;
 #if defined(__AVX2__)
-    if constexpr (sizeof(T) == 1) return Wide(_mm256_cvtepu8_epi64(_mm_cvtsi32_si128(read<int>(from))));
-    if constexpr (sizeof(T) == 2) return Wide(_mm256_cvtepu16_epi64(_mm_cvtsi64_si128(read<Index>(from))));
+    if constexpr (sizeof(T) == 1)
+        return Wide(_mm256_cvtepu8_epi64(_mm_cvtsi32_si128(read<int>(from))));
+    if constexpr (sizeof(T) == 2)
+        return Wide(_mm256_cvtepu16_epi64(_mm_cvtsi64_si128(read<Index>(from))));
     if constexpr (sizeof(T) == 4) return Wide(_mm256_cvtepu32_epi64(read<__m128i>(from)));
     return read<Wide>(from);
 #else
@@ -163,12 +206,16 @@ ALWAYS_INLINE Bytes round_to_16_bits(Vector<float> a, Vector<float> b) {
         if constexpr (KeepsNegatives) v = X86(and_ps)(v, Vector<float>(v == v));
         return X86(cvtps_epi32)(X86(min_ps)(splat(65535.0f), v));
     };
-    if constexpr (Signed) return Bytes(X86(packs_epi32)(round(a), round(b)));
-    else return Bytes(X86(packus_epi32)(round(a), round(b)));
+    if constexpr (Signed)
+        return Bytes(X86(packs_epi32)(round(a), round(b)));
+    else
+        return Bytes(X86(packus_epi32)(round(a), round(b)));
 #else
     const int32x4_t low = vcvtnq_s32_f32(a), high = vcvtnq_s32_f32(b);
-    if constexpr (Signed) return Bytes(vqmovn_high_s32(vqmovn_s32(low), high));
-    else return Bytes(vqmovun_high_s32(vqmovun_s32(low), high));
+    if constexpr (Signed)
+        return Bytes(vqmovn_high_s32(vqmovn_s32(low), high));
+    else
+        return Bytes(vqmovun_high_s32(vqmovun_s32(low), high));
 #endif
 }
 

@@ -150,7 +150,9 @@ void run_kernel(const Kernel& kernel, const Tile& source, const Tile& target, in
             if (!has_failed.exchange(true)) failure = std::current_exception();
         }
     };
-    if (threads == 1) work();
-    else Pool::shared().run(threads - 1, work);
+    if (threads == 1)
+        work();
+    else
+        Pool::shared().run(threads - 1, work);
     if (failure) std::rethrow_exception(failure);
 }

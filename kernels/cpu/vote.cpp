@@ -176,7 +176,8 @@ class Voter : public Worker {
             for (const Row* row = bundle_; row < bundle_end_; ++row) {
                 sums += (read_as_64_bits<Label>(row->labels + at) == wanted) & row->weight;
             }
-            UNROLLED for (Index i = 0; i < kColumnsAtOnce; ++i) weight += sums[i] * *column_weights++;
+            UNROLLED for (Index i = 0; i < kColumnsAtOnce; ++i) weight +=
+                sums[i] * *column_weights++;
         }
         return weight;
     }

@@ -67,11 +67,16 @@ class NearestWorker : public WarpWorker {
 
     void sample(const Volume& volume, const Run& run, Byte* to) override {
         switch (volume.strides[X]) {
-            case 1: return copy<1>(volume, run, to);
-            case 2: return copy<2>(volume, run, to);
-            case 4: return copy<4>(volume, run, to);
-            case 8: return copy<8>(volume, run, to);
-            default: return copy<0>(volume, run, to);
+            case 1:
+                return copy<1>(volume, run, to);
+            case 2:
+                return copy<2>(volume, run, to);
+            case 4:
+                return copy<4>(volume, run, to);
+            case 8:
+                return copy<8>(volume, run, to);
+            default:
+                return copy<0>(volume, run, to);
         }
     }
 };
@@ -89,7 +94,8 @@ class LabelWorker : public WarpWorker {
         constexpr Index whole = 1 << kLabelBits, unit = kVoxel / whole;
         Index lower[3], strides[3], weights[3][2];
         UNROLLED for (Axis axis : {Z, Y, X}) {
-            const Index rounded = (volume.clamped(position, axis) + unit / 2) >> (kPositionBits - kLabelBits);
+            const Index rounded =
+                (volume.clamped(position, axis) + unit / 2) >> (kPositionBits - kLabelBits);
             lower[axis] = rounded >> kLabelBits;
             weights[axis][1] = rounded & (whole - 1);
             weights[axis][0] = whole - weights[axis][1];
@@ -130,7 +136,8 @@ class WarpKernel : public Kernel {
     }
 
     std::unique_ptr<Worker> make_worker(Scratch& scratch) const override {
-        if (warp_.method == WarpMethod::nearest) return std::make_unique<NearestWorker>(format_, warp_);
+        if (warp_.method == WarpMethod::nearest)
+            return std::make_unique<NearestWorker>(format_, warp_);
         if (warp_.method != WarpMethod::label) {
             return make_interpolator(format_, warp_, block_shape[X], scratch);
         }

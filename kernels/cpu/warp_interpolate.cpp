@@ -1,8 +1,7 @@
 // Warp by linear and cubic interpolation. warp.h defines the terms.
 //
-// A run is taken once for each sub-sample, in two steps. Vectors first turn its positions into
-// *stencils*, stored by field: the first tap's offset, and along each axis a count and weights.
-// Then the taps are read and added to a row of sums, which is scaled and rounded at the end.
+// A run is taken once for each sub-sample and added to a row of sums, which is scaled and rounded
+// at the end.
 #include "row_sum.h"
 #include "warp.h"
 
@@ -20,14 +19,20 @@ void add_linear(const Volume volume, const Run run, Index samples, Sum* sums) {
     for (Index i = 0; i < run.length; ++i, position = position + run.step) {
         const Triple p{volume.clamped(position, Z), volume.clamped(position, Y),
                        volume.clamped(position, X)};
-        const auto along = [&](Axis axis, const Byte* lower, auto value_at) __attribute__((always_inline)) {
+        const auto along = [&](Axis axis, const Byte* lower, auto value_at)
+            __attribute__((always_inline)) {
             const Sum value = value_at(lower), upper = fraction_of<Sum>(p[axis]);
             if (std::uint32_t(p[axis]) == 0) return value;
             return multiply_add(value_at(lower + volume.strides[axis]), upper, value * (1 - upper));
         };
-        const auto row = [&](const Byte* at) __attribute__((always_inline)) { return along(X, at, [](const Byte* p) { return read_element<In, Sum>(p); }); };
-        const auto plane = [&](const Byte* at) __attribute__((always_inline)) { return along(Y, at, row); };
-        const Byte* corner = volume.at(p[Z] >> kPositionBits, p[Y] >> kPositionBits, p[X] >> kPositionBits);
+        const auto row = [&](const Byte* at) __attribute__((always_inline)) {
+            return along(X, at, [](const Byte* p) { return read_element<In, Sum>(p); });
+        };
+        const auto plane = [&](const Byte* at) __attribute__((always_inline)) {
+            return along(Y, at, row);
+        };
+        const Byte* corner =
+            volume.at(p[Z] >> kPositionBits, p[Y] >> kPositionBits, p[X] >> kPositionBits);
         for (Index s = 0; s < samples; ++s) *sums++ += along(Z, corner + s * sizeof(In), plane);
     }
 }
@@ -60,7 +65,8 @@ struct CubicTaps {
         const Span kept = Span{first, first + count} & Span{0, length};
         Sum total = 0;
         for (Index i = kept.begin; i < kept.end; ++i) total += weights[i - first];
-        for (Index i = kept.begin; i < kept.end; ++i) weights[i - kept.begin] = weights[i - first] / total;
+        for (Index i = kept.begin; i < kept.end; ++i)
+            weights[i - kept.begin] = weights[i - first] / total;
         first = kept.begin;
         count = kept.size();
     }
@@ -85,15 +91,18 @@ template <class In, class Sum>
 void add_cubic(const Volume volume, const Run run, Index samples, Sum* sums) {
     Triple position = run.start;
     for (Index i = 0; i < run.length; ++i, position = position + run.step) {
-        const CubicTaps<Sum> zs(volume, position, Z), ys(volume, position, Y), xs(volume, position, X);
+        const CubicTaps<Sum> zs(volume, position, Z), ys(volume, position, Y),
+            xs(volume, position, X);
         const Byte* corner = volume.at(zs.first, ys.first, xs.first);
         for (Index s = 0; s < samples; ++s) {
             Sum sum = 0;
             for (Index z = 0; z < zs.count; ++z) {
                 const Byte* at = corner + z * volume.strides[Z] + s * sizeof(In);
-                const Sum plane = ys.count == 4 && xs.count == 4
-                    ? sum_plane<In>(at, volume.strides, ys.weights, 4, xs.weights, 4)
-                    : sum_plane<In>(at, volume.strides, ys.weights, ys.count, xs.weights, xs.count);
+                const Sum plane =
+                    ys.count == 4 && xs.count == 4
+                        ? sum_plane<In>(at, volume.strides, ys.weights, 4, xs.weights, 4)
+                        : sum_plane<In>(at, volume.strides, ys.weights, ys.count, xs.weights,
+                                        xs.count);
                 sum = multiply_add(plane, zs.weights[z], sum);
             }
             *sums++ += sum;
@@ -106,10 +115,13 @@ class Interpolator : public WarpWorker {
   public:
     Interpolator(const Format& format, const Warp& warp, Index longest_run, Scratch& scratch)
         : WarpWorker(format, warp),
-          add_(with_element_type<Sum>(format.source, [&](auto element) -> Add {
-              using In = decltype(element);
-              return warp.method == WarpMethod::linear ? add_linear<In, Sum> : add_cubic<In, Sum>;
-          })),
+          add_(with_element_type<Sum>(format.source,
+                                      [&](auto element) -> Add {
+                                          using In = decltype(element);
+                                          return warp.method == WarpMethod::linear
+                                                     ? add_linear<In, Sum>
+                                                     : add_cubic<In, Sum>;
+                                      })),
           store_(format.sum, format.target),
           sums_(scratch.take<Sum>(longest_run * format.samples)) {}
 
@@ -124,7 +136,7 @@ class Interpolator : public WarpWorker {
         });
         const Byte* row = reinterpret_cast<Byte*>(sums_);
         const auto share = Sum(1 / subsample_count());
-        store_(&row, &share, 1, to, elements);
+        store_({&row, &share, 1}, {to, 0}, {0, 1}, elements);
     }
 
     Add add_;
@@ -136,6 +148,7 @@ class Interpolator : public WarpWorker {
 
 std::unique_ptr<Worker> make_interpolator(const Format& format, const Warp& warp, Index longest_run,
                                           Scratch& scratch) {
-    if (format.sum.bytes == 4) return std::make_unique<Interpolator<float>>(format, warp, longest_run, scratch);
+    if (format.sum.bytes == 4)
+        return std::make_unique<Interpolator<float>>(format, warp, longest_run, scratch);
     return std::make_unique<Interpolator<double>>(format, warp, longest_run, scratch);
 }
