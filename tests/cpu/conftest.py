@@ -1,0 +1,17 @@
+import pytest
+
+from resample_cli.backends.cpu import CpuBackend, instruction_sets
+
+
+@pytest.fixture(scope="session", params=["baseline", "avx2"])
+def instruction_set(request):
+    if request.param not in instruction_sets():
+        pytest.skip("this CPU has no AVX2")
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def backend(instruction_set):
+    backend = CpuBackend(2, instruction_set)
+    assert backend.core.__name__.endswith(f"._cpu_{instruction_set}")
+    return backend
