@@ -45,7 +45,7 @@ def draw_comparison(comparison: Comparison) -> Figure:
             axes.set_title(f"{'detail' if section is side.detail else plane} {when}", fontsize=10)
         left, right, low, high = _extent(side.image, side.detail)
         outline = Rectangle((left, low), right - left, high - low, fill=False, color=_MARK)
-        panels[0].add_patch(outline)
+        panels[[plane.axes for plane in side.planes].index(side.detail.axes)].add_patch(outline)
         panels[-1].spines[:].set_color(_MARK)
     return figure
 

@@ -1,0 +1,77 @@
+import nibabel as nib
+import numpy as np
+import pytest
+import reference
+from files import load, nifti, resampled, save
+from support import fail, random_array, succeed
+
+
+def patches(labels, dtype):
+    return np.random.default_rng(0).choice(np.array(labels, dtype), (3, 4, 5)).repeat(3, 2)
+
+
+@pytest.mark.parametrize("size", [(7, 9, 20), (2, 3, 6), (6, 8, 30)])
+@pytest.mark.parametrize("dtype", ["int8", "uint16", "int64", "float32"])
+def test_follows_the_definition(tmp_path, device, size, dtype):
+    data = patches([0, 3, 100, 7], dtype) - (2 if dtype != "uint16" else 0)
+    options = "--size", *size[::-1], "--method", "label", "--device", device
+    result = resampled("resize", save(tmp_path / "a.nii", data), *options)
+    np.testing.assert_array_equal(result, reference.resize(data, size, "label"), strict=True)
+
+
+@pytest.mark.parametrize("method", ["nearest", "label"])
+def test_labels_that_no_float32_holds(tmp_path, device, method):
+    source = save(tmp_path / "a.nii", patches([16777217, 614454277], "uint32"))
+    result = resampled("resize", source, "--scale", 1.7, "--method", method, "--device", device)
+    assert set(result.flat) == {16777217, 614454277}
+
+
+@pytest.mark.parametrize("memory", ["1K", "1G"])
+def test_labels_that_vanish_are_named(tmp_path, memory):
+    data = np.zeros((16, 16, 16), np.int16)
+    data[8:] = 5
+    data[1, 2, 3], data[9, 9, 9] = 17, -4
+    command = "resize", save(tmp_path / "a.nii", data), "--method", "label", "--memory", memory
+    assert succeed(*command, "--scale", "1/4")["warnings"] == [
+        "labels vanish on the new grid: -4, 17."
+    ]
+    assert succeed(*command, "--scale", 3, "--force")["warnings"] == []
+
+
+def test_a_file_that_declares_labels_defaults_to_label(tmp_path):
+    image = nifti(patches([0, 10, 300], "int16"))
+    image.header.set_intent("label")
+    nib.save(image, source := tmp_path / "a.nii")
+    record = succeed("resize", source, "--scale", 1.5)
+    assert (record["method"], set(load(record["output"]).flat)) == ("label", {0, 10, 300})
+    for command in ("resize", "up3d"):
+        message = fail(command, source, "--scale", 2, "--dtype", "uint8", "--force")
+        assert "label 300 does not fit uint8" in message
+
+
+def warns_of_labels(source, *options):
+    record = succeed("resize", source, "--scale", 0.9, *options)
+    return any("--method label" in warning for warning in record["warnings"])
+
+
+def test_undeclared_labels_get_a_warning(tmp_path):
+    labels = save(tmp_path / "labels.nii", patches([0, 1, 2], "float32"))
+    assert warns_of_labels(labels)
+    assert not warns_of_labels(labels, "--method", "linear", "--force")
+    assert not warns_of_labels(save(tmp_path / "noise.nii", random_array((9, 9, 9), "uint8")))
+
+
+@pytest.mark.parametrize(
+    ("name", "are_labels"),
+    [
+        ("nifti/ct_abdomen_3mm_labels.nii.gz", True),
+        ("tiff/nuclei3d_labels.tif", True),
+        ("nifti/ct_abdomen_3mm.nii.gz", False),
+        ("nifti/t1_mni152_1mm.nii.gz", False),
+        ("tiff/nuclei3d.tif", False),
+        ("tiff/gray_packbits.tif", False),
+        ("tiff/ij_cyx_palette_luts.tif", False),
+    ],
+)
+def test_real_labels_are_told_from_real_images(tmp_path, samples, name, are_labels):
+    assert warns_of_labels(samples / name, "-o", f"{tmp_path}/") == are_labels

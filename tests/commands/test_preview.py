@@ -1,0 +1,84 @@
+import numpy as np
+import PIL.Image
+import pytest
+from files import listing, save
+from support import fail, random_array, run, succeed
+
+from resample_cli.cli import pictures
+
+
+@pytest.fixture
+def panels(monkeypatch):
+    """The images of the last picture, by their titles."""
+    found, save_figure = {}, pictures.save
+
+    def recording(figure, *arguments):
+        found.update({axes.get_title(): axes.images[0] for axes in figure.axes})
+        save_figure(figure, *arguments)
+
+    monkeypatch.setattr(pictures, "save", recording)
+    return found
+
+
+@pytest.mark.parametrize("memory", ["4K", "1G"])
+def test_middle_planes_in_true_proportions_and_one_window(tmp_path, panels, memory):
+    data = (random_array((5, 21, 31), "float32") > 0) * np.float32(100)
+    source = save(tmp_path / "a.nii.gz", data, np.diag([1, 2, 7, 1]))
+    options = "--filter", 1, "--gain", 0.5, "--memory", memory, "--preview", tmp_path / "a.png"
+    assert succeed("upfirdn", source, *options)["warnings"] == []
+    assert PIL.Image.open(tmp_path / "a.png").format == "PNG"
+    for plane, values, extent in [
+        ("XY", data[2], [0, 31, 0, 42]),
+        ("XZ", data[:, 10], [0, 31, 0, 35]),
+        ("YZ", data[:, :, 15], [0, 42, 0, 35]),
+    ]:
+        np.testing.assert_allclose(panels[f"{plane} before"].get_array()[..., 0], values / 100)
+        np.testing.assert_allclose(panels[f"{plane} after"].get_array()[..., 0], values / 200)
+        assert list(panels[f"{plane} after"].get_extent()) == extent
+
+
+def test_the_detail_shows_the_same_place_twice(tmp_path, panels):
+    source = save(tmp_path / "a.tif", random_array((200, 300), "uint8"))
+    succeed("up3d", source, "--scale", 3, "--preview", tmp_path / "a.png")
+    assert set(panels) == {"XY before", "XY after", "detail before", "detail after"}
+    before, after = (np.array(panels[f"detail {when}"].get_array()) for when in ("before", "after"))
+    assert before.shape == (24, 24, 3)
+    np.testing.assert_array_equal(after[1::3, 1::3], before)
+
+
+def test_labels_get_colours(tmp_path, panels):
+    source = save(tmp_path / "a.tif", np.arange(12, dtype=np.uint8).reshape(3, 4))
+    succeed("resize", source, "--scale", 2, "--method", "label", "--preview", tmp_path / "a.png")
+    colours = np.array(panels["XY before"].get_array()).reshape(12, 3)
+    assert len(np.unique(colours, axis=0)) == 12
+    assert not colours[0].any() and (np.ptp(colours[1:], axis=1) > 0.5).all()
+
+
+def test_pictures_for_a_batch_and_in_the_way(tmp_path):
+    for name in ("a.nii", "b.nii"):
+        save(tmp_path / name, np.ones((1, 1, 1)))
+    command = "up3d", tmp_path, "--scale", 2, "-o", f"{tmp_path}/out/", "--preview"
+    assert run(*command, tmp_path / "qc/{stem}.png").code == 0
+    assert listing(tmp_path / "qc") == ["a.png", "b.png"]
+    assert "--force" in fail(*command, tmp_path / "qc/a.png")
+
+
+def test_every_real_file_can_be_drawn(tmp_path, samples, panels, monkeypatch):
+    monkeypatch.setattr(pictures, "save", lambda figure, *arguments: None)
+    options = "--scale", 0.7, "-o", f"{tmp_path}/", "--preview", tmp_path / "{stem}.png", "--json"
+    records = run("resize", samples / "nifti", samples / "tiff", *options).records
+    assert len(records) > 40
+    assert [w for record in records for w in record["warnings"] if "preview" in w] == []
+
+
+@pytest.mark.parametrize("name", ["kaiser", "jinc"])
+def test_a_filter_is_plotted(tmp_path, name):
+    assert run("filter", name, "--up", 3, "--preview", tmp_path / "f.png").code == 0
+    assert PIL.Image.open(tmp_path / "f.png").format == "PNG"
+
+
+def test_the_response_of_a_box_is_a_cosine():
+    frequency, decibels = (
+        pictures.draw_filter(np.full(2, 0.5), "box", 2).axes[1].lines[0].get_data()
+    )
+    np.testing.assert_allclose(10 ** (decibels / 20), np.cos(np.pi * frequency), atol=2e-5)

@@ -1,0 +1,55 @@
+"""Which back end runs, and what a job imports."""
+
+import os
+import re
+
+import numpy as np
+import pytest
+from files import listing, save, start
+from support import backend_for, run, succeed
+
+from resample_cli.backends import choice
+
+
+@pytest.mark.parametrize(("name", "other"), [("a.nii.gz", "tifffile"), ("a.tif", "nibabel")])
+def test_a_small_job_imports_nothing_heavy(tmp_path, name, other):
+    source = save(tmp_path / name, np.ones((8, 8, 8), np.uint8))
+    process = start("resize", source, "--scale", 2, env=os.environ | {"PYTHONVERBOSE": "1"})
+    imported = set(re.findall(r"^import '([\w.]+)'", process.communicate()[1], re.MULTILINE))
+    assert process.returncode == 0 and "numpy" in imported
+    heavy = {"cupy", "torch", "zarr", "distributed", "matplotlib", "rich.progress", other}
+    assert imported & heavy == set()
+
+
+def test_cuda_without_a_gpu_is_an_error_and_no_fallback(tmp_path):
+    source = save(tmp_path / "a.nii", np.ones((2, 2, 2)))
+    hidden = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
+    process = start("up3d", source, "--scale", 2, "--device", "cuda", env=hidden)
+    stdout, stderr = process.communicate()
+    assert (process.returncode, stdout) == (1, "") and re.search("driver|CuPy", stderr)
+    assert listing(tmp_path) == ["a.nii"]
+
+
+def test_devices_lists_what_device_accepts(tmp_path, device):
+    names = [record["device"] for record in run("devices", "--json").records]
+    name = next(name for name in names if name.startswith(device))
+    source = save(tmp_path / "a.nii", np.ones((2, 2, 2)))
+    assert succeed("up3d", source, "--scale", 2, "--device", name)["device"] == name
+
+
+@pytest.mark.parametrize(
+    ("job", "takes_gpu"),
+    [
+        ("up3d --scale 2", False),
+        ("up3d --scale 60", False),  # large, but bound by the disk
+        ("upfirdn --filter jinc --up 2", False),
+        ("upfirdn --filter jinc --up 100 --down 99 --pad 100000", True),
+    ],
+)
+def test_auto_weighs_the_work_against_the_start_up(tmp_path, monkeypatch, job, takes_gpu):
+    asked = []
+    monkeypatch.setattr(choice, "has_cupy", lambda: True)
+    monkeypatch.setattr(choice, "gpu_or_cpu", lambda n: asked.append(n) or backend_for("cpu"))
+    source = save(tmp_path / "a.nii", np.ones((200, 32, 32), np.uint8))
+    succeed(*job.split(), source, "--threads", 2, "--dry-run")
+    assert bool(asked) == takes_gpu
