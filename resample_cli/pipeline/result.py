@@ -47,6 +47,7 @@ class Result:
             yield
         except Exception as error:
             self.status, self.error = "failed", explain(error, self.task.input)
+            self.warnings.clear()  # they speak of an output that does not exist
 
 
 def explain(error: Exception, path: str) -> str:

@@ -7,7 +7,7 @@ import logging
 import multiprocessing
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from typing import Any, TypeVar
 
@@ -34,14 +34,23 @@ def connected(address: str, workers: int) -> Iterator[distributed.Client]:
     logging.getLogger("distributed").setLevel(logging.CRITICAL + 1)
     with ExitStack() as stack:
         target = stack.enter_context(_local_cluster(workers)) if address == "local" else address
-        try:
-            client = distributed.Client(target, timeout=_CONNECT_SECONDS, set_as_default=False)
-        except (OSError, ValueError):
-            raise ResampleError(
-                f"no Dask scheduler answers at {address}; start one with `dask scheduler` and "
-                "give its address, such as tcp://host:8786, or use --cluster local."
-            ) from None
-        yield stack.enter_context(client)
+        yield stack.enter_context(_client(target))
+
+
+def _client(target: distributed.LocalCluster | str) -> distributed.Client:
+    # Dask's own timeout ends with the connection, and would wait for ever on a port that is mute.
+    waiter = ThreadPoolExecutor(1)
+    attempt = waiter.submit(
+        distributed.Client, target, timeout=_CONNECT_SECONDS, set_as_default=False
+    )
+    waiter.shutdown(wait=False)
+    try:
+        return attempt.result(2 * _CONNECT_SECONDS if isinstance(target, str) else None)
+    except (OSError, ValueError):
+        raise ResampleError(
+            f"no Dask scheduler answers at {target}; start one with `dask scheduler` and "
+            "give its address, such as tcp://host:8786, or use --cluster local."
+        ) from None
 
 
 @contextmanager
