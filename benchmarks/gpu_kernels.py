@@ -10,12 +10,13 @@ import argparse
 import os
 import re
 import statistics
-import time
 import timeit
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from importlib import import_module
 from typing import Any
+from unittest import mock
 
 import cupy
 import numpy as np
@@ -24,7 +25,7 @@ from gpu_sweep import random_jobs
 
 import resample_cli
 
-PARTS = ("table", "odd", "labels", "sweep", "host", "cold")
+PARTS = ("cold", "host", "table", "odd", "labels", "sweep")  # cold first, as kernels are cached
 PEERS = ("eager", "compile", "cupyx")
 
 
@@ -153,6 +154,8 @@ def host_time() -> None:
         "upfirdn2d": lambda: resample_cli.upfirdn2d(x, f, up=2, padding=(2, 1, 2, 1)),
         "upfirdn2d_backward": lambda: resample_cli.upfirdn2d_backward(x, f, (2, 3, 8, 19, 19)),
     }
+    tensor = import_module("torch").from_dlpack(x)
+    calls["resize, of a PyTorch tensor"] = lambda: resample_cli.resize(tensor, (12, 20, 20))
     print("\nhost time of a repeated call")
     for name, call in calls.items():
         seconds = statistics.median(timeit.repeat(call, number=200, repeat=9)) / 200
@@ -160,17 +163,25 @@ def host_time() -> None:
 
 
 def cold_calls() -> None:
-    os.environ["CUPY_CACHE_IN_MEMORY"] = "1"  # pass over the cache on disk
-    x = cupy.random.random((1, 300, 300), np.float32)
-    print("\nfirst call, compiling included")
-    for taps in ((5, 5), (13, 13), (32, 32), (63, 63), (128, 128), (1000, 1000), (31,), (1001,)):
-        seconds = []
-        for up, down in ((1, 1), (4, 1), (1, 3)):
-            start = time.perf_counter()
-            resample_cli.upfirdn2d(x, np.ones(taps), up, down, taps[0] // 2)
-            seconds.append(time.perf_counter() - start)
-            cupy.cuda.Device().synchronize()
-        print(f"taps {taps!s:14}{max(seconds):6.2f} s")
+    x = cupy.random.random((40, 300, 300), np.float32)
+    labels = (x * 9).astype(np.uint8)
+    groups = {
+        f"upfirdn2d, taps {taps}": [
+            partial(resample_cli.upfirdn2d, x[0], np.ones(taps), up, down, taps[0] // 2)
+            for up, down in ((1, 1), (4, 1), (1, 3))
+        ]
+        for taps in ((5, 5), (13, 13), (32, 32), (63, 63), (128, 128), (999, 999), (31,), (1001,))
+    }
+    for method in ("nearest", "lanczos", "spline", "label"):
+        source = labels if method == "label" else x
+        groups[f"resize, {method}"] = [
+            partial(resample_cli.resize, source, scale=(scale,) * 3, method=method)
+            for scale in (1.7, 0.7, 0.3, 0.05)
+        ]
+    print("\nslowest first call, compiling included")
+    with mock.patch.dict(os.environ, CUPY_CACHE_IN_MEMORY="1"):  # pass over the cache on disk
+        for name, calls in groups.items():
+            print(f"{name:28}{max(timeit.timeit(call, number=1) for call in calls):6.2f} s")
 
 
 def main() -> None:
@@ -183,6 +194,7 @@ def main() -> None:
     parser.add_argument("--worst", type=int, default=10, help="how many of them it lists")
     options = parser.parse_args()
 
+    os.environ["CUDA_CACHE_DISABLE"] = "1"  # or the driver's own cache would serve cold calls
     cases = {name: case for name, case in CASES.items() if re.search(options.only, name)}
     speed = copy_speed()
     card = cupy.cuda.runtime.getDeviceProperties(0)["name"].decode()

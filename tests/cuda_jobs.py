@@ -53,14 +53,30 @@ def warp(method, step, *voxel):
     matrix[:3, :3] = np.array([[15, 2, -1], [-2, 14, 5], [4, -5, 13]]) / 16 * step
     in_xyz = matrix[np.ix_([2, 1, 0, 3], [2, 1, 0, 3])]
     operation = replace(warp_operation(in_xyz, shape[::-1], size[::-1], method, True), fill=3)
-    options = dict(matrix=matrix, shape=size, method=method, subsamples=(step,) * 3, fill=3)
+    options = {
+        "matrix": matrix,
+        "shape": size,
+        "method": method,
+        "subsamples": (step,) * 3,
+        "fill": 3,
+    }
     return Job(operation, partial(reference.warp, **options), "warp", {}, *voxel)
 
+
+def heavier(job, factors, **settings):
+    """Scaling all the weights of an axis changes no vote."""
+    pairs = zip(job.operation.tables, factors, strict=True)
+    tables = tuple(replace(table, weights=table.weights * factor) for table, factor in pairs)
+    return job._replace(operation=replace(job.operation, tables=tables), settings=settings)
+
+
+VOTE = resize("vote", "label", (12, 12, 16), (3, 3, 4), "i1")
 
 JOBS = {
     "gather, aligned": resize("gather", "nearest", (3, 9, 296), (6, 18, 592), "u1", SHIFTED=False),
     "gather, odd bytes": resize("gather", "nearest", (3, 9, 299), (4, 50, 601), "u1", SHIFTED=True),
     "gather, odd words": resize("gather", "nearest", (5, 9, 99), (2, 7, 151), "f4", SHIFTED=True),
+    "gather, short rows": resize("gather", "nearest", (3, 9, 5), (4, 20, 11), "u1", SHIFTED=True),
     "gather, 6 bytes": resize(
         "gather", "nearest", (2, 5, 70), (3, 9, 91), "u2", None, 3, VOXEL_UNITS=3
     ),
@@ -72,6 +88,7 @@ JOBS = {
     "fused, spline": resize("separable", "spline", (19, 9, 40), (25, 13, 47), "f2"),
     "fused, colour": resize("separable", "linear", (1, 9, 70), (1, 14, 85), "u1", "f8", 3),
     "wide z": resize("one_axis separable", "linear", (90, 5, 33), (3, 9, 40), "u2", AXIS=0),
+    "z first": resize("one_axis separable", "cubic", (20, 5, 9), (7, 20, 40), "f4", AXIS=0),
     "wide y, x": resize("one_axis one_axis", "area", (2, 70, 90), (2, 5, 4), "f8", "f2", 2, AXIS=1),
     "wide x": resize("one_axis", "lanczos", (1, 3, 900), (1, 3, 9), "f4", LANES=32, STRIP=4),
     "sparse x": resize(
@@ -84,10 +101,14 @@ JOBS = {
         "filter2d", (7, 5), 3, 2, (1, 19, 50), "f2", "f8", 3, HAS_ZEROS=1
     ),
     "filter, down 40": upfirdn("filter2d_plain", (50, 45), 1, 40, (2, 90, 1300), "f4"),
-    "vote, 8 taps": resize("vote", "label", (5, 6, 20), (11, 9, 31), "u1"),
-    "vote, 64 taps": resize("vote", "label", (8, 10, 24), (4, 5, 12), "i8"),
-    "vote, 512 taps": resize("vote_wide", "label", (12, 12, 16), (3, 3, 4), "i1"),
-    "vote, a full table": resize("vote_wide", "label", (20, 20, 40), (1, 2, 2), "u2"),
+    "vote, 8 taps": resize("vote", "label", (5, 6, 20), (11, 9, 31), "u1", COUNTS_ALONE=True),
+    "vote, 64 taps": resize("vote", "label", (8, 10, 24), (4, 5, 12), "i8", COUNTS_ALONE=False),
+    "vote, 512 taps": VOTE,
+    "vote, 64-bit sums": heavier(VOTE, (4099, 4099, 4099), Weight="u4", Total="u8"),
+    "vote, 64-bit weights": heavier(VOTE, (1, 1, 2**33 - 1), Weight="u8"),
+    "vote, a full table": resize("vote", "label", (15, 15, 20), (3, 3, 4), "i2", SLOTS=512),
+    "wide vote, a warp": resize("vote_wide", "label", (1, 3, 300), (1, 3, 4), "u8", GROUP=32),
+    "wide vote, a block": resize("vote_wide", "label", (30, 40, 60), (1, 2, 2), "u2", GROUP=512),
     "warp, nearest": warp("nearest", 1, "f2"),
     "warp, linear": warp("linear", 1, "f4"),
     "warp, cubic": warp("cubic", 2, "i2", "f8", 2),

@@ -3,24 +3,24 @@
 // `for_each_tap(visit)` calls visit(label, weight). It is run once to see whether the taps differ,
 // and then once for each label, in rising order, until the weight left cannot win. A tie goes to
 // `nearest`, and else to the smallest label.
-template <class ForEachTap>
+template <class Total, class ForEachTap>
 __device__ Source elect(Source nearest, ForEachTap for_each_tap) {
     bool is_mixed = false;
-    for_each_tap([&](Source label, u64) { is_mixed |= label != nearest; });
+    for_each_tap([&](Source label, Total) { is_mixed |= label != nearest; });
     if (!is_mixed) return nearest;
 
-    u64 best = 0, left = 0;
+    Total best = 0, left = 0;
     Source winner = nearest, candidate = nearest, highest = nearest;
-    for_each_tap([&](Source label, u64 weight) {
+    for_each_tap([&](Source label, Total weight) {
         if (label == nearest) best += weight;
         else left += weight;
         if (label < candidate) candidate = label;
         if (label > highest) highest = label;
     });
     while (left > best) {
-        u64 sum = 0;
+        Total sum = 0;
         Source next = highest;
-        for_each_tap([&](Source label, u64 weight) {
+        for_each_tap([&](Source label, Total weight) {
             if (label == candidate) sum += weight;
             if (label > candidate && label < next) next = label;
         });

@@ -48,7 +48,8 @@ __device__ void fill_stage(Stage& stage, const char* plane, const Box& in, int r
             Quad quad;
 #pragma unroll
             for (int r = 0; r < 4; ++r) quad.at[r] = widen<Sum>(values[i][r]);
-            if (entry < ENTRIES) stage[entry / INPUT_ELEMENTS][stage_slot(entry % INPUT_ELEMENTS)] = quad;
+            const int slot = stage_slot(entry % INPUT_ELEMENTS);
+            if (entry < ENTRIES) stage[entry / INPUT_ELEMENTS][slot] = quad;
         }
     }
 }
@@ -109,6 +110,6 @@ filter2d(const char* __restrict__ source, char* __restrict__ target, const Job j
     target += out.row(block.batch, block.z, 0) + y * out.y_stride + i64(element) * sizeof(Target);
 #pragma unroll
     for (int r = 0; r < ROWS; ++r, target = opaque(target + out.y_stride)) {
-        if (within(y + r, out.ny)) stream_out((Target*)target, narrow<Target>(sums[r]));
+        if (within(y + r, out.ny)) *(Target*)target = narrow<Target>(sums[r]);
     }
 }

@@ -27,7 +27,8 @@ filter2d_plain(const char* __restrict__ source, char* __restrict__ target, const
     if (y >= out.ny) return;
 
     const Taps rows(i64(out.y0 + y) * DOWN_Y - pad_y, TAPS_Y, UP_Y, in.y0, in.ny);
-    const Taps columns(i64(out.x0 + element / SAMPLES) * DOWN_X - pad_x, TAPS_X, UP_X, in.x0, in.nx);
+    const int x = out.x0 + element / SAMPLES;
+    const Taps columns(i64(x) * DOWN_X - pad_x, TAPS_X, UP_X, in.x0, in.nx);
     Sum sum = 0;
 #pragma unroll 1
     for (int j = 0; j < rows.count; ++j) {

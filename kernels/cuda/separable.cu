@@ -6,7 +6,7 @@
 //      leave those in the warp's line of shared memory.
 //   x  Each lane sums X_TAPS entries of the line for each of its COLUMNS outputs.
 //   z  The results enter a ring of the last Z_TAPS planes in registers, which outputs are summed
-//      from.
+//      from. With KEEPS_Z, the table along z is the identity, and is not read.
 // Lanes are always consecutive elements, so no row needs to be aligned. Warps never wait for
 // each other.
 //
@@ -96,7 +96,9 @@ __device__ void sum_along_x(const Quad* line, const Columns& columns, Quad (&sum
 __device__ void sum_along_z(const Quad (&ring)[Z_TAPS][COLUMNS], const Sum* weights,
                             Quad (&sums)[COLUMNS]) {
 #pragma unroll
-    for (int k = 0; k < Z_TAPS; ++k) {
+    for (int c = 0; c < COLUMNS; ++c) sums[c] = KEEPS_Z ? ring[0][c] : Quad();
+#pragma unroll
+    for (int k = 0; k < (KEEPS_Z ? 0 : Z_TAPS); ++k) {
         const Sum weight = weights[k];
 #pragma unroll
         for (int i = 0; i < 4 * COLUMNS; ++i) {
@@ -131,9 +133,10 @@ separable(const char* __restrict__ source, char* __restrict__ target, const Job 
         int next_plane = -in.z0;
         char* rows = target + out.row(block.batch, z_begin, 0) + y * out.y_stride;
         for (int z = z_begin; z < z_end; ++z, rows += out.z_stride) {
-            const int start = z_starts[out.z0 + z] - in.z0;
+            const int start = (KEEPS_Z ? out.z0 + z : z_starts[out.z0 + z]) - in.z0;
+            next_plane = KEEPS_Z ? start : max(next_plane, start);
 #pragma unroll 1
-            for (next_plane = max(next_plane, start); next_plane < start + Z_TAPS; ++next_plane) {
+            for (; next_plane < start + Z_TAPS; ++next_plane) {
 #pragma unroll
                 for (int i = 0; i < (Z_TAPS - 1) * COLUMNS; ++i) {
                     ring[i / COLUMNS][i % COLUMNS] = ring[i / COLUMNS + 1][i % COLUMNS];
@@ -143,7 +146,7 @@ separable(const char* __restrict__ source, char* __restrict__ target, const Job 
                             y_weights + i64(strip) * Y_TAPS, lines[warp] + lane);
                 sum_along_x(lines[warp], columns, ring[Z_TAPS - 1]);
             }
-            Quad sums[COLUMNS] = {};
+            Quad sums[COLUMNS];
             sum_along_z(ring, z_weights + i64(out.z0 + z) * Z_TAPS, sums);
 #pragma unroll
             for (int r = 0; r < 4; ++r) {

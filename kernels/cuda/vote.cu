@@ -1,64 +1,82 @@
-// Vote, for few taps: a thread holds the vote of one voxel, and walks PLANES planes.
+// Vote: a thread owns one voxel on each of `planes` planes.
 //
-// A table has a Row for each output, and TAPS weights padded with zeros. A padding tap reads the
-// row's last input again, so reads stay inside the box.
+// In a real label map, the nearest label almost always has half the weight, and then none can beat
+// it. A thread checks that first. If not, it counts a vote of few taps itself (COUNTS_ALONE);
+// else its whole warp counts the open votes, one after another.
 //
 // Block x counts threads through a plane, [y][x].
 
-struct alignas(16) Row {
-    int first, last, nearest;
-};
-
-// Offsets in bytes of one output's taps along an axis, and their weights.
-template <int TAPS>
-struct Taps {
-    i64 offsets[TAPS], nearest;
-    const Weight* weights;
-
-    __device__ Taps(const Row* rows, const Weight* all_weights, int output, int start, i64 stride) {
-        const Row row = rows[output];
+__device__ bool has_half(const Ballot& ballot, const Weight (&x_weights)[X_TAPS], Source label) {
+    Total sum = 0;
+#pragma unroll Z_UNROLL
+    for (int k = 0; k < Z_TAPS; ++k) {
+        Total plane_sum = 0;
+#pragma unroll Y_UNROLL
+        for (int j = 0; j < Y_TAPS; ++j) {
+            const Source* values =
+                opaque(ballot.row(ballot.zs.input(k), ballot.ys.input(j)) + ballot.xs.first);
+            Weight row_sum = 0;
 #pragma unroll
-        for (int k = 0; k < TAPS; ++k) offsets[k] = (min(row.first + k, row.last) - start) * stride;
-        nearest = (row.nearest - start) * stride;
-        weights = all_weights + i64(output) * TAPS;
+            for (int i = 0; i < X_TAPS; ++i) {
+                const Loaded found = x_weights[i] ? load(values + i) : Loaded();
+                if (found == label) row_sum += x_weights[i];
+            }
+            plane_sum += Total(row_sum) * ballot.ys.weight(j);
+        }
+        sum += plane_sum * ballot.zs.weight(k);
     }
-};
+    return sum >= Total(ballot.xs.total()) * ballot.ys.total() * ballot.zs.total() - sum;
+}
 
-extern "C" __global__ void __launch_bounds__(THREADS)
+__device__ Source count_alone(const Ballot& ballot, Source nearest) {
+    return elect<Total>(nearest, [&](auto visit) {
+#pragma unroll
+        for (int tap = 0; tap < (COUNTS_ALONE ? Z_TAPS * Y_TAPS * X_TAPS : 0); ++tap) {
+            const int k = tap / X_TAPS / Y_TAPS, j = tap / X_TAPS % Y_TAPS, i = tap % X_TAPS;
+            visit(__ldg(ballot.row(ballot.zs.input(k), ballot.ys.input(j)) + ballot.xs.input(i)),
+                  Total(ballot.xs.weight(i)) * ballot.ys.weight(j) * ballot.zs.weight(k));
+        }
+    });
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS)
 vote(const char* __restrict__ source, char* __restrict__ target, const Job job,
      const Row* __restrict__ z_rows, const Weight* __restrict__ z_weights,
      const Row* __restrict__ y_rows, const Weight* __restrict__ y_weights,
-     const Row* __restrict__ x_rows, const Weight* __restrict__ x_weights) {
+     const Row* __restrict__ x_rows, const Weight* __restrict__ x_weights, int planes) {
     const Box &in = job.source, &out = job.target;
     const Block block = job.block();
-    const u32 item = block.x * THREADS + threadIdx.x;
-    const int y = item / out.nx, x = item % out.nx;
-    if (y >= out.ny) return;
-
-    const Taps<Y_TAPS> ys(y_rows, y_weights, out.y0 + y, in.y0, in.y_stride);
-    const Taps<X_TAPS> xs(x_rows, x_weights, out.x0 + x, in.x0, sizeof(Source));
-    source += in.row(block.batch, 0, 0);
+    // Threads past the end repeat the last voxel, since counting needs whole warps.
+    const u32 item = block.x * THREADS + threadIdx.x, kept = min(item, u32(out.ny * out.nx) - 1);
+    const int y = kept / out.nx, x = kept % out.nx, first_z = block.z * planes;
+    const auto ballot_at = [&](int z, int y, int x) {
+        return Ballot{source + in.row(block.batch, 0, 0), in.z_stride, in.y_stride,
+                      {z_rows, z_weights, out.z0 + z, in.z0},
+                      {y_rows, y_weights, out.y0 + y, in.y0},
+                      {x_rows, x_weights, out.x0 + x, in.x0}};
+    };
+    Ballot ballot = ballot_at(first_z, y, x);
+    Weight own_x_weights[X_TAPS];
+#pragma unroll
+    for (int i = 0; i < X_TAPS; ++i) own_x_weights[i] = ballot.xs.weight(i);
+    target += out.row(block.batch, first_z, y) + x * sizeof(Source);
 
 #pragma unroll 1
-    for (int z = block.z * PLANES; z < min((block.z + 1) * PLANES, out.nz); ++z) {
-        const Row planes = z_rows[out.z0 + z];
-        const auto for_each_tap = [&](auto visit) {
-#pragma unroll Z_UNROLL
-            for (int k = 0; k < Z_TAPS; ++k) {
-                const char* plane = source + (min(planes.first + k, planes.last) - in.z0) * in.z_stride;
-                const u64 plane_weight = z_weights[i64(out.z0 + z) * Z_TAPS + k];
-#pragma unroll
-                for (int j = 0; j < Y_TAPS; ++j) {
-#pragma unroll
-                    for (int i = 0; i < X_TAPS; ++i) {
-                        visit(*(const Source*)(plane + ys.offsets[j] + xs.offsets[i]),
-                              plane_weight * ys.weights[j] * xs.weights[i]);
-                    }
-                }
+    for (int z = first_z; z < min(first_z + planes, out.nz); ++z, target += out.z_stride) {
+        ballot.zs = {z_rows, z_weights, out.z0 + z, in.z0};
+        Source winner = ballot.nearest();
+        const bool is_open = !has_half(ballot, own_x_weights, winner) && item == kept;
+        if constexpr (COUNTS_ALONE) {
+            if (is_open) winner = count_alone(ballot, winner);
+        } else {
+            __shared__ Tally tallies[THREADS / 32];
+            for (u32 open = __ballot_sync(WHOLE_WARP, is_open); open; open &= open - 1) {
+                const int lane = __ffs(open) - 1;
+                const Source counted = tallies[threadIdx.x / 32].count(ballot_at(
+                    z, __shfl_sync(WHOLE_WARP, y, lane), __shfl_sync(WHOLE_WARP, x, lane)));
+                if (threadIdx.x % 32 == lane) winner = counted;
             }
-        };
-        const char* nearest = source + (planes.nearest - in.z0) * in.z_stride + ys.nearest + xs.nearest;
-        ((Source*)(target + out.row(block.batch, z, y)))[x] =
-            elect(*(const Source*)nearest, for_each_tap);
+        }
+        if (item == kept) *(Source*)target = winner;
     }
 }

@@ -1,4 +1,4 @@
-"""Every kernel compiles with NVRTC, which needs no GPU, and each job gets the kernel meant for it."""
+"""Every kernel compiles with NVRTC, which needs no GPU, and each job takes its intended path."""
 
 from importlib import import_module
 from pathlib import Path
@@ -30,7 +30,8 @@ def programs(job):
 def test_plan(name):
     planned = programs(JOBS[name])
     assert [program.name for program in planned] == JOBS[name].kernels.split()
-    assert JOBS[name].settings.items() <= dict(planned[0].settings).items()
+    settings = dict(planned[0].settings)
+    assert {key: settings[key] for key in JOBS[name].settings} == JOBS[name].settings
 
 
 def test_jobs_cover_every_kernel():

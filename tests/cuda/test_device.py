@@ -1,6 +1,7 @@
 """What only a card can show: huge arrays, streams, transfers and running out of memory."""
 
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -44,7 +45,7 @@ HUGE = {
     "filter2d": (SIDE, lambda x: resample_cli.upfirdn2d(x, np.full((3, 3), 0.11), padding=1)),
     "filter2d_plain": (SIDE, lambda x: resample_cli.upfirdn2d(x, np.full((3, 3), 0.11), down=99)),
     "vote": (SIDE, lambda x: resample_cli.resize(x, (SIDE + 1, SIDE + 1), method="label")),
-    "vote_wide": (SIDE, lambda x: resample_cli.resize(x, (64, 64), method="label")),
+    "vote_wide": (SIDE, lambda x: resample_cli.resize(x, (32, 32), method="label")),
 }
 
 
@@ -115,6 +116,34 @@ def test_running_out_of_memory():
     backend = backend_for("cuda")
     with pytest.raises(MemoryError):
         backend.empty((list_gpus()[0].total_bytes + 1,), UINT8)
+
+
+def test_running_out_of_memory_between_passes(cupy):
+    job = JOBS["wide z"]
+    dtype = np.dtype(job.source)
+    kernel = backend_for("cuda").prepare(job.operation, dtype, dtype, 1)
+    x = cupy.zeros((1, *job.operation.source_shape, 1), dtype)
+    out = cupy.empty((1, *job.operation.shape, 1), dtype)
+    pool = cupy.cuda.MemoryPool()
+    pool.set_limit(512)
+    with cupy.cuda.using_allocator(pool.malloc), pytest.raises(MemoryError):
+        kernel(x, out)
+
+
+@pytest.mark.parametrize(("status", "is_memory"), [(2, True), (700, False)])
+def test_the_driver_running_out_of_memory(cupy, monkeypatch, status, is_memory):
+    """It needs some to load a kernel or to start a stream."""
+    error = cupy.cuda.driver.CUDADriverError(status)
+    expected = MemoryError if is_memory else type(error)
+    backend = backend_for("cuda")
+    kernel = backend.prepare(JOBS["warp, nearest"].operation, UINT8, UINT8, 1)
+    monkeypatch.setattr(
+        "resample_cli.backends.cuda.kernel._compiled", lambda _: mock.Mock(side_effect=error)
+    )
+    with pytest.raises(expected):
+        kernel(*cupy.zeros((2, 1, 1, 1, 1, 1), UINT8))
+    with pytest.raises(expected), backend.streaming():
+        raise error
 
 
 def test_list_gpus():

@@ -1,5 +1,7 @@
 """Each path through the kernels against the definition, in arrays of awkward layouts."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 import reference
@@ -11,6 +13,15 @@ from resample_cli.core import boxes
 pytestmark = pytest.mark.gpu
 
 POISON = 0x5A
+
+
+@pytest.fixture(autouse=True)
+def exact_allocations():
+    """CuPy's pool would hide a stray access from compute-sanitizer."""
+    from cupy import cuda
+
+    with cuda.using_allocator(lambda size: cuda.MemoryPointer(cuda.Memory(size), 0)):
+        yield
 
 
 def prepared(job):
@@ -67,10 +78,15 @@ def test_tiles(name):
         assert target.get().tobytes() == expected.tobytes()
 
 
-@pytest.mark.parametrize(
-    "name", ["gather, odd bytes", "wide y, x", "filter, down 40", "vote, 8 taps"]
-)
+@pytest.mark.parametrize("name", ["gather, odd bytes", "wide y, x", "vote, 8 taps", "warp, linear"])
 def test_a_grid_past_the_limit_is_split(name, monkeypatch):
+    from resample_cli.backends.cuda import kernel
+
     whole = prepared(JOBS[name])[2]
-    monkeypatch.setattr("resample_cli.backends.cuda.kernel.MOST_BLOCKS", 128)
-    assert prepared(JOBS[name])[2].tobytes() == whole.tobytes()
+    monkeypatch.setattr(kernel, "MOST_BLOCKS", 256)
+    halves = kernel._Launcher._launch_halves
+    with mock.patch.object(
+        kernel._Launcher, halves.__name__, side_effect=halves, autospec=True
+    ) as spy:
+        assert prepared(JOBS[name])[2].tobytes() == whole.tobytes()
+    assert spy.called

@@ -56,6 +56,7 @@ def list_gpus(monkeypatch, driver, cupy):
         (13, PermissionError("/home"), "CUPY_CACHE_DIR"),
         (13, fake_cupy(CudaError(100)), "sees no card"),
         (12, fake_cupy(CudaError(35)), r"for CUDA 13 and the driver for CUDA 12.*\[cuda12\]"),
+        (13, fake_cupy(CudaError(2)), "too full"),
         (13, fake_cupy(CudaError(999)), "does not start"),
         (13, fake_cupy(nvrtc_error=RuntimeError()), r"no NVRTC.*\[cuda13\]"),
     ],

@@ -11,12 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from resample_cli.backends.base import Array
-from resample_cli.backends.cuda.kernel import CudaKernel
+from resample_cli.backends.cuda.kernel import CUDA_ERRORS, CudaKernel, raise_if_out_of_memory
 from resample_cli.backends.cuda.plan import plan_stages
 from resample_cli.backends.cuda.stage import Voxel
 from resample_cli.core.operations import Operation
-
-_OUT_OF_MEMORY = 2  # cudaErrorMemoryAllocation
 
 
 class CudaBackend:
@@ -32,7 +30,8 @@ class CudaBackend:
         self, operation: Operation, source: np.dtype[Any], target: np.dtype[Any], samples: int
     ) -> CudaKernel:
         voxel = Voxel(np.dtype(source), np.dtype(target), samples)
-        return CudaKernel(plan_stages(operation, voxel), self.index)
+        with self._on_device():
+            return CudaKernel(plan_stages(operation, voxel), self.index)
 
     def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
         with cupy.cuda.Device(self.index):
@@ -40,13 +39,8 @@ class CudaBackend:
 
     def host_buffer(self, nbytes: int) -> NDArray[np.uint8]:
         # Not from CuPy's pinned pool, which rounds sizes up to a power of two and keeps them.
-        try:
-            with cupy.cuda.Device(self.index):
-                memory = cupy.cuda.PinnedMemory(max(nbytes, 1))
-        except cupy.cuda.runtime.CUDARuntimeError as error:
-            if error.status != _OUT_OF_MEMORY:
-                raise
-            raise MemoryError(f"cannot pin {nbytes:,} bytes of host memory") from error
+        with self._on_device():
+            memory = cupy.cuda.PinnedMemory(max(nbytes, 1))
         return np.frombuffer(cupy.cuda.PinnedMemoryPointer(memory, 0), np.uint8, nbytes)
 
     def free_bytes(self) -> int:
@@ -58,7 +52,7 @@ class CudaBackend:
 
     @contextmanager
     def streaming(self) -> Iterator[None]:
-        with cupy.cuda.Device(self.index):
+        with self._on_device():
             try:
                 stream = self._idle_streams.pop()
             except IndexError:
@@ -83,3 +77,12 @@ class CudaBackend:
     def download(self, target: Array, host: NDArray[Any]) -> None:
         with cupy.cuda.Device(self.index):
             target.get(out=host, blocking=True)
+
+    @contextmanager
+    def _on_device(self) -> Iterator[None]:
+        try:
+            with cupy.cuda.Device(self.index):
+                yield
+        except CUDA_ERRORS as error:
+            raise_if_out_of_memory(error)
+            raise

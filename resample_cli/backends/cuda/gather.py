@@ -13,9 +13,8 @@ from resample_cli.core.taps import Indices
 THREADS = 128
 # Longer runs are cut, so that a large factor still makes many threads.
 LONGEST_RUN = 4
-# The runs that a thread loads at once, and the most it walks, by the size of the unit. Small
-# units have many offsets, and take more rows to pay for reading them.
-RUNS = {1: (2, 16), 2: (2, 8), 4: (2, 4), 8: (2, 4), 16: (4, 4)}
+# The runs that a thread loads at once, and the most it walks. Longer walks scatter the writes.
+RUNS_AHEAD, MOST_RUNS = 2, 4
 BUSY_THREADS = 1 << 19
 
 
@@ -31,26 +30,25 @@ class GatherStage(Stage):
         row_bytes = target.shape[2] * self.voxel_bytes
         alignment = math.gcd(target.alignment, row_bytes)
         is_shifted = alignment < 16
-        vectors = ceil_div(row_bytes + (16 - unit) * is_shifted, 16)
+        vectors = ceil_div(row_bytes, 16)
 
         z_runs = _runs_met(self.z_begins, target.origin[0], target.shape[0])
         y_runs = _runs_met(self.y_begins, target.origin[1], target.shape[1])
-        ahead, most = RUNS[unit]
         gathers = target.batch * len(z_runs) * len(y_runs) * vectors
-        runs_per_thread = ahead * ceil_div(
-            min(gathers // BUSY_THREADS + 1, most, len(y_runs)), ahead
-        )
-        items = ceil_div(len(y_runs), runs_per_thread) * vectors
+        wanted = min(gathers // BUSY_THREADS + 1, MOST_RUNS, len(y_runs))
+        runs_per_thread = RUNS_AHEAD * ceil_div(wanted, RUNS_AHEAD)
+        groups = ceil_div(len(y_runs), runs_per_thread)
         program = Program.of(
             "gather",
             Source=np.dtype(f"u{unit}" if unit < 16 else "V16"),
             VOXEL_UNITS=self.voxel_bytes // unit,
             SHIFTED=is_shifted,
-            RUNS_AHEAD=ahead,
+            RUNS_AHEAD=RUNS_AHEAD,
             THREADS=THREADS,
         )
-        blocks = ceil_div(items, THREADS // 32 * (32 - is_shifted))
-        arguments = (z_runs[0], y_runs[0], y_runs[-1], runs_per_thread, vectors)
+        vector_blocks = ceil_div(groups * vectors, THREADS // 32 * (32 - is_shifted))
+        blocks = vector_blocks + is_shifted * ceil_div(groups * 32 // unit, THREADS)
+        arguments = (z_runs[0], y_runs[0], y_runs[-1], runs_per_thread, vectors, vector_blocks)
         return Launch(program, (len(z_runs), 1, blocks), tuple(map(np.int32, arguments)))
 
 

@@ -12,6 +12,7 @@ import cupy
 import numpy as np
 
 from resample_cli.backends.base import Array
+from resample_cli.backends.cuda.probe import OUT_OF_MEMORY
 from resample_cli.backends.cuda.program import OPTIONS, Program
 from resample_cli.backends.cuda.stage import Stage, View
 from resample_cli.core.operations import Triple
@@ -21,13 +22,22 @@ _REMEMBERED_CALLS = 64
 _JOB = struct.Struct("=3q6i3q6i3I4x")  # as in common.cuh
 _POOL_ROUNDING = 512
 
+CUDA_ERRORS = (cupy.cuda.runtime.CUDARuntimeError, cupy.cuda.driver.CUDADriverError)
+
+
+def raise_if_out_of_memory(error: Any) -> None:
+    """CuPy raises MemoryError for arrays, but code, streams and pinned buffers take memory too."""
+    if error.status == OUT_OF_MEMORY:
+        cupy.get_default_memory_pool().free_all_blocks()  # so that another try finds room
+        raise MemoryError(f"CUDA ran out of memory ({error}).") from error
+
 
 class CudaKernel:
     def __init__(self, stages: Sequence[Stage], device: int) -> None:
+        """`device` is the current one."""
         self.stages = stages
         self._device = device
-        with cupy.cuda.Device(device):
-            *self._passes, self._last = map(_Launcher, stages)
+        *self._passes, self._last = map(_Launcher, stages)
 
     def __call__(
         self,
@@ -74,7 +84,7 @@ class _Launcher:
     def __call__(
         self, source: Array, target: Array, source_origin: Triple, target_origin: Triple
     ) -> None:
-        layouts = (
+        layouts: tuple[Any, ...] = (
             (source.shape, source.strides, tuple(source_origin), source.data.ptr % 16),
             (target.shape, target.strides, tuple(target_origin), target.data.ptr % 16),
         )
@@ -87,7 +97,11 @@ class _Launcher:
             if len(self._calls) >= _REMEMBERED_CALLS:
                 self._calls = {}
             self._calls[layouts] = call
-        call.function(call.grid, call.block, (source, target, *call.arguments))
+        try:
+            call.function(call.grid, call.block, (source, target, *call.arguments))
+        except CUDA_ERRORS as error:
+            raise_if_out_of_memory(error)
+            raise
 
     def _plan(self, source: View, target: View) -> _Call | None:
         """None where the blocks, or the threads along x, are too many to count in 31 bits."""

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from resample_cli.core.errors import ResampleError
 
 _DRIVER_LIBRARY = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
-_NO_DEVICE = 100  # cudaErrorNoDevice
+OUT_OF_MEMORY, _NO_DEVICE = 2, 100  # CUDA's error codes
 _OLDEST_DRIVER = 12
 
 
@@ -76,6 +76,8 @@ def _describe(cupy: Any, index: int) -> Gpu:
 def _explain(error: Any, cupy: Any, driver: int, install: str) -> str:
     if error.status == _NO_DEVICE:
         return "the NVIDIA driver sees no card; check nvidia-smi and CUDA_VISIBLE_DEVICES."
+    if error.status == OUT_OF_MEMORY:
+        return "a GPU is too full to start CUDA on; free it, or hide it by CUDA_VISIBLE_DEVICES."
     built_for = cupy.cuda.driver.get_build_version() // 1000
     if built_for > driver:
         return (

@@ -25,7 +25,11 @@ _C_TYPES = {
     "f8": "double",
     "V16": "uint4",
 }
-_HEADERS = {"vote": ("elect",), "warp": ("elect",)}
+_HEADERS = {
+    "vote": ("ballot", "tally", "elect"),
+    "vote_wide": ("ballot", "tally"),
+    "warp": ("elect",),
+}
 
 Setting = int | np.dtype[Any]
 

@@ -1,4 +1,4 @@
-"""Plan separable.cu, after a pass of one_axis.cu for each table that is too wide for it."""
+"""Plan separable.cu, after a pass of one_axis.cu for each table that does not suit it."""
 
 import numpy as np
 
@@ -11,15 +11,18 @@ from resample_cli.core.taps import TapTable
 Z, Y, X = range(3)
 
 # What the fused kernel takes: taps along Z, Y and X, and how far apart outputs may be.
-MOST_TAPS = (24, 64, 32)
+MOST_TAPS = (24, 44, 32)
 LONGEST_STEP = 6
 MOST_CHUNKS = 8
+TAPS_PER_MOVE = 5  # it sums so many in the time that memory takes to move an element
 
-THREADS = 128
-MIN_BLOCKS = 1
+WARPS = 4
+# Warps on a multiprocessor, by the size of a sum. Sixteen leave a lane 128 registers.
+MIN_WARPS = {4: 16, 8: 12}
 # Registers that a lane may spend on the ring, the x weights, and the sums along y.
 RING_WORDS, WEIGHT_WORDS, LINE_WORDS = 48, 32, 20
 LOADS_AHEAD = 32
+MOST_STRIPS = 8
 BUSY_WARPS = 1 << 14
 
 
@@ -28,6 +31,8 @@ def separable_stages(operation: Separable, voxel: Voxel) -> list[Stage]:
     windows = [Windows.of(table) for table in tables]
     changed = [axis for axis in (Z, Y, X) if not tables[axis].is_identity]
     apart = [axis for axis in changed if _is_wide(windows[axis], axis, voxel.samples)]
+    if not apart and Z in changed and _is_quicker_z_first(windows):
+        apart = [Z]
     if _chunks(Windows.of(TapTable.identity(2)), 1, voxel.samples) > MOST_CHUNKS:
         apart = changed or [X]  # the samples of two voxels alone overfill a line
     # Shrinking passes go first. Of those, x goes last, since its reads are the slowest.
@@ -55,6 +60,18 @@ def _is_wide(windows: Windows, axis: int, samples: int) -> bool:
     return axis == X and _chunks(windows, 1, samples) > MOST_CHUNKS
 
 
+def _is_quicker_z_first(windows: list[Windows]) -> bool:
+    """The fused kernel resamples every input plane, which is wasteful if few of them are kept.
+
+    Costs are for one output, in moves of an element. The constants are fitted to timed jobs.
+    """
+    z_step, y_step, x_step = (_step(axis.table) for axis in windows)
+    plane_step, z_taps, x_taps = y_step * x_step, windows[Z].length, windows[X].length
+    fused = max(1 + z_step * plane_step, (z_taps + x_taps) * z_step / TAPS_PER_MOVE)
+    z_pass = 1.5 * (z_step + 1) * plane_step
+    return z_pass + max(1 + plane_step, x_taps / TAPS_PER_MOVE) < fused
+
+
 def _chunks(windows: Windows, columns: int, samples: int) -> int:
     """The line that 32 * columns output elements need, in units of 32 elements."""
     voxels = ceil_div(32 * columns - 1, samples) + 1
@@ -67,6 +84,7 @@ class FusedStage(Stage):
     def __init__(self, tables: list[TapTable], voxel: Voxel) -> None:
         z, y, x = Windows.of(tables[Z]), Windows.of(tables[Y], 4), Windows.of(tables[X])
         self.voxel = voxel
+        self.warps = min(WARPS, len(y.starts))
         self.x_length = len(tables[X])
         self.columns = self._most_columns(z, x)
         chunks = _chunks(x, self.columns, voxel.samples)
@@ -82,14 +100,15 @@ class FusedStage(Stage):
         self.program = Program.of(
             "separable",
             **voxel.settings(),
+            KEEPS_Z=tables[Z].is_identity,
             Z_TAPS=z.length,
             Y_TAPS=y_taps,
             X_TAPS=x.length,
             COLUMNS=self.columns,
             CHUNKS=chunks,
             ROWS_AHEAD=rows_ahead,
-            MIN_BLOCKS=MIN_BLOCKS,
-            THREADS=THREADS,
+            MIN_BLOCKS=MIN_WARPS[voxel.sum.itemsize] // self.warps,
+            THREADS=32 * self.warps,
         )
 
     def _most_columns(self, z: Windows, x: Windows) -> int:
@@ -108,13 +127,13 @@ class FusedStage(Stage):
     def launch(self, source: View, target: View) -> Launch:
         planes, _, length = target.shape
         pieces = ceil_div(length * self.voxel.samples, 32 * self.columns)
-        strips, warps = target.groups(Y, 4), THREADS // 32
+        strips = target.groups(Y, 4)
         steps_per_warp = target.batch * planes * strips * pieces // BUSY_WARPS
         planes_per_warp = even_share(planes, min(steps_per_warp, self.most_planes))
-        strips_per_warp = max(min(steps_per_warp, 4) // planes_per_warp, 1)
+        strips_per_warp = max(min(steps_per_warp, MOST_STRIPS) // planes_per_warp, 1)
         blocks = (
             ceil_div(planes, planes_per_warp),
-            ceil_div(strips, warps * strips_per_warp),
+            ceil_div(strips, self.warps * strips_per_warp),
             pieces,
         )
         arguments = (self.x_length, planes_per_warp, strips_per_warp)
@@ -142,13 +161,13 @@ class OneAxisStage(Stage):
             AXIS=axis,
             STRIP=windows.strip,
             LANES=self.lanes,
-            THREADS=THREADS,
+            THREADS=32 * WARPS,
         )
 
     def launch(self, source: View, target: View) -> Launch:
         counts = list(target.shape)
         counts[self.axis] = target.groups(self.axis, self.windows.strip)
         planes, rows, row_elements = counts[Z], counts[Y], counts[X] * self.voxel.samples
-        blocks = ceil_div(rows * row_elements * self.lanes, THREADS)
+        blocks = ceil_div(rows * row_elements * self.lanes, self.program.threads)
         arguments = (self.windows.length, rows, row_elements)
         return Launch(self.program, (planes, 1, blocks), tuple(map(np.int32, arguments)))

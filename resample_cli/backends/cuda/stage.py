@@ -24,7 +24,12 @@ class Voxel(NamedTuple):
         return sum_dtype(self.source, self.target)
 
     def settings(self) -> dict[str, Setting]:
-        return dict(Source=self.source, Target=self.target, Sum=self.sum, SAMPLES=self.samples)
+        return {
+            "Source": self.source,
+            "Target": self.target,
+            "Sum": self.sum,
+            "SAMPLES": self.samples,
+        }
 
 
 class View(NamedTuple):

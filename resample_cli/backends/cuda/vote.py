@@ -1,6 +1,7 @@
-"""Plan vote.cu, or vote_wide.cu for many taps."""
+"""Plan vote.cu, or vote_wide.cu for very many taps."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -11,44 +12,77 @@ from resample_cli.backends.cuda.stage import (
     View,
     Voxel,
     ceil_div,
+    even_share,
     next_power_of_two,
 )
 from resample_cli.core.operations import Vote
 
-# A thread's vote takes a sweep of the taps for each label among them; a block's takes one in all.
-MOST_THREAD_TAPS = 256
-MOST_PLANE_TAPS = 64  # a plane's taps are unrolled
-PLANES = 8
-MOST_SLOTS = 2048
+# A thread that counts alone sweeps its taps once for each label among them.
+MOST_TAPS_ALONE = 36
+# What vote.cu takes: in all, and along x, where it keeps the weights in registers.
+MOST_TAPS, MOST_X_TAPS = 2048, 32
+TAPS_UNROLLED, TAPS_AHEAD = 32, 8
+# The work that a thread should have, and the threads that fill a card.
+TAPS_PER_THREAD, MOST_PLANES = 128, 16
+BUSY_THREADS = 1 << 20
+SLOTS_PER_THREAD, MOST_SLOTS = 16, 2048
 
 
 class VoteStage(Stage):
     def __init__(self, operation: Vote, voxel: Voxel) -> None:
-        z, y, x = widths = [table.width for table in operation.tables]
-        taps = math.prod(widths)
-        heaviest = max(int(table.weights.max()) for table in operation.tables)
-        weight = np.dtype(np.uint32 if heaviest < 1 << 32 else np.uint64)
-        for table, nearest in zip(operation.tables, operation.nearest, strict=True):
+        z, y, x = (table.width for table in operation.tables)
+        self.taps = taps = z * y * x
+        sums = [table.weights.sum(axis=1) for table in operation.tables]
+        heaviest = [int(row_sums.max()) for row_sums in sums]
+        weight = _unsigned(max(heaviest))
+        for table, nearest, row_sums in zip(operation.tables, operation.nearest, sums, strict=True):
             last = table.first + np.maximum(table.count, 1) - 1
             rows = np.stack([table.first, last, nearest, np.zeros_like(last)], axis=1)
-            self.tables += (rows.astype(np.int32), table.weights.astype(weight))
+            weights = np.column_stack([table.weights, row_sums])
+            self.tables += (rows.astype(np.int32), weights.astype(weight))
 
-        settings: dict[str, Setting] = dict(
-            Source=voxel.source, Weight=weight, Z_TAPS=z, Y_TAPS=y, X_TAPS=x
-        )
-        if taps <= MOST_THREAD_TAPS and y * x <= MOST_PLANE_TAPS:
-            unroll = z if taps <= 32 else 1
-            self.program = Program.of(
-                "vote", **settings, Z_UNROLL=unroll, PLANES=PLANES, THREADS=128
-            )
+        is_wide = taps > MOST_TAPS or x > MOST_X_TAPS
+        columns = min(z, y) * x
+        wanted = next_power_of_two(min(columns, ceil_div(taps, TAPS_PER_THREAD)))
+        group = min(max(wanted, 32), 1024) if is_wide else 32
+        settings: dict[str, Setting] = {
+            "Source": voxel.source,
+            "Key": np.dtype(f"u{max(voxel.source.itemsize, 4)}"),
+            "Weight": weight,
+            "Total": _unsigned(math.prod(heaviest)),
+            "Column": _unsigned(columns + group),
+            "Z_TAPS": z,
+            "Y_TAPS": y,
+            "X_TAPS": x,
+            "GROUP": group,
+            "TAPS_AHEAD": even_share(max(z, y), TAPS_AHEAD),
+            "SLOTS": min(
+                max(2 * next_power_of_two(taps), 32), SLOTS_PER_THREAD * group, MOST_SLOTS
+            ),
+        }
+        if is_wide:
+            self.program = Program.of("vote_wide", **settings, THREADS=group)
         else:
-            slots = min(next_power_of_two(taps) // 2, MOST_SLOTS)
-            threads = min(max(next_power_of_two(taps) // 32, 32), 1024)
-            self.program = Program.of("vote_wide", **settings, SLOTS=slots, THREADS=threads)
+            self.program = Program.of(
+                "vote",
+                **settings,
+                COUNTS_ALONE=taps <= MOST_TAPS_ALONE,
+                Z_UNROLL=even_share(z, TAPS_UNROLLED // (y * x)),
+                Y_UNROLL=even_share(y, TAPS_UNROLLED // x),
+                MIN_BLOCKS=8,
+                THREADS=128,
+            )
 
     def launch(self, source: View, target: View) -> Launch:
         if self.program.name == "vote_wide":
             return Launch(self.program, target.shape)
         planes, rows, length = target.shape
-        blocks = ceil_div(rows * length, self.program.threads)
-        return Launch(self.program, (ceil_div(planes, PLANES), 1, blocks))
+        voxels = target.batch * planes * rows * length
+        most = min(voxels // BUSY_THREADS, TAPS_PER_THREAD // self.taps, MOST_PLANES)
+        per_thread = even_share(planes, most)
+        blocks = (ceil_div(planes, per_thread), 1, ceil_div(rows * length, self.program.threads))
+        return Launch(self.program, blocks, (np.int32(per_thread),))
+
+
+def _unsigned(largest: int) -> np.dtype[Any]:
+    return np.dtype(np.uint32 if largest < 1 << 32 else np.uint64)

@@ -14,7 +14,7 @@ from resample_cli.core.operations import (
     WarpMethod,
 )
 
-THREADS, BLOCK_X, PLANES = 256, 16, 8
+THREADS, BLOCK_X, PLANES = 256, 16, 16
 MIN_BLOCKS = 4
 
 
