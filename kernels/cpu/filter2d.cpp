@@ -28,14 +28,19 @@ void move_piles(Byte* row, Index voxels, Sum* piles, Index count, Index pile_len
         else
             write(row + in_row * sizeof(Sum), *in_pile);
     };
-    if (count == 2 && samples == 1) {  // spelt out, so that the compiler vectorises it
-        for (Index i = 0; i < voxels / 2; ++i) {
-            move(2 * i, piles + i);
-            move(2 * i + 1, piles + pile_length + i);
+    // With a constant count, the compiler vectorises this.
+    const auto move_greys = [=](auto constant) {
+        const Index whole = voxels / constant;
+        for (Index i = 0; i < whole; ++i) {
+            for (Index p = 0; p < constant; ++p)
+                move(constant * i + p, piles + p * pile_length + i);
         }
-        if (voxels % 2) move(voxels - 1, piles + voxels / 2);
-        return;
-    }
+        for (Index p = 0; p < voxels % constant; ++p)
+            move(constant * whole + p, piles + p * pile_length + whole);
+    };
+    if (samples == 1 && count == 2) return move_greys(std::integral_constant<Index, 2>{});
+    if (samples == 1 && count == 3) return move_greys(std::integral_constant<Index, 3>{});
+    if (samples == 1 && count == 4) return move_greys(std::integral_constant<Index, 4>{});
     for (Index pile = 0; pile < std::min(count, voxels); ++pile) {
         for (Index sample = 0; sample < samples; ++sample) {
             Sum* element = piles + pile * pile_length + sample;

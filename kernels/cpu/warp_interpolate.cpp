@@ -73,18 +73,51 @@ struct CubicTaps {
 };
 
 template <class In, class Sum>
-ALWAYS_INLINE Sum sum_plane(const Byte* corner, Triple strides, const Sum* ys, Index rows,
-                            const Sum* xs, Index columns) {
-    Sum plane = 0;
-    for (Index y = 0; y < rows; ++y) {
-        Sum row = 0;
-        for (Index x = 0; x < columns; ++x) {
-            const Sum value = read_element<In, Sum>(corner + y * strides[Y] + x * strides[X]);
-            row = multiply_add(value, xs[x], row);
+ALWAYS_INLINE Sum sum_taps(const Byte* corner, Triple strides, const CubicTaps<Sum>& zs,
+                           const CubicTaps<Sum>& ys, const CubicTaps<Sum>& xs) {
+    Sum sum = 0;
+    for (Index z = 0; z < zs.count; ++z) {
+        Sum plane = 0;
+        for (Index y = 0; y < ys.count; ++y) {
+            const Byte* row = corner + z * strides[Z] + y * strides[Y];
+            const auto tap = [&](Index x) {
+                return read_element<In, Sum>(row + x * strides[X]) * xs.weights[x];
+            };
+            Sum line = tap(0);
+            if (xs.count == 4)
+                line = (line + tap(1)) + (tap(2) + tap(3));
+            else
+                for (Index x = 1; x < xs.count; ++x) line += tap(x);
+            plane = multiply_add(line, ys.weights[y], plane);
         }
-        plane = multiply_add(row, ys[y], plane);
+        sum = multiply_add(plane, zs.weights[z], sum);
     }
-    return plane;
+    return sum;
+}
+
+// Reading a whole vector from a padded copy leaves only a short load once it is inlined.
+template <class In>
+ALWAYS_INLINE Vector<float, 4> read_four(const Byte* from) {
+    if constexpr (std::is_same_v<In, float>) return read<Vector<float, 4>>(from);
+    using Bits = std::conditional_t<sizeof(In) == 1, std::uint32_t, std::uint64_t>;
+    const Vector<std::uint64_t, 2> padded[2] = {{read<Bits>(from), 0}, {}};
+    const auto values = read_vector<In, float>(reinterpret_cast<const Byte*>(padded));
+    return read<Vector<float, 4>>(&values);
+}
+
+// The same for grey voxels with four taps along y and x, where lanes can be the taps along x.
+template <class In>
+ALWAYS_INLINE float sum_grey_taps(const Byte* corner, Triple strides, const CubicTaps<float>& zs,
+                                  const CubicTaps<float>& ys, const CubicTaps<float>& xs) {
+    Vector<float, 4> columns{};
+    for (Index z = 0; z < zs.count; ++z) {
+        const auto row = [&](Index y) {
+            return read_four<In>(corner + z * strides[Z] + y * strides[Y]) * ys.weights[y];
+        };
+        columns += ((row(0) + row(1)) + (row(2) + row(3))) * zs.weights[z];
+    }
+    return (columns[0] * xs.weights[0] + columns[1] * xs.weights[1]) +
+           (columns[2] * xs.weights[2] + columns[3] * xs.weights[3]);
 }
 
 template <class In, class Sum>
@@ -94,18 +127,14 @@ void add_cubic(const Volume volume, const Run run, Index samples, Sum* sums) {
         const CubicTaps<Sum> zs(volume, position, Z), ys(volume, position, Y),
             xs(volume, position, X);
         const Byte* corner = volume.at(zs.first, ys.first, xs.first);
-        for (Index s = 0; s < samples; ++s) {
-            Sum sum = 0;
-            for (Index z = 0; z < zs.count; ++z) {
-                const Byte* at = corner + z * volume.strides[Z] + s * sizeof(In);
-                const Sum plane =
-                    ys.count == 4 && xs.count == 4
-                        ? sum_plane<In>(at, volume.strides, ys.weights, 4, xs.weights, 4)
-                        : sum_plane<In>(at, volume.strides, ys.weights, ys.count, xs.weights,
-                                        xs.count);
-                sum = multiply_add(plane, zs.weights[z], sum);
+        if constexpr (std::is_same_v<Sum, float>) {
+            if (samples == 1 && ys.count == 4 && xs.count == 4) {
+                *sums++ += sum_grey_taps<In>(corner, volume.strides, zs, ys, xs);
+                continue;
             }
-            *sums++ += sum;
+        }
+        for (Index s = 0; s < samples; ++s) {
+            *sums++ += sum_taps<In>(corner + s * sizeof(In), volume.strides, zs, ys, xs);
         }
     }
 }
