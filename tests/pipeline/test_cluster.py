@@ -62,7 +62,7 @@ def contents(store):
 @pytest.mark.parametrize(
     "job",
     [
-        "resize --scale 1.3 1.2 0.8 --method lanczos",
+        "resize --scale 0.8 1.2 1.1 --method lanczos",
         "pyramid --method label --levels 3",
         "upfirdn --filter cubic --up 3 --down 2 --edge wrap",
     ],

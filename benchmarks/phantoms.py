@@ -1,0 +1,71 @@
+"""Files that compress like real scans: smooth tissue and noise inside a body, and 0 around it."""
+
+import gzip
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import nibabel as nib
+import numpy as np
+import tifffile
+
+Shape = tuple[int, ...]  # Z Y X, or T Z Y X
+
+_BAND_VOXELS = 1 << 22
+
+
+def bands(shape: Shape, dtype: str, seed: int = 0) -> Iterator[np.ndarray]:
+    """Runs of rows in C order, so that an image of any size can be drawn."""
+    *_, depth, height, width = shape
+    rng = np.random.default_rng(seed)
+    rows = min(height, _BAND_VOXELS // width)
+    # One long run of noise, entered at random, is far quicker than drawing it all.
+    noise = rng.standard_normal(rows * width + (1 << 22), np.float32) * 12
+    x = np.linspace(-1, 1, width, dtype=np.float32)
+    for index in np.ndindex(shape[:-2]):
+        z = np.float32((2 * index[-1] + 1) / depth - 1)
+        for start in range(0, height, rows):
+            y = np.linspace(-1, 1, height, dtype=np.float32)[start : start + rows, None]
+            band = 250 * np.sin(9 * y + 4 * z + seed) * np.cos(11 * x - 3 * z) + 700
+            band += noise[rng.integers(1 << 22) :][: band.size].reshape(band.shape)
+            band *= (x / 0.9) ** 2 < 1 - (y / 0.8) ** 2 - 0.5 * z**2
+            yield (band / 4 if dtype == "uint8" else band).astype(dtype)
+
+
+def scan(
+    path: Path, shape: Shape, dtype: str, spacing: Sequence[float] = (1, 1, 1), seed: int = 0
+) -> Path:
+    """Drawn once, and kept for later runs. `spacing` is X Y Z."""
+    if path.exists():
+        return path
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f"draft-{path.name}")
+    if path.suffix == ".tif":
+        stored = shape[1:] if shape[0] == 1 else shape
+        strips = (band.tobytes() for band in bands(shape, dtype, seed))
+        tifffile.imwrite(draft, strips, shape=stored, dtype=dtype, photometric="minisblack")
+    else:
+        header = nib.Nifti1Header()
+        header.set_data_shape(shape[::-1])
+        header.set_data_dtype(dtype)
+        header.set_qform(np.diag([*spacing, 1]), code=1)
+        header.set_sform(np.diag([*spacing, 1]), code=1)
+        with gzip.open(draft, "wb", 1) if path.suffix == ".gz" else draft.open("wb") as file:
+            header.write_to(file)
+            file.writelines(band.data for band in bands(shape, dtype, seed))
+    return draft.rename(path)
+
+
+def organs(path: Path, shape: Shape, spacing: Sequence[float], count: int) -> Path:
+    """Overlapping ellipsoids with 100 places, whatever the `count` of labels they share."""
+    if not path.exists():
+        rng = np.random.default_rng(0)
+        labels = np.zeros(shape, np.min_scalar_type(count))
+        for number in range(100):
+            centre, radii = rng.uniform(0.2, 0.8, 3) * shape, rng.uniform(0.05, 0.16, 3) * shape
+            box = tuple(
+                slice(int(c - r), int(c + r) + 1) for c, r in zip(centre, radii, strict=True)
+            )
+            axes = zip(np.ogrid[box], centre, radii, strict=True)
+            labels[box][sum(((i - c) / r) ** 2 for i, c, r in axes) < 1] = 1 + number % count
+        nib.save(nib.Nifti1Image(labels.T, np.diag([*spacing, 1])), path)
+    return path
