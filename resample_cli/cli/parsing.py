@@ -1,5 +1,7 @@
 """Option text as typed values. Each refusal names the option and a form that works."""
 
+import codecs
+import os
 import re
 import sys
 from collections.abc import Collection, Iterator
@@ -110,5 +112,5 @@ def listed_paths(source: str) -> list[str]:
         raise UsageError(
             f"--files-from {source} holds NUL bytes; it must be UTF-8 text with one path a line."
         )
-    lines = data.splitlines()
-    return [path for line in lines if (path := line.decode("utf-8-sig", "surrogateescape")).strip()]
+    lines = data.removeprefix(codecs.BOM_UTF8).splitlines()
+    return [os.fsdecode(path) for line in lines if (path := line.rstrip())]

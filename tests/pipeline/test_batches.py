@@ -103,7 +103,7 @@ def test_a_folder_means_its_images_less_hidden_files_and_own_outputs():
 
 @pytest.mark.parametrize(
     "text",
-    ["a b.nii\né.nii\n", "a b.nii\r\né.nii", "\ufeffa b.nii\n\n  \né.nii\n", "a b.nii\ré.nii\r"],
+    ["a b.nii\né.nii\n", "a b.nii \r\né.nii", "\ufeffa b.nii\n\n  \né.nii\n", "a b.nii\ré.nii\r"],
 )
 def test_lists_as_people_save_them(text):
     make("a b.nii", "é.nii")
