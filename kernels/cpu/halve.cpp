@@ -60,13 +60,14 @@ ALWAYS_INLINE void average_some(std::array<const Byte*, 4> rows, Byte* __restric
 
 template <class T, Index RowCount>
 void average_partners(std::array<const Byte*, 4> rows, Byte* __restrict to, Index length,
-                      Index ahead) {
+                      Index ahead, Index to_ahead) {
     constexpr Index step = kCacheLine / sizeof(T);
     Index i = 0;
     for (; i + step <= length; i += step) {
         for (Index r = 0; r < RowCount; ++r) {
             prefetch<2 * kCacheLine>(rows[r] + 2 * i * sizeof(T), ahead);
         }
+        prefetch<kCacheLine>(to + i * sizeof(T), to_ahead);
         average_some<T, RowCount>(rows, to, i, step);
     }
     average_some<T, RowCount>(rows, to, i, length - i);
@@ -139,7 +140,8 @@ class Halve : public Kernel {
     }
 
   private:
-    using Average = void (*)(std::array<const Byte*, 4> rows, Byte* to, Index length, Index ahead);
+    using Average = void (*)(std::array<const Byte*, 4> rows, Byte* to, Index length, Index ahead,
+                             Index to_ahead);
 
     struct Halver : Worker {
         Halver(const Halve& kernel, Rows shuffled) : kernel(kernel), shuffled(shuffled) {}
@@ -156,6 +158,7 @@ class Halve : public Kernel {
         const Index inputs = std::min(2 * block.x.end, source_shape_[X]) - 2 * block.x.begin;
         const bool in_place = samples_ == 1 && inputs % 2 == 0;
         const Index ahead = kRowsAhead * source.strides[Y];
+        const Rows to = target.rows(block.batch, block.z.begin, block.x.begin);
         for (Index y = block.y.begin; y < block.y.end; ++y) {
             std::array<const Byte*, 4> rows{};
             for (Index r = 0; r < 2 * planes_; ++r) {
@@ -166,8 +169,7 @@ class Halve : public Kernel {
                 match_(rows[r], inputs, ahead, shuffled[r]);
                 rows[r] = shuffled[r];
             }
-            average_(rows, target.at(block.batch, block.z.begin, y, block.x.begin),
-                     block.x.size() * samples_, in_place ? ahead : 0);
+            average_(rows, to[y], block.x.size() * samples_, in_place ? ahead : 0, to.ahead);
         }
     }
 

@@ -27,14 +27,16 @@ struct Summing {
 
     template <Index First, Index Stop, Index Vectors>
     ALWAYS_INLINE void add_row(Index tap, Index i, Sums<Vectors>& sums) const {
-        const Byte* from = terms.rows[tap] + i * sizeof(In);
+        const Byte* from = opaque(terms.rows[tap] + i * sizeof(In));
+        Vector<Sum> weights[Outputs];
+        const Sum* given = opaque(terms.weights + tap * Outputs);
+        UNROLLED for (Index o = First; o < Stop; ++o) weights[o] = splat(given[o]);
         if (terms.ahead) prefetch<Vectors * kLanes<Sum> * sizeof(In)>(from, terms.ahead);
         UNROLLED for (Index v = 0; v < Vectors; ++v) {
             auto values = read_vector<In, Sum>(from + v * kLanes<Sum> * sizeof(In));
             if constexpr (Stop - First > 1) keep_in_register(values);
             UNROLLED for (Index o = First; o < Stop; ++o) {
-                sums[o][v] =
-                    multiply_add(values, splat(terms.weights[tap * Outputs + o]), sums[o][v]);
+                sums[o][v] = multiply_add(values, weights[o], sums[o][v]);
             }
         }
     }

@@ -113,7 +113,11 @@ class Separable : public Kernel {
             const Axis axis = order[i];
             const Taps<Sum>& taps = taps_[axis];
             const double ring_tap = taps.widest > 24 ? 1.5 : 0.6;
-            const double tap = (i == 0 ? source_tap : ring_tap) * (axis == Z ? 1.4 : 1);
+            const bool pairs =
+                axis == Y && i == 0 && taps.mean_count() > 1.5 * inputs_per_output(Y);
+            const double tap = (i == 0 ? source_tap : ring_tap) * (axis == Z ? 1.4
+                                                                   : pairs   ? 0.7
+                                                                             : 1);
             cycles += vectors * (axis == X ? x_cycles_[i == 0] : 1 + tap * taps.mean_count());
             vectors *= inputs_per_output(axis);
             if (axis == X && i == 0) {

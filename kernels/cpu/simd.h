@@ -95,6 +95,13 @@ ALWAYS_INLINE T multiply_add(T a, T b, T sum) {
 #endif
 }
 
+// Hides where a pointer came from, so that the compiler loads through it and does nothing cleverer.
+template <class T>
+ALWAYS_INLINE T* opaque(T* pointer) {
+    asm("" : "+r"(pointer));
+    return pointer;
+}
+
 // Stops the compiler from loading a value again for each of its uses.
 template <class T>
 ALWAYS_INLINE void keep_in_register([[maybe_unused]] T& vector) {
