@@ -1,0 +1,166 @@
+"""Whole commands on a machine with a GPU and many cores.
+
+    python benchmarks/gpu_host.py FOLDER [devices] [stages] [threads]
+
+FOLDER needs 20 GB, and the machine 32 GB of memory.
+"""
+
+import json
+import subprocess
+import sys
+import time
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+
+import nibabel as nib
+import numpy as np
+import phantoms
+from processes import MIB, Command, header, measure, remove, resample, row
+
+from resample_cli.backends.choice import open_backend, usable_cores
+from resample_cli.core import boxes
+from resample_cli.formats import format_of, split_extension
+from resample_cli.formats.base import ReadOptions, Resources, WriteOptions, ignore
+from resample_cli.formats.image import Regrid
+
+LARGE, CT = (1024, 1024, 1024), (200, 512, 512)
+_SLAB_BYTES = 32 * MIB
+
+# Inputs are 512x512x200 (ct, organs) or 1024^3 (large), all int16 but the uint8 labels.
+DEVICE_JOBS = [
+    "resize ct.nii.gz --spacing 1 --method cubic -o out.nii.gz",
+    "resize organs.nii.gz --spacing 0.35 --method label -o out.nii.gz",
+    "resize large.nii --scale 0.8 --method cubic -o out.nii",
+    "resize large.nii --scale 0.8 --method spline -o out.nii",
+    "upfirdn large.nii --filter jinc --down 2 -o out.nii",
+    "resize large.nii --like turned.nii.gz -o out.nii",
+    "resize large.nii --like turned.nii.gz --method cubic -o out.nii",
+]
+STAGE_JOBS = [
+    "up3d large.nii --scale 2 2 1 -o out.nii",
+    "resize large.nii --scale 2 2 1 --method cubic -o out.nii.gz",
+    "resize large.nii.gz --scale 1.25 --method spline -o out.nii",
+]
+THREAD_JOBS = [
+    "resize large.nii --scale 1.1 --method lanczos -o out.nii.gz",
+    "resize ct.nii --like turned.nii.gz --method cubic -o out.nii",
+]
+
+
+def make_inputs(folder: Path) -> None:
+    if (folder / "turned.nii.gz").exists():
+        return
+    folder.mkdir(parents=True, exist_ok=True)
+    with ProcessPoolExecutor() as pool:
+        drawings = [
+            pool.submit(phantoms.scan, folder / "large.nii", LARGE, "int16", (0.35, 0.35, 0.5)),
+            pool.submit(phantoms.scan, folder / "ct.nii", CT, "int16", (0.7, 0.7, 2.5)),
+            pool.submit(phantoms.organs, folder / "organs.nii.gz", CT, (0.7, 0.7, 2.5), 100),
+        ]
+        large, ct, _ = (drawing.result() for drawing in drawings)
+    for source in (large, ct):
+        measure(resample("up3d", source, "--scale", 1, "--force", "-o", f"{source}.gz"))
+    linear = nib.eulerangles.euler2mat(0.2, 0.1, 0.05) * 0.5
+    affine = nib.affines.from_matvec(linear, (180, 180, 256) - linear @ (320, 320, 320))
+    nib.save(nib.Nifti1Image(np.zeros((640,) * 3, np.uint8), affine), folder / "turned.nii.gz")
+
+
+def command_for(job: str, folder: Path, *options: object) -> tuple[Command, Path]:
+    words = [folder / word if ".nii" in word else word for word in job.split()]
+    return resample(*words, *options), Path(words[-1])
+
+
+def seconds(job: str, folder: Path, *options: object) -> float:
+    """The better of two runs, or one if it is long."""
+    first = measure(*command_for(job, folder, *options)).seconds
+    return first if first > 5 else min(first, measure(*command_for(job, folder, *options)).seconds)
+
+
+def record(command: Command) -> dict:
+    return json.loads(subprocess.run([*map(str, command), "--json"], capture_output=True).stdout)
+
+
+def devices(folder: Path) -> None:
+    header("Job", "Threads", "CPU s", "GPU s", "auto takes", "auto s", "Over the better")
+    for job in DEVICE_JOBS:
+        measure(*command_for(job, folder, "--device", "cuda"))  # compiles its kernels
+        for threads in (usable_cores(), 4):
+            cpu, gpu = (
+                seconds(job, folder, "--threads", threads, "--device", name)
+                for name in ("cpu", "cuda")
+            )
+            command, out = command_for(job, folder, "--threads", threads)
+            auto = seconds(job, folder, "--threads", threads)
+            remove(out)
+            taken = record([*command, "--dry-run"])["device"]
+            times = f"{cpu:.2f}", f"{gpu:.2f}", taken, f"{auto:.2f}"
+            row([f"`{job}`", threads, *times, f"{auto / min(cpu, gpu) - 1:+.0%}"])
+
+
+def file_stages(source: Path, output: Path) -> tuple[float, float]:
+    """Seconds to read the input alone, and to write the finished output's voxels alone."""
+    with ThreadPoolExecutor(usable_cores()) as pool:
+        resources = Resources(pool, usable_cores(), 128 * MIB)
+        for path in (source, output):
+            file_format, slabs = format_of(path.name), []
+            with closing(file_format.open_reader(str(path), ReadOptions(), ignore)) as reader:
+                image, reading = reader.image, 0.0
+                block = boxes.contiguous_block(image.shape, _SLAB_BYTES // image.dtype.itemsize)
+                buffer = np.ones(block, image.dtype)
+                for box in boxes.cut(boxes.whole(image.shape), block):
+                    slab = np.ndarray(boxes.shape_of(box), image.dtype, buffer)
+                    start = time.perf_counter()
+                    reader.read(box, slab, resources)
+                    reading += time.perf_counter() - start
+                    slabs += [(box, slab.copy())] if path == output else []
+            if path == source:
+                source_seconds = reading
+        output.unlink()
+        options = WriteOptions(split_extension(output.name)[1])
+        plan = file_format.plan_output(image, Regrid(image.size_xyz, np.eye(4)), options, ignore)
+        start = time.perf_counter()
+        with closing(plan.create(output, resources)) as writer:
+            for box, slab in slabs:
+                writer.write(box, slab)
+            writer.finish()
+        return source_seconds, time.perf_counter() - start
+
+
+def stages(folder: Path) -> None:
+    """`seconds` in the JSON leaves out the start of Python and of the GPU."""
+    import cupy
+
+    pinned = open_backend("cuda", 1).host_buffer(_SLAB_BYTES)
+    on_gpu = cupy.asarray(pinned)
+    start = time.perf_counter()
+    for _ in range(100):
+        on_gpu.get(out=pinned)
+    print(f"\nPinned copies: {100 * _SLAB_BYTES / (time.perf_counter() - start) / 1e9:.0f} GB/s")
+    header("Job", "Read alone s", "Write alone s", "Job s", "Share", "Process s", "Share")
+    for job in STAGE_JOBS:
+        command, out = command_for(job, folder, "--device", "cuda")
+        measure(command, out)  # compiles its kernels
+        remove(out)
+        start = time.perf_counter()
+        own = record(command)["seconds"]
+        whole = time.perf_counter() - start
+        alone = file_stages(folder / job.split()[1], out)
+        shares = [(f"{taken:.2f}", f"{max(alone) / taken:.0%}") for taken in (own, whole)]
+        row([f"`{job}`", *(f"{stage:.2f}" for stage in alone), *shares[0], *shares[1]])
+        remove(out)
+
+
+def threads(folder: Path) -> None:
+    counts = [count for count in (1, 2, 4, 8, 16) if count <= usable_cores()]
+    header("Seconds on the CPU, by threads", *map(str, counts))
+    for job in THREAD_JOBS:
+        times = (seconds(job, folder, "--device", "cpu", "--threads", count) for count in counts)
+        row([f"`{job}`", *(f"{taken:.2f}" for taken in times)])
+
+
+if __name__ == "__main__":
+    make_inputs(Path(sys.argv[1]))
+    parts = {part.__name__: part for part in (devices, stages, threads)}
+    for name in sys.argv[2:] or parts:
+        parts[name](Path(sys.argv[1]))
