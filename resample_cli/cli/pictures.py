@@ -39,7 +39,7 @@ def draw_comparison(comparison: Comparison) -> Figure:
     window = _grey_window(comparison)
     for panels, side, when in zip(pairs.T, (before, after), ("before", "after"), strict=True):
         for axes, section in zip(panels, side.sections, strict=True):
-            pixels = _pixels(section.values, side.image, comparison.are_labels, window)
+            pixels = _pixels(section.values, before.image, comparison.are_labels, window)
             _show(axes, side.image, section, pixels)
             plane = "".join("XYZ"[axis] for axis in section.axes)
             axes.set_title(f"{'detail' if section is side.detail else plane} {when}", fontsize=10)
@@ -96,6 +96,8 @@ def _pixels(
     values: NDArray[Any], image: Image, are_labels: bool, window: tuple[float, float]
 ) -> NDArray[Any]:
     values = np.nan_to_num(values.astype(np.float64))
+    if image.palette is not None:
+        return image.palette.take(values[..., 0].astype(np.int64), axis=0, mode="clip")
     if are_labels and not image.is_rgb:
         labels = values[..., 0]
         # Neighbouring numbers get distant hues; 0 is background.

@@ -39,6 +39,7 @@ class Image:
     slope: float = 1.0  # real value = stored value * slope + intercept
     intercept: float = 0.0
     is_labels: bool = False  # the file itself says so
+    palette: Matrix | None = None  # for drawing: each label's red, green and blue, from 0 to 1
     is_rgb: bool = False  # the first three samples are red, green and blue
     straight_alpha: int | None = None  # the sample that is an alpha not yet multiplied in
     nodata: float | None = None

@@ -1,6 +1,7 @@
 import numpy as np
 import PIL.Image
 import pytest
+import tifffile
 from files import listing, save
 from support import fail, random_array, run, succeed
 
@@ -52,6 +53,14 @@ def test_labels_get_colours(tmp_path, panels):
     colours = np.array(panels["XY before"].get_array()).reshape(12, 3)
     assert len(np.unique(colours, axis=0)) == 12
     assert not colours[0].any() and (np.ptp(colours[1:], axis=1) > 0.5).all()
+
+
+def test_a_palette_gives_its_own_colours(tmp_path, panels):
+    colormap = np.zeros((3, 256), np.uint16)
+    colormap[:, :2] = [[65535, 0], [0, 0], [0, 65535]]
+    tifffile.imwrite(tmp_path / "a.tif", np.array([[0, 1]], np.uint8), colormap=colormap)
+    succeed("up3d", tmp_path / "a.tif", "--scale", 2, "--preview", tmp_path / "a.png")
+    assert panels["XY after"].get_array()[0].tolist() == [[1, 0, 0]] * 2 + [[0, 0, 1]] * 2
 
 
 def test_pictures_for_a_batch_and_in_the_way(tmp_path):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from resample_cli.formats.image import Image
+from resample_cli.formats.image import Image, Matrix
 from resample_cli.formats.tiff.carried import COLORIMETRY
 from resample_cli.formats.tiff.native import Metadata, Rewrite, metadata_of
 from resample_cli.formats.tiff.tags import SHORT, Field, Tag, numeric
@@ -29,6 +29,13 @@ def is_true_palette(metadata: Metadata) -> bool:
     steps = np.diff(table[0])
     is_grey_ramp = (table == table[0]).all() and ((steps > 0).all() or (steps < 0).all())
     return not is_grey_ramp
+
+
+def palette(metadata: Metadata) -> Matrix | None:
+    if not is_true_palette(metadata):
+        return None
+    table = np.reshape(metadata.fields[Tag.COLORMAP].numbers, (3, -1)).T
+    return np.asarray(table / max(table.max(), 1))  # some writers fill only 8 of the 16 bits
 
 
 def colour_key(image: Image) -> tuple[int | None, Field | None]:

@@ -51,6 +51,7 @@ def describe(series: Series, axes: StoredAxes, warn: Warn) -> Image:
         slope=stated.slope,
         intercept=stated.intercept,
         is_labels=page.dtype.kind == "b" or colour.is_true_palette(metadata),
+        palette=colour.palette(metadata),
         is_rgb=metadata.photometric == colour.RGB and axes.length("S") >= 3,
         straight_alpha=colour.straight_alpha(metadata, axes.length("S")),
         nodata=_nodata(page, page.dtype),
