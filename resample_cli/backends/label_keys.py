@@ -48,6 +48,13 @@ class LabelKeys:
 
     def _ranked(self, labels: Array) -> tuple[Array, Decode]:
         words = labels.copy(order="C").view(f"u{math.gcd(self.label.itemsize, 8)}")
-        found, ranks = np.unique(words.reshape(-1, words.shape[-1]), axis=0, return_inverse=True)
-        keys = ranks.astype(self.dtype).reshape(*labels.shape[:-1], 1)
+        words = words.reshape(-1, words.shape[-1])
+        # Not np.unique with an axis, which CuPy sorts in Python, one comparison at a time.
+        order = np.lexsort(words.T[::-1])
+        rising = words[order]
+        is_new = np.ones_like(order, np.bool_)
+        is_new[1:] = (rising[1:] != rising[:-1]).any(axis=1)
+        ranks = np.empty_like(order, self.dtype)
+        ranks[order] = is_new.cumsum() - 1
+        found, keys = rising[is_new], ranks.reshape(*labels.shape[:-1], 1)
         return keys, lambda winners: found[winners[..., 0]].view(self.label)
