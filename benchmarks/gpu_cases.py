@@ -29,6 +29,7 @@ class Job:
     # Peers that compute something only nearly the same are timed, but not compared with.
     cupyx_differs: bool = False
     tolerance: float = 2e-4  # of the largest value; PyTorch's positions are float32
+    error: Callable[[Any, Any, Any], float] | None = None  # from torch, the input and our result
     fill: Callable[[Shape], Any] | None = None
 
 
@@ -157,7 +158,16 @@ def label(shape: Shape, size: Shape) -> Job:
             torch.maximum(best, score, out=best)
         return winner
 
+    def shortfall(torch: Any, x: Any, ours: Any) -> float:
+        """Rounding picks the peer's winner at a tie, so compare the winners' scores."""
+        best, of_ours = torch.zeros((2, *size), device=x.device)
+        for value in range(100):
+            score = interpolate(size, "trilinear")(torch, (x == value).float())
+            best, of_ours = torch.maximum(best, score), torch.where(ours == value, score, of_ours)
+        return float((best - of_ours).max())
+
     job = resize(shape, size, "label")
+    job.error, job.tolerance = shortfall, 1e-3
     job.torch, job.compiles, job.fill = one_hot, False, patches(100, 13, "uint8")
     return job
 

@@ -83,15 +83,14 @@ def peers_of(job: Job, x: Any, names: list[str]) -> dict[str, Callable[[], Any]]
     return {name: peer for name, peer in peers.items() if name in names}
 
 
-def check(job: Job, ours: Any, theirs: Any) -> None:
-    theirs = cupy.from_dlpack(theirs)
-    if ours.dtype.kind in "iu" and job.tolerance:
-        # Votes differ only at ties, which float32 weights break at random.
-        error, limit = float((ours != theirs).mean()), 0.01
+def check(job: Job, x: Any, theirs: Any) -> None:
+    ours, theirs = job.ours(x), cupy.from_dlpack(theirs)
+    if job.error:
+        torch = import_module("torch")
+        error = job.error(torch, torch.from_dlpack(x), torch.from_dlpack(ours))
     else:
         error = float(abs(ours - theirs).max() / abs(theirs).max())
-        limit = job.tolerance
-    if ours.shape != theirs.shape or not error <= limit:
+    if ours.shape != theirs.shape or not error <= job.tolerance:
         raise SystemExit(f"our result differs from the peer's by {error:.2g}")
 
 
@@ -104,7 +103,7 @@ def table(cases: dict[str, Case], speed: float, peer_names: list[str]) -> None:
         times = {}
         for peer, function in peers_of(job, x, peer_names).items():
             if peer != "cupyx" or not job.cupyx_differs:
-                check(job, job.ours(x), function())
+                check(job, x, function())
             times[peer] = milliseconds(function)
         cells = (f"{times[peer]:8.2f}" if peer in times else " " * 8 for peer in PEERS)
         lead = f"{min(times.values()) / ours:6.2f}x" if times else ""
@@ -156,9 +155,11 @@ def host_time() -> None:
     }
     tensor = import_module("torch").from_dlpack(x)
     calls["resize, of a PyTorch tensor"] = lambda: resample_cli.resize(tensor, (12, 20, 20))
+    calls["  of which DLPack alone"] = lambda: cupy.from_dlpack(tensor)
     print("\nhost time of a repeated call")
     for name, call in calls.items():
-        seconds = statistics.median(timeit.repeat(call, number=200, repeat=9)) / 200
+        batches = timeit.repeat(call, cupy.cuda.Device().synchronize, number=200, repeat=25)
+        seconds = min(batches) / 200
         print(f"{name:28}{seconds * 1e6:6.1f} us")
 
 

@@ -36,15 +36,16 @@ def resize(kernels, method, shape, size, *voxel, antialias=True, **settings):
 def upfirdn(kernels, taps, up, down, shape, *voxel, **settings):
     f = random_array(taps, "float64") / np.sqrt(np.prod(taps))
     if settings.get("HAS_ZEROS"):
-        f[::2, ::3] = 0
-    pad = (taps[1] // 2, taps[1] // 2, taps[0] // 2, taps[0] // 2)
+        f.flat[1::5] = 0
+    pad = (taps[-1] // 2, taps[-1] // 2, taps[0] // 2, taps[0] // 2)
     stages = [
         Stage(shape[0]),
         Stage(shape[1], taps[0], up, down, *pad[2:]),
-        Stage(shape[2], taps[1], up, down, *pad[:2]),
+        Stage(shape[2], taps[-1], up, down, *pad[:2]),
     ]
     expected = partial(reference.upfirdn, f=f, up=(up, up), down=(down, down), pad=pad)
-    return Job(upfirdn_operation(stages, [f], False, 1.0), expected, kernels, settings, *voxel)
+    filters = [f] if f.ndim == 2 else [np.ones(1), f, f]
+    return Job(upfirdn_operation(stages, filters, False, 1.0), expected, kernels, settings, *voxel)
 
 
 def warp(method, step, *voxel):
@@ -99,6 +100,10 @@ JOBS = {
     "filter, down 2": upfirdn("filter2d", (12, 12), 1, 2, (1, 41, 251), "i2", DECKS=2),
     "filter, 3/2, colour": upfirdn(
         "filter2d", (7, 5), 3, 2, (1, 19, 50), "f2", "f8", 3, HAS_ZEROS=1
+    ),
+    "1-D filter, up 2": upfirdn("filter2d", (12,), 2, 1, (2, 57, 125), "u2", SEPARABLE=True),
+    "1-D filter, 3/2, colour": upfirdn(
+        "filter2d", (9,), 3, 2, (1, 71, 50), "f4", None, 3, SEPARABLE=True, HAS_ZEROS=True
     ),
     "filter, down 40": upfirdn("filter2d_plain", (50, 45), 1, 40, (2, 90, 1300), "f4"),
     "vote, 8 taps": resize("vote", "label", (5, 6, 20), (11, 9, 31), "u1", COUNTS_ALONE=True),

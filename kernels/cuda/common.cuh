@@ -27,9 +27,18 @@ struct Block {
     int z, y, x;
 };
 
+// Divides numbers under 2^31 by a multiplication. True division would be much of a short thread.
+struct Divisor {
+    u32 value, multiplier, shift;
+};
+__device__ inline u32 operator/(u32 n, Divisor d) {
+    return (__umulhi(n, d.multiplier) + n) >> d.shift;
+}
+__device__ inline u32 operator%(u32 n, Divisor d) { return n - n / d * d.value; }
+
 struct Job {
     Box source, target;
-    u32 blocks_z, blocks_y, blocks_x;
+    Divisor blocks_z, blocks_y, blocks_x;
 
     // The grid is flat, since only its first dimension is long enough for any array.
     __device__ Block block() const {
@@ -150,12 +159,14 @@ __device__ void add_input(Sum& sum, Sum weight, Loaded value) {
     }
 }
 
-// Nothing reads the output again soon, so it should not push the input out of the cache.
-template <class T>
-__device__ void stream_out(T* address, T value) {
+// STREAMS marks output that nothing reads again soon, and that should leave the cache first.
+template <bool STREAMS, class T>
+__device__ void store(T* address, T value) {
     if constexpr (is_same<T, Half>) {
-        __stcs((unsigned short*)address, (unsigned short)value);
-    } else {
+        store<STREAMS>((unsigned short*)address, (unsigned short)value);
+    } else if constexpr (STREAMS) {
         __stcs(address, value);
+    } else {
+        __stwb(address, value);
     }
 }

@@ -9,7 +9,8 @@
 // The stage is [group of four input rows][element]. When decimating, elements are dealt into
 // DECKS decks, so that neighbouring threads read neighbouring entries.
 //
-// Weights are [x][y], with y padded to whole Quads. Block z counts planes.
+// Weights are [x][y], with y padded to whole Quads. With SEPARABLE they are one such column and
+// then a row; a thread sums along x first, and applies the column once. Block z counts planes.
 
 using Quad = Pack<Sum, 4>;
 
@@ -24,55 +25,65 @@ __device__ inline int near_box(i64 index) { return int(min(max(index, -(1ll << 3
 
 using Stage = Quad[INPUT_QUADS][DECKS * DECK_LENGTH];
 
-// `row` and `element` are where the stage starts in the source's box, and may lie outside it.
-__device__ void fill_stage(Stage& stage, const char* plane, const Box& in, int row, int element) {
-    constexpr int ENTRIES = INPUT_QUADS * INPUT_ELEMENTS;
+// `top` and `left` are where the stage starts in the source's box, and may lie outside it. A warp
+// loads PIECES_AHEAD *pieces* at once: four rows by 32 * CHUNKS elements, at fixed offsets.
+__device__ void fill_stage(Stage& stage, const char* plane, const Box& in, int top, int left) {
+    constexpr u32 WARPS = THREADS / 32, ABREAST = (INPUT_ELEMENTS - 1) / (32 * CHUNKS) + 1;
+    constexpr u32 PIECES = INPUT_QUADS * ABREAST;
+    const u32 lane = threadIdx.x % 32;
 #pragma unroll 1
-    for (u32 done = threadIdx.x; done < ENTRIES; done += THREADS * QUADS_AHEAD) {
-        Loaded values[QUADS_AHEAD][4];
+    for (u32 done = threadIdx.x / 32; done < PIECES; done += WARPS * PIECES_AHEAD) {
+        Loaded values[PIECES_AHEAD][CHUNKS][4];
 #pragma unroll
-        for (int i = 0; i < QUADS_AHEAD; ++i) {
-            const u32 entry = done + i * THREADS;
-            const int y = row + entry / INPUT_ELEMENTS * 4, x = element + entry % INPUT_ELEMENTS;
-            const bool is_read = entry < ENTRIES && within(x, in.nx * SAMPLES);
-            const char* address = plane + y * in.y_stride + i64(x) * i64(sizeof(Source));
+        for (int i = 0; i < PIECES_AHEAD; ++i) {
+            const u32 piece = done + i * WARPS;
+            const int y = top + piece / ABREAST * 4, element = piece % ABREAST * 32 * CHUNKS + lane;
+            const char* row = plane + y * in.y_stride + i64(left + element) * i64(sizeof(Source));
 #pragma unroll
-            for (int r = 0; r < 4; ++r, address = opaque(address + in.y_stride)) {
-                const bool is_inside = is_read && within(y + r, in.ny);
-                values[i][r] = is_inside ? load((const Source*)address) : Loaded();
+            for (int r = 0; r < 4; ++r, row = opaque(row + in.y_stride)) {
+                const int length = piece < PIECES && within(y + r, in.ny) ? in.nx * SAMPLES : 0;
+#pragma unroll
+                for (int c = 0; c < CHUNKS; ++c) {
+                    const int x = element + 32 * c;
+                    const bool is_read = x < INPUT_ELEMENTS && within(left + x, length);
+                    values[i][c][r] = is_read ? load((const Source*)row + 32 * c) : Loaded();
+                }
             }
         }
 #pragma unroll
-        for (int i = 0; i < QUADS_AHEAD; ++i) {
-            const u32 entry = done + i * THREADS;
-            Quad quad;
+        for (int i = 0; i < PIECES_AHEAD; ++i) {
+            const u32 piece = done + i * WARPS, element = piece % ABREAST * 32 * CHUNKS + lane;
+            Quad* slot = stage[min(piece, PIECES - 1) / ABREAST] + stage_slot(element);
 #pragma unroll
-            for (int r = 0; r < 4; ++r) quad.at[r] = widen<Sum>(values[i][r]);
-            const int slot = stage_slot(entry % INPUT_ELEMENTS);
-            if (entry < ENTRIES) stage[entry / INPUT_ELEMENTS][slot] = quad;
+            for (int c = 0; c < CHUNKS; ++c) {
+                Quad quad;
+#pragma unroll
+                for (int r = 0; r < 4; ++r) quad.at[r] = widen<Sum>(values[i][c][r]);
+                if (piece < PIECES && element + 32 * c < INPUT_ELEMENTS) {
+                    slot[32 / DECKS * c] = quad;
+                }
+            }
         }
     }
 }
 
-__device__ void add_column(Sum (&sums)[ROWS], const Stage& stage, int slot, const Quad* column) {
-    Quad weights[WEIGHT_QUADS], values[INPUT_QUADS];
+using Rows = Quad[INPUT_QUADS];  // one column of the stage
+
+__device__ inline void add_product(Sum& sum, Sum weight, Sum value) {
+    if (!HAS_ZEROS || weight != 0) sum = fused(weight, value, sum);
+}
+
+__device__ void add_column(Sum (&sums)[ROWS], const Rows& values, const Quad* column) {
+    Quad weights[WEIGHT_QUADS];
 #pragma unroll
     for (int i = 0; i < WEIGHT_QUADS; ++i) weights[i] = column[i];
 #pragma unroll
-    for (int i = 0; i < INPUT_QUADS; ++i) values[i] = stage[i][slot];
-#pragma unroll
     for (int k = 0; k < TAPS_Y; ++k) {
-        const Sum weight = weights[k / 4].at[k % 4];
 #pragma unroll
         for (int r = 0; r < ROWS; ++r) {
             const int position = r * DOWN_Y + k + PHASE_Y, row = position / UP_Y;
             if (position % UP_Y != 0) continue;
-            const Sum value = values[row / 4].at[row % 4];
-            if constexpr (HAS_ZEROS) {
-                add_tap(sums[r], weight, value);
-            } else {
-                sums[r] = fused(weight, value, sums[r]);
-            }
+            add_product(sums[r], weights[k / 4].at[k % 4], values[row / 4].at[row % 4]);
         }
     }
 }
@@ -100,16 +111,34 @@ filter2d(const char* __restrict__ source, char* __restrict__ target, const Job j
         int(element / SAMPLES - first_x) * DOWN_X - int(first_column * UP_X - first_position);
     int column = u32(position + UP_X - 1) / UP_X;
     Sum sums[ROWS] = {};
-#pragma unroll 1
+    Rows along_x = {};
+#pragma unroll 2
     for (int k = column * UP_X - position; k < TAPS_X; k += UP_X, ++column) {
         const int slot = stage_slot(column * SAMPLES + element % SAMPLES);
-        add_column(sums, stage, slot, weights + k * WEIGHT_QUADS);
+        Rows values;
+#pragma unroll
+        for (int i = 0; i < INPUT_QUADS; ++i) values[i] = stage[i][slot];
+        if constexpr (SEPARABLE) {
+            const Sum weight = ((const Sum*)(weights + WEIGHT_QUADS))[k];
+#pragma unroll
+            for (int i = 0; i < 4 * INPUT_QUADS; ++i) {
+                add_product(along_x[i / 4].at[i % 4], weight, values[i / 4].at[i % 4]);
+            }
+        } else {
+            add_column(sums, values, weights + k * WEIGHT_QUADS);
+        }
     }
+    if constexpr (SEPARABLE) add_column(sums, along_x, weights);
 
     const int y = first_y - out.y0;
     target += out.row(block.batch, block.z, 0) + y * out.y_stride + i64(element) * sizeof(Target);
+    const auto store_rows = [&](bool checks_rows) {
 #pragma unroll
-    for (int r = 0; r < ROWS; ++r, target = opaque(target + out.y_stride)) {
-        if (within(y + r, out.ny)) *(Target*)target = narrow<Target>(sums[r]);
-    }
+        for (int r = 0; r < ROWS; ++r, target = opaque(target + out.y_stride)) {
+            if (checks_rows && !within(y + r, out.ny)) continue;
+            store<false>((Target*)target, narrow<Target>(sums[r]));  // streaming slows odd rows
+        }
+    };
+    if (y >= 0 && y + ROWS <= out.ny) store_rows(false);
+    else store_rows(true);
 }

@@ -77,7 +77,7 @@ struct Walk {
             }
 #pragma unroll
             for (int ahead = 0; ahead < RUNS_AHEAD; ++ahead) {
-                const auto store = storer(gathered[ahead]);
+                const auto store_to = storer(gathered[ahead]);
                 const int run = first_run + done + ahead;
                 if (!stores || run > last_run) continue;
                 const int y_begin = max(runs[run].begin - out.y0, 0);
@@ -87,7 +87,7 @@ struct Walk {
                 for (int z = 0; z < planes; ++z, first_row += out.z_stride) {
                     char* row = first_row;
 #pragma unroll 1
-                    for (int y = y_begin; y < y_end; ++y, row += out.y_stride) store(row);
+                    for (int y = y_begin; y < y_end; ++y, row += out.y_stride) store_to(row);
                 }
             }
         }
@@ -98,7 +98,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
 gather(const char* __restrict__ source, char* __restrict__ target, const Job job,
        const Run* __restrict__ z_runs, const Run* __restrict__ y_runs,
        const int* __restrict__ x_sources, int first_z_run, int first_y_run, int last_y_run,
-       int runs_per_thread, u32 vectors, int vector_blocks) {
+       int runs_per_thread, int vector_blocks, Divisor vectors) {
     const Box &in = job.source, &out = job.target;
     const Block block = job.block();
     const Run* z_run = z_runs + first_z_run + block.z;
@@ -137,7 +137,7 @@ gather(const char* __restrict__ source, char* __restrict__ target, const Job job
         return [=](char* row) {
             const int lag = SHIFTED ? int(u64(row) & 15) : 0, start = vector * 16 - lag;
             if (!SHIFTED || is_whole(start, row_bytes)) {
-                stream_out((uint4*)(row + start), bit_cast<uint4>(straddle(left, own, lag)));
+                store<true>((uint4*)(row + start), bit_cast<uint4>(straddle(left, own, lag)));
             }
         };
     });

@@ -154,7 +154,7 @@ separable(const char* __restrict__ source, char* __restrict__ target, const Job 
                 const int room = within(y + r, out.ny) ? elements_left : 0;
 #pragma unroll
                 for (int c = 0; c < COLUMNS; ++c) {
-                    if (32 * c < room) stream_out(row + 32 * c, narrow<Target>(sums[c].at[r]));
+                    if (32 * c < room) store<true>(row + 32 * c, narrow<Target>(sums[c].at[r]));
                 }
             }
         }

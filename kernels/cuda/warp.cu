@@ -231,7 +231,7 @@ warp(const char* __restrict__ source, char* __restrict__ target, const Job job, 
     target += out.row(block.batch, first_z, y) + i64(element) * sizeof(Target);
 #pragma unroll 1
     for (int z = first_z; z < min(first_z + PLANES, out.nz); ++z, target += out.z_stride) {
-        stream_out((Target*)target, sample<METHOD>(values, grid, axes, centre));
+        store<true>((Target*)target, sample<METHOD>(values, grid, axes, centre));
 #pragma unroll
         for (int axis = 0; axis < 3; ++axis) centre[axis] += grid.matrix[axis][0];
     }

@@ -9,7 +9,7 @@ from cuda_jobs import JOBS
 
 from resample_cli.backends.cuda.plan import plan_stages
 from resample_cli.backends.cuda.program import OPTIONS
-from resample_cli.backends.cuda.stage import View, Voxel
+from resample_cli.backends.cuda.stage import View, Voxel, divisor
 from resample_cli.core.errors import ResampleError
 from resample_cli.core.operations import Filter2D
 
@@ -54,6 +54,14 @@ def test_compiles(name):
         assert nvrtc.getProgramLog(handle).strip("\0\n ") == ""
         assert program.name.encode() in nvrtc.getCUBIN(handle)
         nvrtc.destroyProgram(handle)
+
+
+@pytest.mark.parametrize("value", [1, 2, 3, 7, 641, 2**20 + 1, 2**31 - 1])
+def test_division_by_multiplying(value):
+    _, multiplier, shift = np.frombuffer(divisor(value), np.uint32).tolist()
+    last_multiple = (2**31 - 1) // value * value
+    for n in (0, value - 1, value, last_multiple - 1, last_multiple, 2**31 - 1):
+        assert ((n * multiplier >> 32) + n) % 2**32 >> shift == n // value
 
 
 def test_an_axis_past_the_limit_is_refused():

@@ -11,7 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from resample_cli.backends.base import Array
-from resample_cli.backends.cuda.kernel import CUDA_ERRORS, CudaKernel, raise_if_out_of_memory
+from resample_cli.backends.cuda.kernel import (
+    CUDA_ERRORS,
+    CudaKernel,
+    made_current,
+    raise_if_out_of_memory,
+)
 from resample_cli.backends.cuda.plan import plan_stages
 from resample_cli.backends.cuda.stage import Voxel
 from resample_cli.core.operations import Operation
@@ -34,8 +39,8 @@ class CudaBackend:
             return CudaKernel(plan_stages(operation, voxel), self.index)
 
     def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
-        with cupy.cuda.Device(self.index):
-            return cupy.empty(shape, dtype)
+        with made_current(self.index):
+            return cupy.ndarray(shape, dtype)
 
     def host_buffer(self, nbytes: int) -> NDArray[np.uint8]:
         # Not from CuPy's pinned pool, which rounds sizes up to a power of two and keeps them.

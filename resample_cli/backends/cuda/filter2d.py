@@ -1,20 +1,26 @@
 """Plan filter2d.cu, or filter2d_plain.cu where its stage or its code would be too large."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from resample_cli.backends.cuda.polyphase import as_polyphase
 from resample_cli.backends.cuda.program import Program, Setting
 from resample_cli.backends.cuda.stage import Launch, Stage, View, Voxel, ceil_div, even_share
-from resample_cli.core.operations import Filter2D
+from resample_cli.core.curves import Floats
+from resample_cli.core.operations import Filter2D, Separable
 
 SHARED_BYTES = 48 << 10
 # These bound the registers and the time to compile.
 MOST_TAPS_Y, MOST_PRODUCTS = 128, 1024
 # Threads and rows of a block, best first.
 BLOCKS = ((128, 32), (128, 16), (64, 16), (128, 8), (64, 8), (64, 4), (32, 8), (32, 4), (32, 1))
-QUADS_AHEAD = 8
+# With few products for each output, a wider block splits fewer cache lines of an odd row.
+WIDE_BLOCK, FEW_PRODUCTS = (256, 32), 16
+QUADS_AHEAD, MOST_CHUNKS = 10, 5
+LONGEST_SEPARABLE_STEP = 2
 
 
 class Tile(NamedTuple):
@@ -31,11 +37,37 @@ class Tile(NamedTuple):
 
 
 def filter_stage(operation: Filter2D, voxel: Voxel) -> Stage:
-    for threads, rows in BLOCKS:
-        tile = _tile(operation, voxel.samples, threads, rows)
-        if _suits(tile, operation, voxel):
-            return StagedFilter(operation, voxel, tile)
-    return PlainFilter(operation, voxel)
+    tile = _best_tile(operation, voxel, operation.weights.size / math.prod(operation.up))
+    return StagedFilter(operation, voxel, tile) if tile else PlainFilter(operation, voxel)
+
+
+def separable_filter_stage(operation: Separable, voxel: Voxel) -> Stage | None:
+    """For tables that repeat one filter along y and one along x.
+
+    With 12 taps, this takes a quarter less time than separable.cu for up 2, and 14% less for
+    down 2. For longer steps it is slower.
+    """
+    if not operation.tables[0].is_identity:
+        return None
+    y, x = map(as_polyphase, operation.tables[1:])
+    if not (y and x) or max(y.down / y.up, x.down / x.up) > LONGEST_SEPARABLE_STEP:
+        return None
+    whole = Filter2D(
+        operation.source_shape,
+        operation.shape,
+        np.outer(y.weights, x.weights),
+        (y.up, x.up),
+        (y.down, x.down),
+        (y.pad, x.pad),
+    )
+    tile = _best_tile(whole, voxel, len(y.weights) / y.up + len(x.weights) / x.up)
+    return StagedFilter(whole, voxel, tile, (y.weights, x.weights)) if tile else None
+
+
+def _best_tile(operation: Filter2D, voxel: Voxel, products: float) -> Tile | None:
+    blocks = (WIDE_BLOCK, *BLOCKS) if products <= FEW_PRODUCTS else BLOCKS
+    tiles = (_tile(operation, voxel.samples, *block) for block in blocks)
+    return next((tile for tile in tiles if _suits(tile, operation, voxel)), None)
 
 
 def _tile(operation: Filter2D, samples: int, threads: int, rows: int) -> Tile:
@@ -79,18 +111,25 @@ def _settings(operation: Filter2D, voxel: Voxel) -> dict[str, Setting]:
 
 
 class StagedFilter(Stage):
-    def __init__(self, operation: Filter2D, voxel: Voxel, tile: Tile) -> None:
+    def __init__(
+        self, operation: Filter2D, voxel: Voxel, tile: Tile, factors: Sequence[Floats] = ()
+    ) -> None:
+        """`factors` are the column and the row whose product the weights are, if they are one."""
         self.voxel, self.tile = voxel, tile
         self.pads = tuple(map(np.int64, operation.pad))
-        weights = operation.weights.astype(voxel.sum)
-        self.tables = (np.pad(weights.T, ((0, 0), (0, -len(weights) % 4))),)
-        loads = ceil_div(tile.input_quads * tile.input_elements, tile.threads)
+        lines = [line.astype(voxel.sum) for line in factors or operation.weights.T]
+        self.tables = (np.concatenate([np.pad(line, (0, -len(line) % 4)) for line in lines]),)
+        row_chunks = ceil_div(tile.input_elements, 32)
+        chunks = even_share(row_chunks, MOST_CHUNKS)
+        pieces = ceil_div(tile.input_quads * ceil_div(row_chunks, chunks), tile.threads // 32)
         self.program = Program.of(
             "filter2d",
             **_settings(operation, voxel),
             **{name.upper(): value for name, value in tile._asdict().items()},
-            QUADS_AHEAD=even_share(loads, QUADS_AHEAD),
-            HAS_ZEROS=voxel.source.kind == "f" and not weights.all(),
+            CHUNKS=chunks,
+            PIECES_AHEAD=even_share(pieces, QUADS_AHEAD // chunks),
+            HAS_ZEROS=voxel.source.kind == "f" and not all(line.all() for line in lines),
+            SEPARABLE=bool(factors),
         )
 
     def launch(self, source: View, target: View) -> Launch:

@@ -1,28 +1,41 @@
 """Plan gather.cu. It only copies, so each call may take the widest unit that its arrays allow."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from resample_cli.backends.cuda.program import Program
-from resample_cli.backends.cuda.stage import Launch, Stage, View, Voxel, ceil_div
+from resample_cli.backends.cuda.stage import Launch, Stage, View, Voxel, ceil_div, divisor
 from resample_cli.core.operations import Gather
 from resample_cli.core.taps import Indices
 
-THREADS = 128
-# Longer runs are cut, so that a large factor still makes many threads.
-LONGEST_RUN = 4
-# The runs that a thread loads at once, and the most it walks. Longer walks scatter the writes.
-RUNS_AHEAD, MOST_RUNS = 2, 4
 BUSY_THREADS = 1 << 19
+# Longer runs along y are cut, so that a large factor still makes many threads.
+LONGEST_RUN = 4
+
+
+class Share(NamedTuple):
+    """A thread's work. The less it is, the more nearly the card writes memory in order."""
+
+    runs_ahead: int
+    most_runs: int
+    most_planes: int
+    threads: int
+
+
+# By the size of the unit. Small units have many offsets, and take more rows to pay for them.
+SHARES = {1: Share(2, 4, 4, 128), 2: Share(2, 2, 4, 128), 4: Share(2, 2, 4, 256)}
 
 
 class GatherStage(Stage):
     def __init__(self, operation: Gather, voxel: Voxel) -> None:
         z, y, x = (table.first for table in operation.tables)
         self.voxel_bytes = voxel.source.itemsize * voxel.samples
-        self.z_begins, self.y_begins = _run_begins(z), _run_begins(y)
+        self.share = SHARES[math.gcd(self.voxel_bytes, 4)]
+        self.z_begins = _run_begins(z, self.share.most_planes)
+        self.y_begins = _run_begins(y, LONGEST_RUN)
         self.tables = (_runs(z, self.z_begins), _runs(y, self.y_begins), x.astype(np.int32))
 
     def launch(self, source: View, target: View) -> Launch:
@@ -35,27 +48,29 @@ class GatherStage(Stage):
         z_runs = _runs_met(self.z_begins, target.origin[0], target.shape[0])
         y_runs = _runs_met(self.y_begins, target.origin[1], target.shape[1])
         gathers = target.batch * len(z_runs) * len(y_runs) * vectors
-        wanted = min(gathers // BUSY_THREADS + 1, MOST_RUNS, len(y_runs))
-        runs_per_thread = RUNS_AHEAD * ceil_div(wanted, RUNS_AHEAD)
+        ahead, most_runs, _, threads = self.share
+        wanted = min(gathers // BUSY_THREADS + 1, most_runs, len(y_runs))
+        runs_per_thread = ahead * ceil_div(wanted, ahead)
         groups = ceil_div(len(y_runs), runs_per_thread)
         program = Program.of(
             "gather",
             Source=np.dtype(f"u{unit}" if unit < 16 else "V16"),
             VOXEL_UNITS=self.voxel_bytes // unit,
             SHIFTED=is_shifted,
-            RUNS_AHEAD=RUNS_AHEAD,
-            THREADS=THREADS,
+            RUNS_AHEAD=ahead,
+            THREADS=threads,
         )
-        vector_blocks = ceil_div(groups * vectors, THREADS // 32 * (32 - is_shifted))
-        blocks = vector_blocks + is_shifted * ceil_div(groups * 32 // unit, THREADS)
-        arguments = (z_runs[0], y_runs[0], y_runs[-1], runs_per_thread, vectors, vector_blocks)
-        return Launch(program, (len(z_runs), 1, blocks), tuple(map(np.int32, arguments)))
+        vector_blocks = ceil_div(groups * vectors, threads // 32 * (32 - is_shifted))
+        blocks = vector_blocks + is_shifted * ceil_div(groups * 32 // unit, threads)
+        numbers = (z_runs[0], y_runs[0], y_runs[-1], runs_per_thread, vector_blocks)
+        arguments = (*map(np.int32, numbers), np.void(divisor(vectors)))
+        return Launch(program, (len(z_runs), 1, blocks), arguments)
 
 
-def _run_begins(sources: Indices) -> Indices:
+def _run_begins(sources: Indices, longest: int) -> Indices:
     outputs = np.arange(len(sources))
     repeats_so_far = outputs - np.searchsorted(sources, sources)
-    return np.flatnonzero(repeats_so_far % LONGEST_RUN == 0)
+    return np.flatnonzero(repeats_so_far % longest == 0)
 
 
 def _runs(sources: Indices, begins: Indices) -> NDArray[np.int32]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import struct
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -14,12 +15,12 @@ import numpy as np
 from resample_cli.backends.base import Array
 from resample_cli.backends.cuda.probe import OUT_OF_MEMORY
 from resample_cli.backends.cuda.program import OPTIONS, Program
-from resample_cli.backends.cuda.stage import Stage, View
+from resample_cli.backends.cuda.stage import Stage, View, divisor
 from resample_cli.core.operations import Triple
 
 MOST_BLOCKS = (1 << 31) - 1
 _REMEMBERED_CALLS = 64
-_JOB = struct.Struct("=3q6i3q6i3I4x")  # as in common.cuh
+_JOB = struct.Struct("=3q6i3q6i12s12s12s4x")  # as in common.cuh
 _POOL_ROUNDING = 512
 
 CUDA_ERRORS = (cupy.cuda.runtime.CUDARuntimeError, cupy.cuda.driver.CUDADriverError)
@@ -30,6 +31,11 @@ def raise_if_out_of_memory(error: Any) -> None:
     if error.status == OUT_OF_MEMORY:
         cupy.get_default_memory_pool().free_all_blocks()  # so that another try finds room
         raise MemoryError(f"CUDA ran out of memory ({error}).") from error
+
+
+def made_current(device: int) -> AbstractContextManager[object]:
+    """Switching takes microseconds, even to the same device."""
+    return nullcontext() if cupy.cuda.runtime.getDevice() == device else cupy.cuda.Device(device)
 
 
 class CudaKernel:
@@ -46,7 +52,7 @@ class CudaKernel:
         source_origin: Triple = (0, 0, 0),
         target_origin: Triple = (0, 0, 0),
     ) -> None:
-        with cupy.cuda.Device(self._device):
+        with made_current(self._device):
             for launch in self._passes:
                 axis = launch.stage.axis
                 shape = _replaced(source.shape, axis + 1, target.shape[axis + 1])
@@ -110,7 +116,7 @@ class _Launcher:
         if max(total, blocks[2] * program.threads) > MOST_BLOCKS:
             return None
         boxes = (n for view in (source, target) for n in view.strides + view.origin + view.shape)
-        job = np.void(_JOB.pack(*boxes, *blocks))
+        job = np.void(_JOB.pack(*boxes, *map(divisor, blocks)))
         values = tuple(map(_by_value, (job, *self._tables, *arguments)))
         return _Call(_compiled(program), (total,), (program.threads,), values)
 
@@ -129,8 +135,8 @@ class _Launcher:
 
 
 def _by_value(value: np.generic) -> Any:
-    """CuPy passes a NumPy array of one item as its bytes, with no conversion on each call."""
-    return np.array([value])
+    """CuPy takes a struct as an array of one item. Numbers pass more quickly as they are."""
+    return np.array([value]) if isinstance(value, np.void) else value
 
 
 @cache

@@ -1,6 +1,6 @@
 """The stages of any operation."""
 
-from resample_cli.backends.cuda.filter2d import filter_stage
+from resample_cli.backends.cuda.filter2d import filter_stage, separable_filter_stage
 from resample_cli.backends.cuda.gather import GatherStage
 from resample_cli.backends.cuda.separable import separable_stages
 from resample_cli.backends.cuda.stage import Stage, Voxel
@@ -20,7 +20,8 @@ def plan_stages(operation: Operation, voxel: Voxel) -> list[Stage]:
     if isinstance(operation, Gather):
         return [GatherStage(operation, voxel)]
     if isinstance(operation, Separable):
-        return separable_stages(operation, voxel)
+        stage = separable_filter_stage(operation, voxel)
+        return [stage] if stage else separable_stages(operation, voxel)
     if isinstance(operation, Vote):
         return [VoteStage(operation, voxel)]
     if isinstance(operation, Filter2D):

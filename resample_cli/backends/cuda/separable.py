@@ -19,6 +19,7 @@ TAPS_PER_MOVE = 5  # it sums so many in the time that memory takes to move an el
 WARPS = 4
 # Warps on a multiprocessor, by the size of a sum. Sixteen leave a lane 128 registers.
 MIN_WARPS = {4: 16, 8: 12}
+LIGHT_VALUES = 20  # with no more loads and weights than this, and no ring, another block fits
 # Registers that a lane may spend on the ring, the x weights, and the sums along y.
 RING_WORDS, WEIGHT_WORDS, LINE_WORDS = 48, 32, 20
 LOADS_AHEAD = 32
@@ -97,6 +98,8 @@ class FusedStage(Stage):
             *(y.starts, y.weights(voxel.sum, y_taps)),
             *(x.starts, x.weights(voxel.sum).T),
         )
+        is_light = z.length == 1 and y_taps * chunks + self.columns * x.length <= LIGHT_VALUES
+        resident_warps = MIN_WARPS[voxel.sum.itemsize] + is_light * WARPS
         self.program = Program.of(
             "separable",
             **voxel.settings(),
@@ -107,7 +110,7 @@ class FusedStage(Stage):
             COLUMNS=self.columns,
             CHUNKS=chunks,
             ROWS_AHEAD=rows_ahead,
-            MIN_BLOCKS=MIN_WARPS[voxel.sum.itemsize] // self.warps,
+            MIN_BLOCKS=resident_warps // self.warps,
             THREADS=32 * self.warps,
         )
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import struct
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -80,6 +81,12 @@ class Stage:
 
 def ceil_div(a: int, b: int) -> int:
     return -(-a // b)
+
+
+def divisor(value: int) -> bytes:
+    """A Divisor of common.cuh."""
+    shift = (value - 1).bit_length()
+    return struct.pack("=3I", value, (((1 << shift) - value) << 32) // value + 1, shift)
 
 
 def next_power_of_two(n: int) -> int:
