@@ -19,7 +19,7 @@ import numpy as np
 import phantoms
 import SimpleITK as sitk
 import tifffile
-from processes import Command, Cost, header, measure, peer, resample, row, size_mib, typical
+from processes import Command, Cost, header, measure, peer, remove, resample, row, size_mib, typical
 
 # The binary itself, without the Python script that the package puts in front of it.
 NIIMATH = files("niimath") / "bin" / "niimath"
@@ -49,7 +49,9 @@ def nifti_peers(source: Path, out: Path, size: tuple[int, ...], kind: str) -> di
 
 
 def nearest(folder: Path, out: Path) -> Race:
-    source = phantoms.scan(folder / f"head{''.join(out.suffixes)}", (176, 256, 256), "int16")
+    # Given a.nii.gz, ITK and niimath read the voxels of an a.nii beside it.
+    name = "zipped.nii.gz" if out.suffix == ".gz" else "plain.nii"
+    source = phantoms.scan(folder / name, (176, 256, 256), "int16")
     commands = {
         "resample": resample("up3d", source, "--scale", 2, "-o", out),
         "nibabel + repeat": peer("nibabel_repeat", source, out),
@@ -156,6 +158,7 @@ def run_race(name: str, folder: Path, runs: int) -> None:
                 apart = difference(ours, voxels(out), race.are_labels)
                 note = f"differs by {apart:.2%}" + ", past the tolerance" * (apart > race.tolerance)
             notes[tool] = f"{size_mib(out):.1f}", note
+    remove(out)
     for tool, tried in costs.items():
         cost = typical(tried)
         ratio = cost.seconds / typical(costs["resample"]).seconds
@@ -179,6 +182,7 @@ def start_up(folder: Path) -> None:
     )
     turns = [[measure(command, out) for command in commands] for _ in range(31)]
     ours, bare = (typical(costs).seconds for costs in zip(*turns, strict=True))
+    remove(out)
     print(f"\nA tiny file: {ours:.3f} s, {ours / bare:.2f} times `import nibabel, typer`.")
 
 

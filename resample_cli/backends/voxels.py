@@ -7,7 +7,7 @@ expressions, which run on whichever device holds the tile.
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,13 +15,14 @@ import numpy as np
 from resample_cli.backends.base import Array, Backend, Kernel
 from resample_cli.backends.label_keys import LabelKeys
 from resample_cli.core.operations import Gather, Operation, Triple, Vote, Warp, sum_dtype
+from resample_cli.core.records import record
 from resample_cli.core.values import Encoding, cast, cast_labels, integer_range, rescaled
 
 _UINT8 = np.dtype(np.uint8)
 _START = (0, 0, 0)
 
 
-@dataclass(frozen=True)
+@record
 class Voxels:
     source: Encoding
     target: Encoding

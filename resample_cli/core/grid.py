@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 from fractions import Fraction
 from typing import Literal, get_args
 
@@ -12,6 +11,7 @@ from numpy.typing import NDArray
 
 from resample_cli.core.errors import ResampleError
 from resample_cli.core.operations import SNAP_VOXELS
+from resample_cli.core.records import record
 from resample_cli.core.taps import Indices
 
 Align = Literal["center", "origin", "corners"]
@@ -21,7 +21,7 @@ MAX_AXIS_LENGTH = 1 << 24
 HALF = Fraction(1, 2)
 
 
-@dataclass(frozen=True)
+@record
 class AxisGrid:
     """Output index o stands at input position offset + o * step. Whole numbers are centres."""
 

@@ -8,13 +8,13 @@ back end given that much computes the same bytes as it would from the whole imag
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from resample_cli.core.boxes import Box
+from resample_cli.core.records import record
 from resample_cli.core.taps import Indices, TapTable
 
 Triple = tuple[int, int, int]
@@ -25,7 +25,7 @@ def sum_dtype(source: np.dtype[Any], target: np.dtype[Any]) -> np.dtype[Any]:
     return np.result_type(source, target, np.float32)
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class _Tabled:
     tables: tuple[TapTable, ...]
 
@@ -61,7 +61,7 @@ def tabled_operation(tables: Sequence[TapTable]) -> Gather | Separable:
     return kind(tuple(tables))
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Vote(_Tabled):
     """Pick the label whose taps have the largest sum of weight products. Integers only, S = 1.
 
@@ -72,7 +72,7 @@ class Vote(_Tabled):
     nearest: tuple[Indices, ...]
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Filter2D:
     """On every plane, out[o] = the sum over k of weights[k] * spread[o * down + k - pad].
 
@@ -116,7 +116,7 @@ WARP_LABEL_BITS = 12
 WarpMethod = Literal["nearest", "linear", "cubic", "label"]
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Warp:
     """Sample the input on a rotated or sheared grid.
 

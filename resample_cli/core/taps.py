@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -10,13 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from resample_cli.core.errors import ResampleError
+from resample_cli.core.records import record
 
 Indices = NDArray[np.int64]
 
 MAX_TABLE_ENTRIES = 1 << 27
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class TapTable:
     """out[o] = the sum over k < count[o] of weights[o, k] * in[first[o] + k].
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
@@ -12,6 +12,7 @@ from resample_cli.core.curves import Floats
 from resample_cli.core.errors import ResampleError
 from resample_cli.core.grid import MAX_AXIS_LENGTH, AxisGrid
 from resample_cli.core.operations import Filter2D, Gather, Separable, tabled_operation
+from resample_cli.core.records import record
 from resample_cli.core.taps import Indices, TapTable, check_table_size
 
 MAX_FACTOR = 4096
@@ -20,7 +21,7 @@ MAX_FACTOR = 4096
 EDGES = {"zero": None, "nearest": "edge", "reflect": "symmetric", "wrap": "wrap"}
 
 
-@dataclass(frozen=True)
+@record
 class Stage:
     """The four steps along one axis."""
 

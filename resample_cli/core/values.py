@@ -3,15 +3,15 @@
 These functions use only NumPy's protocols, so they run where the array lives: CuPy's on its GPU.
 """
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from resample_cli.core.errors import ResampleError
+from resample_cli.core.records import record
 
 
-@dataclass(frozen=True)
+@record
 class Encoding:
     """real value = stored value * slope + intercept"""
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from concurrent.futures import Executor
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -13,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from resample_cli.core.boxes import Box
+from resample_cli.core.records import record
 from resample_cli.core.units import Length
 from resample_cli.formats.image import Image, Regrid
 
@@ -23,14 +23,14 @@ def ignore(warning: str) -> None:
     """For a file that is opened a second time, or only for its grid."""
 
 
-@dataclass(frozen=True)
+@record
 class ReadOptions:
     series: int | None = None  # counted from 0
     axes: str | None = None  # what the stored axes really are, slowest first
     spacing: tuple[Length, ...] | None = None  # what the voxel size really is: 1, 2 or 3 values
 
 
-@dataclass(frozen=True)
+@record
 class WriteOptions:
     extension: str  # in lower case, such as ".nii.gz" or ".ome.tif"
     dtype: np.dtype[Any] | None = None  # if set, real values are stored unscaled in this type
@@ -38,7 +38,7 @@ class WriteOptions:
     keeps_values: bool = True  # False where a filter's gain makes display ranges stale
 
 
-@dataclass(frozen=True)
+@record
 class Resources:
     """What a reader or a writer may use for its own work."""
 

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from resample_cli.core.records import record
 from resample_cli.core.units import unit_ratio
 
 Matrix = NDArray[np.float64]
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Image:
     """Axes, type, geometry and meaning of a file's voxels.
 
@@ -95,7 +96,7 @@ class Image:
         return np.diag([factor, factor, factor, 1.0]) @ self.affine
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Regrid:
     """Where an output's voxels stand in its input."""
 

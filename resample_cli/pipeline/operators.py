@@ -1,6 +1,5 @@
 """The recipes of `up3d` and `upfirdn`."""
 
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -8,6 +7,7 @@ import numpy as np
 from resample_cli.core.curves import Floats
 from resample_cli.core.errors import ResampleError
 from resample_cli.core.filters import RADIAL_NAMES, brightness_gain, named_filter
+from resample_cli.core.records import record
 from resample_cli.core.up3d import as_sampled, up3d_operation
 from resample_cli.core.upfirdn import Stage, upfirdn_operation
 from resample_cli.formats.base import Warn
@@ -16,7 +16,7 @@ from resample_cli.pipeline.recipe import Recipe, check_axis_count, regrid_of, se
 from resample_cli.pipeline.sizing import Scale, Size
 
 
-@dataclass(frozen=True)
+@record
 class Up3d:
     sizing: Scale | Size
     keeps_values = True
@@ -31,7 +31,7 @@ class Up3d:
         )
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Upfirdn:
     """Factors are for X and Y, or X, Y and Z."""
 

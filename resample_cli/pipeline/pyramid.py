@@ -1,18 +1,19 @@
 """The recipes of `pyramid`: a copy of the input, and then each level from the one before."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from fractions import Fraction
 
 from resample_cli.core.errors import ResampleError
 from resample_cli.core.grid import AxisGrid
+from resample_cli.core.records import record
 from resample_cli.formats.base import Warn
 from resample_cli.formats.image import Image, Regrid
 from resample_cli.pipeline.recipe import Recipe, regrid_of
 from resample_cli.pipeline.resizing import tabled_recipe
 
 
-@dataclass(frozen=True)
+@record
 class Pyramid:
     levels: int | None = None  # with the full-size one
     method: str | None = None

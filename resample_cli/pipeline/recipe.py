@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
 from resample_cli.core.affine import matrix_of
 from resample_cli.core.errors import ResampleError
 from resample_cli.core.grid import AxisGrid
 from resample_cli.core.operations import Operation
+from resample_cli.core.records import record
 from resample_cli.core.taps import Indices
 from resample_cli.formats.base import Warn
 from resample_cli.formats.image import Image, Regrid
@@ -17,7 +17,7 @@ from resample_cli.formats.image import Image, Regrid
 T = TypeVar("T")
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Recipe:
     """Triples follow the output's X, Y and Z."""
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -12,6 +12,7 @@ import numpy as np
 from resample_cli.core import affine
 from resample_cli.core.errors import ResampleError
 from resample_cli.core.grid import AxisGrid
+from resample_cli.core.records import record
 from resample_cli.core.resize import resize_operation, tap_count
 from resample_cli.core.units import METRES
 from resample_cli.formats.base import Warn
@@ -23,13 +24,13 @@ from resample_cli.pipeline.sizing import Scale, Size, Spacing
 _WARP_WORK = {"nearest": 20, "linear": 80, "cubic": 400, "label": 80}
 
 
-@dataclass(frozen=True)
+@record
 class Like:
     reference: Image
     fill: float = 0
 
 
-@dataclass(frozen=True)
+@record
 class Resize:
     sizing: Scale | Size | Spacing | Like
     methods: tuple[str, ...] = ()

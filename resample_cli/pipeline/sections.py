@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from resample_cli.core import boxes
 from resample_cli.core.boxes import Box
+from resample_cli.core.records import record
 from resample_cli.formats.base import Reader, ReadOptions, Resources, ignore
 from resample_cli.formats.image import Image, Matrix
 from resample_cli.pipeline.job import StoreJob, open_input, open_job
@@ -39,7 +40,7 @@ class Section(NamedTuple):
     values: NDArray[Any]  # [row, column, sample], real values
 
 
-@dataclass(frozen=True)
+@record
 class Side:
     image: Image
     planes: list[Section]
@@ -50,7 +51,7 @@ class Side:
         return [*self.planes, self.detail]
 
 
-@dataclass(frozen=True)
+@record
 class Comparison:
     before: Side
     after: Side

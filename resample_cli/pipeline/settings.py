@@ -1,16 +1,17 @@
 """The options that all commands share, resolved."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 import numpy as np
 
+from resample_cli.core.records import record
 from resample_cli.formats.base import ReadOptions
 
 DEFAULT_MEMORY = 1 << 30
 
 
-@dataclass(frozen=True)
+@record
 class Settings:
     threads: int
     memory: int = DEFAULT_MEMORY

@@ -1,17 +1,17 @@
 """The ways to ask for a grid: by scale, by size, or by voxel spacing."""
 
-from dataclasses import dataclass
 from fractions import Fraction
 from typing import Literal
 
 from resample_cli.core.errors import ResampleError
 from resample_cli.core.grid import Align, AxisGrid
+from resample_cli.core.records import record
 from resample_cli.core.units import METRES, Length
 from resample_cli.formats.image import Image
 from resample_cli.pipeline.recipe import per_axis
 
 
-@dataclass(frozen=True)
+@record
 class Scale:
     factors: tuple[Fraction, ...]
     align: Align = "center"
@@ -25,7 +25,7 @@ class Scale:
         ]
 
 
-@dataclass(frozen=True)
+@record
 class Size:
     lengths: tuple[int, ...]
     align: Align = "center"
@@ -39,7 +39,7 @@ class Size:
         ]
 
 
-@dataclass(frozen=True)
+@record
 class Spacing:
     lengths: tuple[Length, ...] | Literal["iso"]
 

@@ -8,7 +8,6 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +17,7 @@ from numpy.typing import NDArray
 from resample_cli.backends.base import Array, Backend
 from resample_cli.core import boxes
 from resample_cli.core.boxes import Box
+from resample_cli.core.records import record
 from resample_cli.formats.base import Reader, Resources, Warn
 from resample_cli.formats.image import Image
 from resample_cli.pipeline.label_watch import Watch, watch_for
@@ -37,7 +37,7 @@ class Cancelled(Exception):
     """The run was interrupted."""
 
 
-@dataclass(frozen=True)
+@record
 class Runtime:
     """What one file's work may use."""
 

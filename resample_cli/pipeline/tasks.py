@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from resample_cli.core.errors import UsageError
+from resample_cli.core.records import record
 from resample_cli.formats import OUTPUT_EXTENSIONS, WRITTEN_AS, split_extension
 
 _PLACEHOLDER = re.compile(r"\{(\w*)\}")
@@ -23,7 +24,7 @@ class Task:
     error: str | None = None  # why it cannot be run
 
 
-@dataclass(frozen=True)
+@record
 class Naming:
     """A pattern over an input's {dir}, {stem} and {ext}."""
 

@@ -7,12 +7,13 @@ more pieces, and each piece reads the input that it draws on.
 from __future__ import annotations
 
 import math
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import cache
 
 from resample_cli.core import boxes
 from resample_cli.core.boxes import Box
+from resample_cli.core.records import record
 from resample_cli.pipeline.transform import Transform
 from resample_cli.pipeline.view import View
 
@@ -26,7 +27,7 @@ _FREE_SCRATCH_BYTES = 16 * MIB
 _TOLERATED_REREADING = 1.25
 
 
-@dataclass(frozen=True)
+@record
 class Budget:
     """A quarter each for slabs, for pieces, for decoded input, and for the two codecs."""
 
@@ -47,7 +48,7 @@ class Budget:
         return min(max(2 * self.threads, 8), 32) * MIB
 
 
-@dataclass(frozen=True)
+@record
 class Tiling:
     region: Box
     covered: Box
@@ -101,34 +102,31 @@ def plan_tiles(
             piece = min(halves, key=read_cost)
         return piece
 
+    def is_worth_a_call(slab: Shape) -> bool:
+        return math.prod(slab) * itemsize + source_bytes(slab) >= budget.preferred_tile
+
     itemsize = transform.target.dtype.itemsize
-    best: Tiling | None = None
-    for slab in _slabs(shape, block, budget.quarter // BUFFERS // itemsize):
-        if (
-            best
-            and is_sequential
-            and source_bytes(best.slab) <= budget.quarter < source_bytes(slab)
-        ):
-            break  # what a slab reads would no longer stay in memory
-        piece, slab_bytes = fitted(slab), math.prod(slab) * itemsize
-        peak = BUFFERS * slab_bytes + piece_bytes(piece)
-        best = Tiling(region, transform.covered, slab, piece, slab_bytes, source_bytes(piece), peak)
-        is_worth_a_call = slab_bytes + source_bytes(slab) >= budget.preferred_tile
-        if is_worth_a_call and read_cost(piece) <= _TOLERATED_REREADING * read_cost(shape):
+    slabs = _slabs(shape, block, budget.quarter // BUFFERS // itemsize)
+    if is_sequential:
+        # What a slab reads should stay in memory.
+        slabs = slabs[: bisect_right(slabs, budget.quarter, key=source_bytes)] or slabs
+    first = min(bisect_left(slabs, True, key=is_worth_a_call), len(slabs) - 1)
+    if slabs[first + 1 :] == [shape]:
+        first += 1  # two tiles would overlap too little to pay for their threads
+    for slab in slabs[first:]:
+        piece = fitted(slab)
+        if read_cost(piece) <= _TOLERATED_REREADING * read_cost(shape):
             break
-    assert best is not None
-    return best
+    slab_bytes = math.prod(slab) * itemsize
+    peak = BUFFERS * slab_bytes + piece_bytes(piece)
+    return Tiling(region, transform.covered, slab, piece, slab_bytes, source_bytes(piece), peak)
 
 
-def _slabs(shape: Shape, block: Shape | None, most: int) -> Iterator[Shape]:
+def _slabs(shape: Shape, block: Shape | None, most: int) -> list[Shape]:
     """Shapes that the writer takes, doubling in size up to `most` samples."""
     block = block or (*[1] * (len(shape) - 1), shape[-1])
-    previous = None
-    for shift in range(10, -1, -1):
-        slab = boxes.aligned_block(shape, block, most >> shift)
-        if slab != previous:
-            yield slab
-        previous = slab
+    sizes = (most >> shift for shift in range(10, -1, -1))
+    return list(dict.fromkeys(boxes.aligned_block(shape, block, size) for size in sizes))
 
 
 def _halves(shape: Shape) -> Iterator[Shape]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import math
 import struct
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from nibabel.nifti1 import Nifti1Header
 from nibabel.nifti2 import Nifti2Header
 
 from resample_cli.core.errors import ResampleError
+from resample_cli.core.records import record
 from resample_cli.formats.base import Warn
 
 # What dim[1] to dim[7] stand for, unless the user says otherwise.
@@ -38,7 +39,7 @@ class Extension(NamedTuple):
     content: bytes
 
 
-@dataclass(frozen=True)
+@record
 class Header:
     """The `native` of a NIfTI image."""
 

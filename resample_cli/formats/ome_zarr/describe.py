@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from resample_cli.core.errors import ResampleError
+from resample_cli.core.records import record
 from resample_cli.core.units import unit_named, unit_ratio
 from resample_cli.formats.base import ReadOptions, Warn
 from resample_cli.formats.image import Image, Matrix, tidy
@@ -37,7 +37,7 @@ class Axis(NamedTuple):
     translation: float = 0.0
 
 
-@dataclass(frozen=True)
+@record
 class Source:
     """The `native` of an OME-Zarr image."""
 

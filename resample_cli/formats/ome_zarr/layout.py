@@ -1,17 +1,17 @@
 """How an image's axes lie in a stored array."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 from numpy.typing import NDArray
 
 from resample_cli.core import boxes
 from resample_cli.core.boxes import Box
+from resample_cli.core.records import record
 from resample_cli.formats.image import Image
 
 
-@dataclass(frozen=True)
+@record
 class Layout:
     """Axes of the image that the array lacks have length 1. Samples are stored as channels."""
 

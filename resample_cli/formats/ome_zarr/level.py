@@ -1,14 +1,13 @@
 """One array of an output: its metadata, and where its shards lie."""
 
-from dataclasses import dataclass
-
+from resample_cli.core.records import record
 from resample_cli.formats.image import Image
 from resample_cli.formats.ome_zarr import chunking, shards
 from resample_cli.formats.ome_zarr.codecs import Json
 from resample_cli.formats.ome_zarr.layout import Layout
 
 
-@dataclass(frozen=True)
+@record
 class Level:
     layout: Layout
     dimension_names: tuple[str, ...]

@@ -9,7 +9,6 @@ import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -20,13 +19,14 @@ from numpy.typing import NDArray
 from resample_cli.core import boxes
 from resample_cli.core.boxes import Box
 from resample_cli.core.errors import ResampleError
+from resample_cli.core.records import record
 from resample_cli.formats.base import Resources
 from resample_cli.formats.ome_zarr import shards
 from resample_cli.formats.ome_zarr.codecs import DECODERS, Json
 from resample_cli.formats.parallel import in_order
 
 
-@dataclass(frozen=True)
+@record
 class LocalArray:
     folder: Path
     key_of: Callable[[tuple[int, ...]], str]  # of a file, from its place in the grid of files

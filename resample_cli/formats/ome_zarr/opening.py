@@ -4,7 +4,6 @@ import json
 import math
 import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +15,7 @@ from zarr.core.sync import sync
 from resample_cli.core import boxes
 from resample_cli.core.boxes import Box
 from resample_cli.core.errors import ResampleError
+from resample_cli.core.records import record
 from resample_cli.formats.base import Reader, ReadOptions, Resources, Warn
 from resample_cli.formats.choice import pick_series
 from resample_cli.formats.ome_zarr.codecs import Json
@@ -108,7 +108,7 @@ def _stored_array(array: zarr.Array[Any], root: Path | None) -> StoredArray:
     return LocalArray(root / array.path, key_of, array.chunks, array.shards, *coding, fill)
 
 
-@dataclass(frozen=True)
+@record
 class _LibraryArray:
     array: zarr.Array[Any]
 

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import string
-from dataclasses import dataclass
 
 from resample_cli.core.errors import ResampleError
+from resample_cli.core.records import record
 from resample_cli.formats.base import Warn
 
 _UNKNOWN = "IQ"  # tifffile's letters for a run of pages, and for an axis with no name
 _SETTABLE = "TZCYXSQ"
 
 
-@dataclass(frozen=True)
+@record
 class StoredAxes:
     labels: str  # as the file or --axes names them
     letters: str  # the same axes in an `Image`: distinct, and with their meaning settled

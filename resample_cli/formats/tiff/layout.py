@@ -9,12 +9,12 @@ from __future__ import annotations
 import struct
 import sys
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from resample_cli.core.records import record
 from resample_cli.formats.tiff.tags import LONG, LONG8, SHORT, VALUE_BYTES, Field, Tag, numeric
 
 _STRIP_BYTES = 256 << 10
@@ -24,7 +24,7 @@ CODECS = {"none": 1, "lzw": 5, "deflate": 8, "zstd": 50000}
 NO_PREDICTOR, DIFFERENCES, FLOAT_DIFFERENCES = 1, 2, 3
 
 
-@dataclass(frozen=True)
+@record
 class Storage:
     """How an image is cut into strips, and how those are encoded."""
 

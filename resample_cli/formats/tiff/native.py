@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from resample_cli.core.records import record
 from resample_cli.formats.base import Warn, WriteOptions
 from resample_cli.formats.image import Image, Regrid, tidy
 from resample_cli.formats.tiff.axes import StoredAxes
@@ -19,7 +20,7 @@ class Calibration(NamedTuple):
     unit: str | None = None
 
 
-@dataclass(frozen=True)
+@record
 class Stated:
     """What the description of an ImageJ, OME or shaped file says about its image."""
 
@@ -31,7 +32,7 @@ class Stated:
     others: tuple[str, ...] = ()  # names for the rest, which other formats have no place for
 
 
-@dataclass(frozen=True)
+@record
 class Metadata:
     kind: str = "foreign"  # plain, imagej, ome, shaped, a vendor's name, or not a TIFF at all
     axes: StoredAxes | None = None
@@ -51,7 +52,7 @@ def metadata_of(image: Image | None) -> Metadata:
     return image.native if image and isinstance(image.native, Metadata) else Metadata()
 
 
-@dataclass(frozen=True)
+@record
 class Rewrite:
     """One image on its way into a TIFF."""
 

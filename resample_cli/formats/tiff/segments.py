@@ -10,7 +10,7 @@ import itertools
 import math
 from array import array
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 from tifffile import TiffPage
 
 from resample_cli.core.boxes import Box
+from resample_cli.core.records import record
 from resample_cli.formats.tiff.damage import damaged
 from resample_cli.formats.tiff.directories import Page
 from resample_cli.formats.tiff.tags import Tag
@@ -27,7 +28,7 @@ _HIGHEST_RATIO = {5: 2731, 7: 2048, 8: 1032, 32946: 1032, 32773: 64, 50000: 3276
 _COMPLEX_INTEGER = 5
 
 
-@dataclass(frozen=True)
+@record
 class Segments:
     array_shape: tuple[int, ...]
     shape: tuple[int, ...]  # of one segment; those at the far edges may hold less

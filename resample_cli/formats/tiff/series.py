@@ -6,12 +6,13 @@ import itertools
 import json
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from tifffile import TiffPage, TiffPageSeries
 
+from resample_cli.core.records import record
 from resample_cli.formats.base import ReadOptions, Warn
 from resample_cli.formats.choice import pick_series
 from resample_cli.formats.tiff.damage import damaged
@@ -22,7 +23,7 @@ _VENDORS = ("lsm", "fluoview", "stk", "sis", "svs", "scn", "qpi", "bif", "philip
 _UNDESCRIBED = ("generic", "uniform")  # what tifffile falls back on
 
 
-@dataclass(frozen=True)
+@record
 class Series:
     kind: str  # plain, imagej, ome, shaped, or a vendor's name
     axes: str  # as stored, in tifffile's letters

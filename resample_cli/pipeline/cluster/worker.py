@@ -5,7 +5,6 @@ from __future__ import annotations
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,6 +14,7 @@ from numpy.typing import NDArray
 from resample_cli.backends import choice
 from resample_cli.core.boxes import Box
 from resample_cli.core.errors import ResampleError
+from resample_cli.core.records import record
 from resample_cli.formats.base import ignore
 from resample_cli.pipeline.cluster.journal import Journal
 from resample_cli.pipeline.job import StoreJob, open_job
@@ -30,7 +30,7 @@ from resample_cli.pipeline.tiling import Budget
 _opened = threading.local()
 
 
-@dataclass(frozen=True)
+@record
 class Order:
     """A task with absolute paths, and all that is needed to plan it."""
 
@@ -39,7 +39,7 @@ class Order:
     settings: Settings
 
 
-@dataclass(frozen=True)
+@record
 class ShardOrder:
     order: Order
     run: str  # differs between runs, so that nothing opened for an earlier one is used
