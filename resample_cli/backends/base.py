@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any, Protocol, TypeAlias
 
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 from resample_cli.core.operations import Operation, Triple
 
 Array: TypeAlias = Any  # NumPy's or CuPy's, by the back end
+Wait: TypeAlias = Callable[[], None]
 
 
 class Kernel(Protocol):
@@ -55,7 +57,7 @@ class Backend(Protocol):
         """What the device has left, or None where it works in host memory."""
 
     def streaming(self) -> AbstractContextManager[object]:
-        """Give the calling thread the device and a stream of its own."""
+        """Give the calling thread the device and an idle stream, to overlap with earlier work."""
 
     def upload(self, host: NDArray[Any]) -> Array:
         """The array on the device. `host` may be reused on return."""
@@ -63,5 +65,5 @@ class Backend(Protocol):
     def target_for(self, host: NDArray[Any]) -> Array:
         """An array on the device to compute into, for `download` to bring to `host`."""
 
-    def download(self, target: Array, host: NDArray[Any]) -> None:
-        """Return once `host`, which is C-contiguous, holds the result."""
+    def download(self, target: Array, host: NDArray[Any]) -> Wait:
+        """Start copying to `host`, which is C-contiguous. Any thread may wait for the end."""

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from resample_cli.backends import _cpu_baseline
+from resample_cli.backends.base import Wait
 from resample_cli.core.boxes import Box
 from resample_cli.core.operations import (
     POSITION_BITS,
@@ -74,8 +75,8 @@ class CpuBackend:
     def target_for(self, host: NDArray[Any]) -> NDArray[Any]:
         return host
 
-    def download(self, target: NDArray[Any], host: NDArray[Any]) -> None:
-        """Nothing to do: `target_for` had the kernel write straight to `host`."""
+    def download(self, target: NDArray[Any], host: NDArray[Any]) -> Wait:
+        return lambda: None  # `target_for` had the kernel write straight to `host`
 
 
 class CpuKernel:

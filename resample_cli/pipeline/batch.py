@@ -8,6 +8,7 @@ from collections.abc import Generator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 
 from resample_cli.pipeline import publishing
+from resample_cli.pipeline.buffers import Buffers
 from resample_cli.pipeline.device import choose_backend
 from resample_cli.pipeline.recipe import Request
 from resample_cli.pipeline.result import Result
@@ -31,7 +32,7 @@ def run_batch(
     budget = Budget(settings.memory // lanes, settings.threads)
     codecs = ThreadPoolExecutor(settings.threads, "codec")
     files = ThreadPoolExecutor(lanes, "file")
-    runtime = Runtime(backend, budget, codecs, threading.Event())
+    runtime = Runtime(backend, Buffers(backend), budget, codecs, threading.Event())
     running: deque[Future[Result]] = deque()
     try:
         for result in results:

@@ -14,12 +14,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from resample_cli.backends.base import Array, Backend
+from resample_cli.backends.base import Array, Backend, Wait
 from resample_cli.core import boxes
 from resample_cli.core.boxes import Box
 from resample_cli.core.records import record
 from resample_cli.formats.base import Reader, Resources, Warn
 from resample_cli.formats.image import Image
+from resample_cli.pipeline.buffers import Buffers
 from resample_cli.pipeline.label_watch import Watch, watch_for
 from resample_cli.pipeline.recipe import Recipe
 from resample_cli.pipeline.tiling import BUFFERS, MIB, Budget, Tiling, plan_tiles
@@ -42,6 +43,7 @@ class Runtime:
     """What one file's work may use."""
 
     backend: Backend
+    buffers: Buffers
     budget: Budget
     pool: Executor
     cancelled: threading.Event
@@ -97,19 +99,19 @@ class Stream:
             reading_once(
                 self.reader, reads, runtime.budget, runtime.resources, spill_folder
             ) as read,
-            runtime.backend.streaming(),
             ThreadPoolExecutor(1, "read") as reading,
             ThreadPoolExecutor(1, "write") as writing,
             closing(self._sources(tiling, read, reading)) as sources,
         ):
-            buffers = self._buffers(tiling.slab_bytes)
+            buffers = runtime.buffers.in_turn("slab", tiling.slab_bytes)
             writes: deque[Future[None]] = deque()
             for slab in tiling.slabs():
                 if len(writes) == BUFFERS:
                     writes.popleft().result()
                 host = _shaped(next(buffers), slab, self.transform.target.dtype)
-                self._compute(tiling, slab, sources, host)
-                writes.append(writing.submit(self._write, write, slab, host))
+                with runtime.backend.streaming():
+                    arrival = self._compute(tiling, slab, sources, host)
+                writes.append(writing.submit(self._write, write, slab, host, arrival))
             for pending in writes:
                 pending.result()
 
@@ -123,7 +125,7 @@ class Stream:
 
     def _compute(
         self, tiling: Tiling, slab: Box, sources: Iterator[tuple[Box, Array]], host: NDArray[Any]
-    ) -> None:
+    ) -> Wait:
         backend, transform = self.runtime.backend, self.transform
         self.runtime.stop_if_cancelled()
         target = backend.target_for(host)
@@ -134,16 +136,15 @@ class Stream:
             source_box, source = next(sources)
             part = target[boxes.slices(piece, slab)]
             transform.apply(backend.upload(source), source_box, part, piece)
-        backend.download(target, host)
+        return backend.download(target, host)
 
     def _sources(
         self, tiling: Tiling, read: Read, reading: Executor
     ) -> Generator[tuple[Box, Array], None, None]:
         """Each piece's input. Asking for one frees the last one's buffer for the next read."""
         ahead: deque[Future[tuple[Box, Array]]] = deque()
-        for piece, buffer in zip(
-            tiling.all_pieces(), self._buffers(tiling.source_bytes), strict=False
-        ):
+        buffers = self.runtime.buffers.in_turn("source", tiling.source_bytes)
+        for piece, buffer in zip(tiling.all_pieces(), buffers, strict=False):
             ahead.append(reading.submit(self._read, read, piece, buffer))
             if len(ahead) == BUFFERS:
                 yield ahead.popleft().result()
@@ -157,14 +158,11 @@ class Stream:
         self.watch.see_input(source)
         return box, source
 
-    def _write(self, write: Write, slab: Box, host: NDArray[Any]) -> None:
+    def _write(self, write: Write, slab: Box, host: NDArray[Any], arrival: Wait) -> None:
+        arrival()
         self.watch.see_output(host)
         write(slab, host)
         self.runtime.advance(host.nbytes)
-
-    def _buffers(self, nbytes: int) -> Iterator[NDArray[np.uint8]]:
-        """The same few buffers in turn, each allocated when first needed."""
-        return itertools.cycle(self.runtime.backend.host_buffer(nbytes) for _ in range(BUFFERS))
 
 
 def _shaped(buffer: NDArray[np.uint8], box: Box, dtype: np.dtype[Any]) -> NDArray[Any]:

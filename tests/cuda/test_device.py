@@ -84,7 +84,7 @@ def test_threads_share_a_kernel(cupy):
             assert cupy.cuda.get_current_stream().is_non_blocking
             target = backend.target_for(out)
             kernel(backend.upload(np.asfortranarray(x)), target)
-            backend.download(target, out)
+            backend.download(target, out)()
         reference.assert_rounds_to(out[0, ..., 0], job.expected(x[0, ..., 0]))
 
     with ThreadPoolExecutor(4) as pool:

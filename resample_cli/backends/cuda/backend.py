@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -10,7 +11,7 @@ import cupy
 import numpy as np
 from numpy.typing import NDArray
 
-from resample_cli.backends.base import Array
+from resample_cli.backends.base import Array, Wait
 from resample_cli.backends.cuda.kernel import (
     CUDA_ERRORS,
     CudaKernel,
@@ -23,13 +24,14 @@ from resample_cli.core.operations import Operation
 
 
 class CudaBackend:
-    """Works on the calling thread's current stream. Only `upload` and `download` wait for it."""
+    """Works on the calling thread's current stream. Only `upload` waits for it."""
 
     def __init__(self, index: int) -> None:
         self.index = index
         self.name = f"cuda:{index}"
-        # CuPy pools memory by stream, so a new stream for every file would strand it.
-        self._idle_streams: list[Any] = []
+        # CuPy pools memory by stream, so a new stream for every slab would strand it.
+        self._spare_streams: list[Any] = []
+        self._lock = threading.Lock()
 
     def prepare(
         self, operation: Operation, source: np.dtype[Any], target: np.dtype[Any], samples: int
@@ -58,15 +60,13 @@ class CudaBackend:
     @contextmanager
     def streaming(self) -> Iterator[None]:
         with self._on_device():
-            try:
-                stream = self._idle_streams.pop()
-            except IndexError:
-                stream = cupy.cuda.Stream(non_blocking=True)
+            stream = self._idle_stream()
             try:
                 with stream:
                     yield
             finally:
-                self._idle_streams.append(stream)
+                with self._lock:
+                    self._spare_streams.append(stream)
 
     def upload(self, host: NDArray[Any]) -> Array:
         host = np.ascontiguousarray(host)
@@ -79,9 +79,20 @@ class CudaBackend:
     def target_for(self, host: NDArray[Any]) -> Array:
         return self.empty(host.shape, host.dtype)
 
-    def download(self, target: Array, host: NDArray[Any]) -> None:
+    def download(self, target: Array, host: NDArray[Any]) -> Wait:
         with cupy.cuda.Device(self.index):
-            target.get(out=host, blocking=True)
+            stream = cupy.cuda.get_current_stream()
+            target.data.copy_to_host_async(host.ctypes.data, host.nbytes, stream)
+            arrival = stream.record(cupy.cuda.Event(block=True, disable_timing=True))
+        return arrival.synchronize  # type: ignore[no-any-return]
+
+    def _idle_stream(self) -> Any:
+        with self._lock:
+            for stream in self._spare_streams:
+                if stream.done:
+                    self._spare_streams.remove(stream)
+                    return stream
+        return cupy.cuda.Stream(non_blocking=True)
 
     @contextmanager
     def _on_device(self) -> Iterator[None]:

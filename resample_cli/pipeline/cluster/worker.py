@@ -16,6 +16,7 @@ from resample_cli.core.boxes import Box
 from resample_cli.core.errors import ResampleError
 from resample_cli.core.records import record
 from resample_cli.formats.base import ignore
+from resample_cli.pipeline.buffers import Buffers
 from resample_cli.pipeline.cluster.journal import Journal
 from resample_cli.pipeline.job import StoreJob, open_job
 from resample_cli.pipeline.label_watch import Watch
@@ -110,4 +111,4 @@ def _shared_runtime(device: str, threads: int, memory: int) -> Runtime:
         choice.gpu_or_cpu(threads) if device == "auto" else choice.open_backend(device, threads)
     )
     pool = ThreadPoolExecutor(threads, "codec")
-    return Runtime(backend, Budget(memory, threads), pool, threading.Event())
+    return Runtime(backend, Buffers(backend), Budget(memory, threads), pool, threading.Event())
