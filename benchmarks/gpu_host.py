@@ -5,6 +5,7 @@
 FOLDER needs 20 GB, and the machine 32 GB of memory.
 """
 
+import itertools
 import json
 import subprocess
 import sys
@@ -31,11 +32,10 @@ _SLAB_BYTES = 32 * MIB
 DEVICE_JOBS = [
     "resize ct.nii.gz --spacing 1 --method cubic -o out.nii.gz",
     "resize organs.nii.gz --spacing 0.35 --method label -o out.nii.gz",
-    "resize large.nii --scale 0.8 --method cubic -o out.nii",
     "resize large.nii --scale 0.8 --method spline -o out.nii",
     "upfirdn large.nii --filter jinc --down 2 -o out.nii",
-    "resize large.nii --like turned.nii.gz -o out.nii",
-    "resize large.nii --like turned.nii.gz --method cubic -o out.nii",
+    "resize ct.nii --like turned.nii.gz -o out.nii",
+    "resize ct.nii --like turned.nii.gz --method cubic -o out.nii",
 ]
 STAGE_JOBS = [
     "up3d large.nii --scale 2 2 1 -o out.nii",
@@ -43,7 +43,7 @@ STAGE_JOBS = [
     "resize large.nii.gz --scale 1.25 --method spline -o out.nii",
 ]
 THREAD_JOBS = [
-    "resize large.nii --scale 1.1 --method lanczos -o out.nii.gz",
+    "resize ct.nii --scale 2 2 4 --method lanczos -o out.nii.gz",
     "resize ct.nii --like turned.nii.gz --method cubic -o out.nii",
 ]
 
@@ -71,30 +71,37 @@ def command_for(job: str, folder: Path, *options: object) -> tuple[Command, Path
     return resample(*words, *options), Path(words[-1])
 
 
-def seconds(job: str, folder: Path, *options: object) -> float:
-    """The better of two runs, or one if it is long."""
-    first = measure(*command_for(job, folder, *options)).seconds
-    return first if first > 5 else min(first, measure(*command_for(job, folder, *options)).seconds)
+def timed(job: str, folder: Path, *options: object) -> tuple[float, dict]:
+    """One run: the seconds that the process took, and its record."""
+    command, out = command_for(job, folder, *options, "--json")
+    remove(out)
+    start = time.perf_counter()
+    report = subprocess.run(list(map(str, command)), capture_output=True, check=True)
+    return time.perf_counter() - start, json.loads(report.stdout)
 
 
-def record(command: Command) -> dict:
-    return json.loads(subprocess.run([*map(str, command), "--json"], capture_output=True).stdout)
+def compile_kernels(jobs: list[str], folder: Path) -> None:
+    """CuPy keeps them on disk, as it does for a user after the first run."""
+
+    def run(number: int, job: str) -> None:
+        command, out = command_for(job.replace("out.", f"{number}."), folder, "--device", "cuda")
+        subprocess.run(list(map(str, command)), capture_output=True, check=True)
+        remove(out)
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(run, itertools.count(), jobs))
 
 
 def devices(folder: Path) -> None:
+    compile_kernels(DEVICE_JOBS, folder)
     header("Job", "Threads", "CPU s", "GPU s", "auto takes", "auto s", "Over the better")
     for job in DEVICE_JOBS:
-        measure(*command_for(job, folder, "--device", "cuda"))  # compiles its kernels
-        for threads in (usable_cores(), 4):
-            cpu, gpu = (
-                seconds(job, folder, "--threads", threads, "--device", name)
-                for name in ("cpu", "cuda")
+        for threads in (usable_cores(), 2):
+            (cpu, _), (gpu, _), (auto, record) = (
+                timed(job, folder, "--threads", threads, "--device", name)
+                for name in ("cpu", "cuda", "auto")
             )
-            command, out = command_for(job, folder, "--threads", threads)
-            auto = seconds(job, folder, "--threads", threads)
-            remove(out)
-            taken = record([*command, "--dry-run"])["device"]
-            times = f"{cpu:.2f}", f"{gpu:.2f}", taken, f"{auto:.2f}"
+            times = f"{cpu:.2f}", f"{gpu:.2f}", record["device"], f"{auto:.2f}"
             row([f"`{job}`", threads, *times, f"{auto / min(cpu, gpu) - 1:+.0%}"])
 
 
@@ -138,13 +145,10 @@ def stages(folder: Path) -> None:
         on_gpu.get(out=pinned)
     print(f"\nPinned copies: {100 * _SLAB_BYTES / (time.perf_counter() - start) / 1e9:.0f} GB/s")
     header("Job", "Read alone s", "Write alone s", "Job s", "Share", "Process s", "Share")
+    compile_kernels(STAGE_JOBS, folder)
     for job in STAGE_JOBS:
-        command, out = command_for(job, folder, "--device", "cuda")
-        measure(command, out)  # compiles its kernels
-        remove(out)
-        start = time.perf_counter()
-        own = record(command)["seconds"]
-        whole = time.perf_counter() - start
+        whole, record = timed(job, folder, "--device", "cuda")
+        own, out = record["seconds"], folder / job.split()[-1]
         alone = file_stages(folder / job.split()[1], out)
         shares = [(f"{taken:.2f}", f"{max(alone) / taken:.0%}") for taken in (own, whole)]
         row([f"`{job}`", *(f"{stage:.2f}" for stage in alone), *shares[0], *shares[1]])
@@ -155,7 +159,7 @@ def threads(folder: Path) -> None:
     counts = [count for count in (1, 2, 4, 8, 16) if count <= usable_cores()]
     header("Seconds on the CPU, by threads", *map(str, counts))
     for job in THREAD_JOBS:
-        times = (seconds(job, folder, "--device", "cpu", "--threads", count) for count in counts)
+        times = (timed(job, folder, "--device", "cpu", "--threads", n)[0] for n in counts)
         row([f"`{job}`", *(f"{taken:.2f}" for taken in times)])
 
 

@@ -6,6 +6,8 @@ import signal
 import sys
 from contextlib import suppress
 
+from resample_cli.cli.imports import trim_nibabel
+
 INTERRUPTED = 130
 
 
@@ -13,6 +15,7 @@ def main() -> None:
     # Most jobs take less time than start-up, so nothing is started or swept that is not needed.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(100_000)
+    trim_nibabel()
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, _interrupt)

@@ -9,7 +9,7 @@ import struct
 import threading
 from collections import deque
 from concurrent.futures import Future, wait
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 from isal import isal_zlib
@@ -25,11 +25,22 @@ MOST_INFLATION = 1032  # deflate spends at least 2 bits on 258 bytes
 # Blocks of this size deflate as well and as fast as larger ones, with no shared dictionary.
 _LEVEL = 2
 _BLOCK_BYTES = 1 << 20
+# A smaller plane repeats within deflate's own window; a larger one would take too much memory.
+_PLANE_BYTES = range(32 << 10, (2 << 20) + 1)
+_SAMPLE_STEP = 997
 _READ_BYTES = 512 << 10
 _HEADER = MAGIC + bytes(6) + b"\xff"  # no name, no time, no operating system
 _LAST_BLOCK = b"\x03\x00"  # empty
 
 _per_thread = threading.local()
+
+
+class _Deflated(NamedTuple):
+    """Deflate blocks that end on a whole byte, with their input's CRC and length."""
+
+    data: bytes
+    crc: int
+    length: int
 
 
 class Inflater(io.RawIOBase):
@@ -88,19 +99,26 @@ class Inflater(io.RawIOBase):
 class Deflater:
     """Writes one gzip member. Blocks start at fixed offsets, however the data arrives."""
 
-    def __init__(self, file: BinaryIO, resources: Resources) -> None:
+    def __init__(
+        self, file: BinaryIO, resources: Resources, start: bytes = b"", plane_bytes: int = 0
+    ) -> None:
+        """The content is `start`, then what is written: planes, which may repeat."""
         self._file = file
         self._pool = resources.pool
+        self._plane_bytes = plane_bytes if plane_bytes in _PLANE_BYTES else _BLOCK_BYTES
+        planes = 2 * max(1, _BLOCK_BYTES // (2 * plane_bytes)) if plane_bytes in _PLANE_BYTES else 1
+        self._block_bytes = planes * self._plane_bytes
         # A block in flight may hold a copy of its input, and its output.
-        affordable = resources.scratch_bytes // (2 * _BLOCK_BYTES)
+        affordable = resources.scratch_bytes // (2 * self._block_bytes)
         self._most_pending = max(1, min(4 * resources.threads, affordable))
         self._most_copied = min(resources.threads, self._most_pending - 1)
-        self._pending: deque[Future[tuple[bytes, int, int]]] = deque()
-        self._partial = np.empty(_BLOCK_BYTES, np.uint8)
+        self._pending: deque[Future[list[_Deflated]]] = deque()
+        self._partial = np.empty(self._block_bytes, np.uint8)
         self._partial_bytes = 0
         self._crc = 0
         self._total_bytes = 0
         file.write(_HEADER)
+        self._append(_deflate(np.frombuffer(start, np.uint8)))
 
     def write(self, data: bytes | memoryview, /) -> None:
         """Blocks are deflated where they lie, except the last few.
@@ -110,8 +128,8 @@ class Deflater:
         rest = np.frombuffer(data, np.uint8)
         if self._partial_bytes:
             rest = self._gather(rest)
-        count = len(rest) // _BLOCK_BYTES
-        blocks = rest[: count * _BLOCK_BYTES].reshape(count, _BLOCK_BYTES)
+        count = len(rest) // self._block_bytes
+        blocks = rest[: count * self._block_bytes].reshape(count, self._block_bytes)
         borrowed = max(0, count - self._most_copied)
         for index, block in enumerate(blocks):
             self._submit(block if index < borrowed else block.copy())
@@ -119,10 +137,9 @@ class Deflater:
         self._drain(keep=count - borrowed if borrowed else self._most_pending)
 
     def finish(self) -> None:
-        last = _deflate(self._partial[: self._partial_bytes]) if self._partial_bytes else None
+        last = _deflate(self._partial[: self._partial_bytes])
         self._drain(keep=0)
-        if last:
-            self._append(*last)
+        self._append(last)
         self._file.write(_LAST_BLOCK + struct.pack("<II", self._crc, self._total_bytes % 2**32))
 
     def abandon(self) -> None:
@@ -132,35 +149,54 @@ class Deflater:
 
     def _gather(self, data: NDArray[np.uint8]) -> NDArray[np.uint8]:
         """Add to the block that spans two writes, and return what did not fit."""
-        taken = data[: _BLOCK_BYTES - self._partial_bytes]
+        taken = data[: self._block_bytes - self._partial_bytes]
         self._partial[self._partial_bytes :][: len(taken)] = taken
         self._partial_bytes += len(taken)
-        if self._partial_bytes == _BLOCK_BYTES:
+        if self._partial_bytes == self._block_bytes:
             self._submit(self._partial)
-            self._partial = np.empty(_BLOCK_BYTES, np.uint8)
+            self._partial = np.empty(self._block_bytes, np.uint8)
             self._partial_bytes = 0
         return data[len(taken) :]
 
     def _submit(self, block: NDArray[np.uint8]) -> None:
         self._drain(keep=self._most_pending - 1)
-        self._pending.append(self._pool.submit(_deflate, block))
+        planes = block.reshape(-1, self._plane_bytes)
+        self._pending.append(self._pool.submit(_deflate_planes, planes))
 
     def _drain(self, keep: int) -> None:
         """Write the blocks that are ready, and wait until no more than `keep` are left."""
         while self._pending and (len(self._pending) > keep or self._pending[0].done()):
-            self._append(*self._pending[0].result())
+            self._append(self._pending[0].result())
             self._pending.popleft()
 
-    def _append(self, deflated: bytes, crc: int, length: int) -> None:
-        self._file.write(deflated)
-        self._crc = isal_zlib.crc32_combine(self._crc, crc, length)
-        self._total_bytes += length
+    def _append(self, parts: list[_Deflated]) -> None:
+        self._file.write(b"".join(part.data for part in parts))
+        for part in parts:
+            self._crc = isal_zlib.crc32_combine(self._crc, part.crc, part.length)
+            self._total_bytes += part.length
 
 
-def _deflate(block: NDArray[np.uint8]) -> tuple[bytes, int, int]:
-    """Deflate blocks that end on a whole byte, with their input's CRC and length."""
+def _deflate_planes(planes: NDArray[np.uint8]) -> list[_Deflated]:
+    """A plane that repeats the one before, as `nearest` makes them, is deflated once."""
+    few = planes[:, ::_SAMPLE_STEP]
+    may_repeat = (few[1:] == few[:-1]).all(axis=1).tolist()
+    if not any(may_repeat):
+        return _deflate(planes.reshape(-1))
+    parts = last = _deflate(planes[0])
+    for plane, before, is_alike in zip(planes[1:], planes, may_repeat, strict=False):
+        if not (is_alike and before.tobytes().startswith(plane.data)):
+            last = _deflate(plane)
+        parts = parts + last
+    return parts
+
+
+def _deflate(data: NDArray[np.uint8]) -> list[_Deflated]:
     if not hasattr(_per_thread, "compressor"):
         # Noise grows a little.
         _per_thread.compressor = isal_zlib._ParallelCompress(_BLOCK_BYTES * 9 // 8, _LEVEL)
-    deflated, crc = _per_thread.compressor.compress_and_crc(block.data, b"")
-    return deflated, crc, len(block)
+    parts = []
+    for start in range(0, len(data), _BLOCK_BYTES):
+        part = data[start : start + _BLOCK_BYTES]
+        deflated, crc = _per_thread.compressor.compress_and_crc(part.data, b"")
+        parts.append(_Deflated(deflated, crc, len(part)))
+    return parts

@@ -3,12 +3,21 @@
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import Executor, Future, wait
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from resample_cli.formats.base import Resources
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+
+class Inline(Executor):
+    """Does each task at once, for work too small to be worth handing to a thread."""
+
+    def submit(self, work: Callable[..., Result], /, *args: Any, **kwargs: Any) -> Future[Result]:
+        future: Future[Result] = Future()
+        future.set_result(work(*args, **kwargs))
+        return future
 
 
 def share_out(

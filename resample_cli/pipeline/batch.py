@@ -6,20 +6,24 @@ import threading
 from collections import deque
 from collections.abc import Generator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from dataclasses import replace
 
+from resample_cli.backends.choice import open_backend
+from resample_cli.formats.parallel import Inline
 from resample_cli.pipeline import publishing
 from resample_cli.pipeline.buffers import Buffers
 from resample_cli.pipeline.device import choose_backend
 from resample_cli.pipeline.recipe import Request
 from resample_cli.pipeline.result import Result
 from resample_cli.pipeline.running import run_task
+from resample_cli.pipeline.runtime import Runtime
 from resample_cli.pipeline.settings import Settings
-from resample_cli.pipeline.stream import Runtime
 from resample_cli.pipeline.tiling import MIB, Budget
 
 _LEAST_LANE_BYTES = 128 * MIB
 # Results leave in order; this many tasks for each lane may run ahead of a slow one.
 _AHEAD = 64
+_FILES_TO_FILL_A_LANE = 4
 _GRACE_SECONDS = 0.3
 
 
@@ -33,6 +37,11 @@ def run_batch(
     codecs = ThreadPoolExecutor(settings.threads, "codec")
     files = ThreadPoolExecutor(lanes, "file")
     runtime = Runtime(backend, Buffers(backend), budget, codecs, threading.Event())
+    if backend.name == "cpu" and lanes > 1 and len(results) >= _FILES_TO_FILL_A_LANE * lanes:
+        # The lanes keep the cores busy, and more threads would only queue for the GIL.
+        share = open_backend("cpu", -(-settings.threads // lanes))
+        alone = replace(runtime, backend=share, pool=Inline())
+        runtime = replace(runtime, for_small_files=alone)
     running: deque[Future[Result]] = deque()
     try:
         for result in results:

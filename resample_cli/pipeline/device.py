@@ -19,7 +19,7 @@ _DEFLATED_BYTES_PER_SECOND = 0.4e9
 _FILE_BYTES_PER_SECOND = 2.4e9
 _GPU_START_SECONDS = 1.5
 
-_SAMPLED_TASKS = 8
+_SAMPLED_TASKS = 4
 
 
 def choose_backend(tasks: Sequence[Task], request: Request, settings: Settings) -> Backend:

@@ -18,8 +18,9 @@ from resample_cli.formats.base import Output, Reader, ReadOptions, Warn, WriteOp
 from resample_cli.formats.image import Image
 from resample_cli.pipeline.publishing import free_disk_bytes, is_store_name, writing
 from resample_cli.pipeline.recipe import Recipe, Request
+from resample_cli.pipeline.runtime import Runtime
 from resample_cli.pipeline.settings import Settings
-from resample_cli.pipeline.stream import Runtime, Stream, Write
+from resample_cli.pipeline.stream import Stream, Write
 from resample_cli.pipeline.tasks import Task, identity
 
 if TYPE_CHECKING:

@@ -15,8 +15,8 @@ from resample_cli.pipeline.job import Job, open_input, open_job
 from resample_cli.pipeline.publishing import Draft, is_store_name
 from resample_cli.pipeline.recipe import Request
 from resample_cli.pipeline.result import Result
+from resample_cli.pipeline.runtime import Runtime
 from resample_cli.pipeline.settings import Settings
-from resample_cli.pipeline.stream import Runtime
 from resample_cli.pipeline.tasks import Task
 from resample_cli.pipeline.tiling import MIB
 
@@ -31,7 +31,7 @@ def run_task(result: Result, request: Request, settings: Settings, runtime: Runt
                 return
             with Draft(job.path, settings.force) as draft:
                 draft.clear()
-                job.run(draft.path, runtime)
+                job.run(draft.path, runtime.suited_to(job.reader.image.nbytes + job.total_bytes))
                 runtime.stop_if_cancelled()
                 draft.publish()
 

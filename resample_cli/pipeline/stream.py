@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
@@ -14,16 +13,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from resample_cli.backends.base import Array, Backend, Wait
+from resample_cli.backends.base import Array, Wait
 from resample_cli.core import boxes
 from resample_cli.core.boxes import Box
-from resample_cli.core.records import record
-from resample_cli.formats.base import Reader, Resources, Warn
+from resample_cli.formats.base import Reader, Warn
 from resample_cli.formats.image import Image
-from resample_cli.pipeline.buffers import Buffers
+from resample_cli.formats.parallel import Inline
 from resample_cli.pipeline.label_watch import Watch, watch_for
 from resample_cli.pipeline.recipe import Recipe
-from resample_cli.pipeline.tiling import BUFFERS, MIB, Budget, Tiling, plan_tiles
+from resample_cli.pipeline.runtime import Runtime
+from resample_cli.pipeline.tiling import BUFFERS, MIB, Tiling, plan_tiles
 from resample_cli.pipeline.transform import Transform
 from resample_cli.pipeline.view import Read, View
 from resample_cli.pipeline.window import reading_once
@@ -32,30 +31,6 @@ Write = Callable[[Box, NDArray[Any]], None]
 
 # An overshoot below this vanishes beside the interpreter's own memory.
 _NOTICEABLE_BYTES = 32 * MIB
-
-
-class Cancelled(Exception):
-    """The run was interrupted."""
-
-
-@record
-class Runtime:
-    """What one file's work may use."""
-
-    backend: Backend
-    buffers: Buffers
-    budget: Budget
-    pool: Executor
-    cancelled: threading.Event
-    advance: Callable[[int], None] = lambda nbytes: None
-
-    @property
-    def resources(self) -> Resources:
-        return Resources(self.pool, self.budget.threads, self.budget.codec)
-
-    def stop_if_cancelled(self) -> None:
-        if self.cancelled.is_set():
-            raise Cancelled
 
 
 class Stream:
@@ -94,13 +69,13 @@ class Stream:
     def run(self, tiling: Tiling, write: Write, spill_folder: Path) -> None:
         runtime = self.runtime
         self.watch = watch_for(self.recipe, self.transform)
-        reads = self._reads(tiling)
+        reads, overlaps = self._reads(tiling), tiling.count > 1
         with (
             reading_once(
                 self.reader, reads, runtime.budget, runtime.resources, spill_folder
             ) as read,
-            ThreadPoolExecutor(1, "read") as reading,
-            ThreadPoolExecutor(1, "write") as writing,
+            ThreadPoolExecutor(1, "read") if overlaps else Inline() as reading,
+            ThreadPoolExecutor(1, "write") if overlaps else Inline() as writing,
             closing(self._sources(tiling, read, reading)) as sources,
         ):
             buffers = runtime.buffers.in_turn("slab", tiling.slab_bytes)

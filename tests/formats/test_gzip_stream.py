@@ -17,10 +17,10 @@ RNG = np.random.default_rng(0)
 MIXED = RNG.bytes(MIB + 5) + bytes(2 * MIB) + RNG.integers(0, 9, 2 * MIB, np.uint8).tobytes()
 
 
-def deflated(data, piece=1 << 30, threads=2, scratch_bytes=64 * MIB):
+def deflated(data, piece=1 << 30, threads=2, scratch_bytes=64 * MIB, head=b"", plane_bytes=0):
     file = io.BytesIO()
     with ThreadPoolExecutor(threads) as pool:
-        deflater = Deflater(file, Resources(pool, threads, scratch_bytes))
+        deflater = Deflater(file, Resources(pool, threads, scratch_bytes), head, plane_bytes)
         for start in range(0, len(data), piece):
             reused = np.frombuffer(data[start : start + piece], np.uint8).copy()
             deflater.write(reused.data)
@@ -42,6 +42,17 @@ def test_bytes_depend_on_the_data_alone(piece, threads, scratch_bytes):
     assert deflated(MIXED, piece, threads, scratch_bytes) == deflated(MIXED)
 
 
+@pytest.mark.parametrize("plane_bytes", [100, 32 << 10, 70_001, MIB + 3, 2 * MIB])
+def test_planes_that_repeat_or_nearly_do(plane_bytes):
+    planes = RNG.integers(0, 9, (3, plane_bytes), np.uint8)[[0, 0, 1, 1, 1, 1, 2, 2, 0]]
+    planes[5, -2] += 1
+    planes = np.tile(planes, (1 + MIB // planes.size, 1))
+    data, options = planes.tobytes(), {"head": b"header", "plane_bytes": plane_bytes}
+    stored = deflated(data, **options)
+    assert zlib.decompress(stored, 31) == b"header" + data
+    assert deflated(data, 999_983, 1, 0, **options) == stored
+
+
 @pytest.mark.parametrize(
     "name", ["t1_mni152_1mm", "ct_abdomen_3mm", "ct_abdomen_3mm_labels", "float64_3d"]
 )
@@ -49,7 +60,8 @@ def test_size_is_within_15_percent_of_zlib_level_1(samples, name):
     scan = voxels(samples / "nifti" / f"{name}.nii.gz")
     for volume in (scan, doubled(scan[..., scan.shape[2] // 2 :][..., :12])):
         data = volume.tobytes("F")
-        assert len(deflated(data)) <= 1.15 * len(zlib.compress(data, 1))
+        stored = deflated(data, plane_bytes=volume[..., 0].nbytes)
+        assert len(stored) <= 1.15 * len(zlib.compress(data, 1))
 
 
 @pytest.mark.parametrize("tail", [b"", bytes(100), b"not gzip, and longer than its header"])

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from files import listing, load, save
-from support import fail, run, succeed
+from support import fail, random_array, run, succeed
 
 DATA = np.arange(24, dtype=np.int16).reshape(2, 3, 4)
 UP = "up3d", "--scale", 2
@@ -166,3 +166,16 @@ def test_an_output_is_never_an_input(output):
 def test_outputs_get_the_usual_permissions():
     make("a.nii")
     assert Path(succeed(*UP, "a.nii")["output"]).stat().st_mode == Path("a.nii").stat().st_mode
+
+
+@pytest.mark.parametrize("extension", [".nii.gz", ".tif", ".ome.zarr"])
+def test_a_batch_of_many_small_files(extension):
+    """Each then runs on one thread, in the buffers of the file before."""
+    volumes = [random_array((3 + 5 * n % 7, 70, 90), "int16", n) for n in range(9)]
+    for number, volume in enumerate(volumes):
+        save(Path(f"in/{number}.nii.gz"), volume)
+    options = "--threads", 2, "--device", "cpu", "--json"
+    records = run(*UP, "in", "-o", "out/{stem}" + extension, *options).records
+    for record, volume in zip(records, volumes, strict=True):
+        expected = volume.repeat(2, 0).repeat(2, 1).repeat(2, 2)
+        np.testing.assert_array_equal(load(record["output"]), expected)

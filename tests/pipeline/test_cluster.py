@@ -1,7 +1,6 @@
 """With a real scheduler and real worker processes, all on loopback."""
 
 import json
-import os
 import signal
 import socket
 import subprocess
@@ -143,7 +142,7 @@ def test_a_client_killed_midway_resumes(tmp_path, address, long_job, number):
     (warning,) = succeed(*command, "--cluster", address)["warnings"]
     assert "resumed" in warning
     assert contents(command[-1]) == contents(tmp_path / "local.ome.zarr")
-    assert listing(tmp_path) == ["a.nii", "b.ome.zarr", "local.ome.zarr"]
+    assert {path.name for path in tmp_path.iterdir()} == {"a.nii", "b.ome.zarr", "local.ome.zarr"}
 
 
 @pytest.mark.parametrize("change", ["method", "input"])

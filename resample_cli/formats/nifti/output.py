@@ -29,9 +29,8 @@ class NiftiOutput(Output):
         self.file_bytes = None if self.is_gzip else len(self.start) + self.image.nbytes
 
     def create(self, path: Path, resources: Resources) -> Writer:
-        if self.is_planar:
-            return PlanarWriter(path, self.start, self.is_gzip, resources, self.image)
-        return NiftiWriter(path, self.start, self.is_gzip, resources)
+        writer = PlanarWriter if self.is_planar else NiftiWriter
+        return writer(path, self.start, self.is_gzip, resources, self.image)
 
 
 def plan_output(source: Image, regrid: Regrid, options: WriteOptions, warn: Warn) -> Output:

@@ -4,7 +4,7 @@ import math
 import tempfile
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,13 +19,18 @@ _COPY_BYTES = 4 << 20
 
 
 class NiftiWriter(Writer):
-    def __init__(self, path: Path, start: bytes, is_gzip: bool, resources: Resources) -> None:
+    def __init__(
+        self, path: Path, start: bytes, is_gzip: bool, resources: Resources, image: Image
+    ) -> None:
         self._cleanup = ExitStack()
         self._file = self._cleanup.enter_context(path.open("wb"))
-        self._sink = Deflater(self._file, resources) if is_gzip else self._file
-        if isinstance(self._sink, Deflater):
+        self._sink: Deflater | BinaryIO = self._file
+        if is_gzip:
+            plane_bytes = math.prod(image.shape[-3:]) * image.dtype.itemsize
+            self._sink = Deflater(self._file, resources, start, plane_bytes)
             self._cleanup.callback(self._sink.abandon)
-        self._sink.write(start)
+        else:
+            self._file.write(start)
 
     def write(self, box: Box, data: NDArray[Any]) -> None:
         self._sink.write(byte_view(data))
@@ -46,7 +51,7 @@ class PlanarWriter(NiftiWriter):
     def __init__(
         self, path: Path, start: bytes, is_gzip: bool, resources: Resources, image: Image
     ) -> None:
-        super().__init__(path, start, is_gzip, resources)
+        super().__init__(path, start, is_gzip, resources, image)
         self._waiting = self._cleanup.enter_context(tempfile.TemporaryFile(dir=path.parent))  # noqa: SIM115
         self._volume_bytes = math.prod(image.shape[:-1]) * image.dtype.itemsize
         self._written_bytes = 0  # of each sample

@@ -23,8 +23,9 @@ from resample_cli.pipeline.label_watch import Watch
 from resample_cli.pipeline.recipe import Request
 from resample_cli.pipeline.result import Result
 from resample_cli.pipeline.running import run_task, within_device_memory
+from resample_cli.pipeline.runtime import Runtime
 from resample_cli.pipeline.settings import Settings
-from resample_cli.pipeline.stream import Runtime, Stream, Write
+from resample_cli.pipeline.stream import Stream, Write
 from resample_cli.pipeline.tasks import Task
 from resample_cli.pipeline.tiling import Budget
 
