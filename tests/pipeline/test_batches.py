@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from files import listing, load, save
+from files import levels, listing, load, save
 from support import fail, random_array, run, succeed
 
 DATA = np.arange(24, dtype=np.int16).reshape(2, 3, 4)
@@ -178,4 +178,5 @@ def test_a_batch_of_many_small_files(extension):
     records = run(*UP, "in", "-o", "out/{stem}" + extension, *options).records
     for record, volume in zip(records, volumes, strict=True):
         expected = volume.repeat(2, 0).repeat(2, 1).repeat(2, 2)
-        np.testing.assert_array_equal(load(record["output"]), expected)
+        out = record["output"]
+        np.testing.assert_array_equal(levels(out)[0] if "zarr" in out else load(out), expected)
