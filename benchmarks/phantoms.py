@@ -42,7 +42,8 @@ def scan(
     if path.suffix == ".tif":
         stored = shape[1:] if shape[0] == 1 else shape
         strips = (band.tobytes() for band in bands(shape, dtype, seed))
-        tifffile.imwrite(draft, strips, shape=stored, dtype=dtype, photometric="minisblack")
+        with tifffile.TiffWriter(draft, bigtiff=np.prod(shape) > 1e9) as tiff:
+            tiff.write(strips, shape=stored, dtype=dtype, photometric="minisblack")
     else:
         header = nib.Nifti1Header()
         header.set_data_shape(shape[::-1])
