@@ -38,11 +38,12 @@ def middle(store: Path, level: int) -> np.ndarray:
 
 def peers(folder: Path) -> None:
     source, out = volume(folder), folder / "out.ome.zarr"
-    # With zstd, which is what the peers write.
-    ours = source, "--compress", "zstd", "--device", "cpu", "-o", out
+    ours = source, "--device", "cpu", "-o", out
+    zstd = "--compress", "zstd"  # which is what the peers write
     races = {
         "pyramid": {
             "resample": resample("pyramid", "--levels", LEVELS, *ours),
+            "resample, zstd": resample("pyramid", "--levels", LEVELS, *ours, *zstd),
             "ngff-zarr, Dask block mean": peer(
                 "ngff_pyramid", source, out, "dask_bin_shrink", LEVELS
             ),
@@ -55,6 +56,7 @@ def peers(folder: Path) -> None:
         },
         "resize": {
             "resample": resample(*LINEAR, *ours),
+            "resample, zstd": resample(*LINEAR, *ours, *zstd),
             "ngff-zarr": peer("ngff_resize", source, out, *SIZE),
             "dask-image": peer("dask_image_resize", source, out, *SIZE),
         },
@@ -62,7 +64,7 @@ def peers(folder: Path) -> None:
     header("Job", "Tool", "Seconds", "Times ours", "Peak MiB", "Output MiB", "RMS difference")
     for job, commands in races.items():
         for tool, command in commands.items():
-            cost = repeated(command, out, 3 if tool == "resample" else 1)
+            cost = repeated(command, out, 3 if tool.startswith("resample") else 1)
             plane = middle(out, 1 if job == "pyramid" else 0)
             if tool == "resample":
                 our_cost, our_plane = cost, plane

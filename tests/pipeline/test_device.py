@@ -11,14 +11,24 @@ from support import backend_for, run, succeed
 from resample_cli.backends import choice
 
 
-@pytest.mark.parametrize(("name", "other"), [("a.nii.gz", "tifffile"), ("a.tif", "nibabel")])
-def test_a_small_job_imports_nothing_heavy(tmp_path, name, other):
-    source = save(tmp_path / name, np.ones((8, 8, 8), np.uint8))
+def imports_of(source):
     process = start("resize", source, "--scale", 2, env=os.environ | {"PYTHONVERBOSE": "1"})
     imported = set(re.findall(r"^import '([\w.]+)'", process.communicate()[1], re.MULTILINE))
     assert process.returncode == 0 and "numpy" in imported
+    return imported
+
+
+@pytest.mark.parametrize(("name", "other"), [("a.nii.gz", "tifffile"), ("a.tif", "nibabel")])
+def test_a_small_job_imports_nothing_heavy(tmp_path, name, other):
+    source = save(tmp_path / name, np.ones((8, 8, 8), np.uint8))
     heavy = {"cupy", "torch", "zarr", "distributed", "matplotlib", "rich.progress", other}
-    assert imported & heavy == set()
+    assert imports_of(source) & heavy == set()
+
+
+def test_reading_a_store_does_not_import_cupy(tmp_path):
+    pytest.importorskip("cupy")
+    store = succeed("pyramid", save(tmp_path / "a.nii", np.ones((8, 8, 8), np.uint8)))["output"]
+    assert imports_of(store) & {"zarr", "cupy"} == {"zarr"}
 
 
 def test_cuda_without_a_gpu_is_an_error_and_no_fallback(tmp_path):

@@ -5,7 +5,9 @@ The libraries of the `zarr` extra are imported only by the calls that need them.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
@@ -23,7 +25,9 @@ __all__ = ["chunk_shape", "is_store", "open_reader", "plan_levels", "plan_output
 
 def open_reader(location: str, options: ReadOptions, warn: Warn) -> Reader:
     _require_extra()
-    from resample_cli.formats.ome_zarr.opening import open_image
+    # zarr imports CuPy where it is installed, which takes a second, for buffers that we never use.
+    with _hidden("cupy"):
+        from resample_cli.formats.ome_zarr.opening import open_image
 
     return open_image(location, options, warn)
 
@@ -40,6 +44,16 @@ def plan_levels(
     from resample_cli.formats.ome_zarr.output import plan_store
 
     return plan_store(source, regrids, options, warn)
+
+
+@contextmanager
+def _hidden(module: str) -> Iterator[None]:
+    sys.modules.setdefault(module, None)  # type: ignore[arg-type]
+    try:
+        yield
+    finally:
+        if sys.modules.get(module) is None:
+            sys.modules.pop(module, None)
 
 
 def _require_extra() -> None:
