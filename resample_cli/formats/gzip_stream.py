@@ -9,6 +9,7 @@ import struct
 import threading
 from collections import deque
 from concurrent.futures import Future, wait
+from functools import partial
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
@@ -123,7 +124,7 @@ class Deflater:
     def write(self, data: bytes | memoryview, /) -> None:
         """Blocks are deflated where they lie, except the last few.
 
-        Those are copied, so that the pool has work while the caller fetches more data.
+        The pool copies those first, and so has work while the caller fetches more data.
         """
         rest = np.frombuffer(data, np.uint8)
         if self._partial_bytes:
@@ -131,10 +132,13 @@ class Deflater:
         count = len(rest) // self._block_bytes
         blocks = rest[: count * self._block_bytes].reshape(count, self._block_bytes)
         borrowed = max(0, count - self._most_copied)
-        for index, block in enumerate(blocks):
-            self._submit(block if index < borrowed else block.copy())
+        copies = [threading.Event() for _ in range(count - borrowed)]
+        for block, copied in zip(blocks, [None] * borrowed + copies, strict=True):
+            self._submit(block, copied)
         self._gather(rest[blocks.size :])
         self._drain(keep=count - borrowed if borrowed else self._most_pending)
+        for copied in copies:
+            copied.wait()
 
     def finish(self) -> None:
         last = _deflate(self._partial[: self._partial_bytes])
@@ -158,10 +162,11 @@ class Deflater:
             self._partial_bytes = 0
         return data[len(taken) :]
 
-    def _submit(self, block: NDArray[np.uint8]) -> None:
+    def _submit(self, block: NDArray[np.uint8], copied: threading.Event | None = None) -> None:
         self._drain(keep=self._most_pending - 1)
         planes = block.reshape(-1, self._plane_bytes)
-        self._pending.append(self._pool.submit(_deflate_planes, planes))
+        work = partial(_deflate_copy, copied) if copied else _deflate_planes
+        self._pending.append(self._pool.submit(work, planes))
 
     def _drain(self, keep: int) -> None:
         """Write the blocks that are ready, and wait until no more than `keep` are left."""
@@ -174,6 +179,14 @@ class Deflater:
         for part in parts:
             self._crc = isal_zlib.crc32_combine(self._crc, part.crc, part.length)
             self._total_bytes += part.length
+
+
+def _deflate_copy(copied: threading.Event, planes: NDArray[np.uint8]) -> list[_Deflated]:
+    try:
+        planes = planes.copy()
+    finally:
+        copied.set()
+    return _deflate_planes(planes)
 
 
 def _deflate_planes(planes: NDArray[np.uint8]) -> list[_Deflated]:

@@ -21,7 +21,7 @@ from resample_cli.pipeline.recipe import Recipe, check_axis_count, regrid_of, se
 from resample_cli.pipeline.sizing import Scale, Size, Spacing
 
 # What a sub-sample of a rotated grid costs, in the multiply-adds of a tap table.
-_WARP_WORK = {"nearest": 20, "linear": 80, "cubic": 400, "label": 80}
+_WARP_WORK = {"nearest": 25, "linear": 180, "cubic": 380, "label": 280}
 
 
 @record

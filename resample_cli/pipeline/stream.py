@@ -135,8 +135,9 @@ class Stream:
 
     def _write(self, write: Write, slab: Box, host: NDArray[Any], arrival: Wait) -> None:
         arrival()
-        self.watch.see_output(host)
+        watching = self.runtime.pool.submit(self.watch.see_output, host)
         write(slab, host)
+        watching.result()
         self.runtime.advance(host.nbytes)
 
 

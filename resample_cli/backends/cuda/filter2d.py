@@ -14,7 +14,7 @@ from resample_cli.core.operations import Filter2D, Separable
 
 SHARED_BYTES = 48 << 10
 # These bound the registers and the time to compile.
-MOST_TAPS_Y, MOST_PRODUCTS = 128, 1024
+MOST_TAPS_Y, MOST_PRODUCTS, MOST_UNROLLED = 128, 1024, 2048
 # Threads and rows of a block, best first.
 BLOCKS = ((128, 32), (128, 16), (64, 16), (128, 8), (64, 8), (64, 4), (32, 8), (32, 4), (32, 1))
 # With few products for each output, a wider block splits fewer cache lines of an odd row.
@@ -96,6 +96,7 @@ def _suits(tile: Tile, operation: Filter2D, voxel: Voxel) -> bool:
         16 * words * tile.input_quads * tile.decks * tile.deck_length <= SHARED_BYTES
         and max(taps_y, tile.rows) <= MOST_TAPS_Y
         and tile.rows * ceil_div(taps_y, operation.up[0]) * words <= MOST_PRODUCTS
+        and tile.rows * taps_y <= MOST_UNROLLED
         and max(*operation.up, *operation.down) < 1 << 20  # positions in a block fit an int
         and -row % tile.threads <= max(row // 4, 31)  # few threads past the row's end
     )
