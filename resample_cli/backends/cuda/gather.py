@@ -12,8 +12,6 @@ from resample_cli.core.operations import Gather
 from resample_cli.core.taps import Indices
 
 BUSY_THREADS = 1 << 19
-# Longer runs along y are cut, so that a large factor still makes many threads.
-LONGEST_RUN = 4
 
 
 class Share(NamedTuple):
@@ -21,12 +19,13 @@ class Share(NamedTuple):
 
     runs_ahead: int
     most_runs: int
+    most_rows: int  # of a run along y
     most_planes: int
     threads: int
 
 
 # By the size of the unit. Small units have many offsets, and take more rows to pay for them.
-SHARES = {1: Share(2, 4, 4, 128), 2: Share(2, 2, 4, 128), 4: Share(2, 2, 4, 256)}
+SHARES = {1: Share(2, 4, 4, 4, 128), 2: Share(2, 2, 4, 4, 128), 4: Share(3, 3, 1, 4, 256)}
 
 
 class GatherStage(Stage):
@@ -35,7 +34,7 @@ class GatherStage(Stage):
         self.voxel_bytes = voxel.source.itemsize * voxel.samples
         self.share = SHARES[math.gcd(self.voxel_bytes, 4)]
         self.z_begins = _run_begins(z, self.share.most_planes)
-        self.y_begins = _run_begins(y, LONGEST_RUN)
+        self.y_begins = _run_begins(y, self.share.most_rows)
         self.tables = (_runs(z, self.z_begins), _runs(y, self.y_begins), x.astype(np.int32))
 
     def launch(self, source: View, target: View) -> Launch:
@@ -48,7 +47,7 @@ class GatherStage(Stage):
         z_runs = _runs_met(self.z_begins, target.origin[0], target.shape[0])
         y_runs = _runs_met(self.y_begins, target.origin[1], target.shape[1])
         gathers = target.batch * len(z_runs) * len(y_runs) * vectors
-        ahead, most_runs, _, threads = self.share
+        ahead, most_runs, _, _, threads = self.share
         wanted = min(gathers // BUSY_THREADS + 1, most_runs, len(y_runs))
         runs_per_thread = ahead * ceil_div(wanted, ahead)
         groups = ceil_div(len(y_runs), runs_per_thread)
