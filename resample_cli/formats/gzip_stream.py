@@ -5,6 +5,7 @@ because they alone work in the caller's buffer, and release the GIL once for a w
 """
 
 import io
+import math
 import struct
 import threading
 from collections import deque
@@ -191,16 +192,19 @@ def _deflate_copy(copied: threading.Event, planes: NDArray[np.uint8]) -> list[_D
 
 def _deflate_planes(planes: NDArray[np.uint8]) -> list[_Deflated]:
     """A plane that repeats the one before, as `nearest` makes them, is deflated once."""
-    few = planes[:, ::_SAMPLE_STEP]
-    may_repeat = (few[1:] == few[:-1]).all(axis=1).tolist()
-    if not any(may_repeat):
+    if not any(_repeats(planes[:, ::_SAMPLE_STEP])):
         return _deflate(planes.reshape(-1))
-    parts = last = _deflate(planes[0])
-    for plane, before, is_alike in zip(planes[1:], planes, may_repeat, strict=False):
-        if not (is_alike and before.tobytes().startswith(plane.data)):
+    words = planes.view(f"u{math.gcd(planes.shape[1], 8)}")
+    parts: list[_Deflated] = []
+    for plane, repeats in zip(planes, _repeats(words), strict=True):
+        if not repeats:
             last = _deflate(plane)
-        parts = parts + last
+        parts += last
     return parts
+
+
+def _repeats(rows: NDArray[Any]) -> list[bool]:
+    return [False, *np.equal(rows[1:], rows[:-1]).all(axis=1).tolist()]
 
 
 def _deflate(data: NDArray[np.uint8]) -> list[_Deflated]:
