@@ -38,9 +38,9 @@ def open_backend(device: str, threads: int) -> Backend:
         return CpuBackend(threads)
     from resample_cli.backends.cuda.probe import list_gpus
 
-    index, count = int(device.partition(":")[2] or 0), len(list_gpus())
-    if index >= count:
-        raise ResampleError(f"there is no {device}; `resample devices` lists the {count} here.")
+    index = int(device.partition(":")[2] or 0)
+    if not list_gpus(only=index):
+        raise ResampleError(f"there is no {device}; `resample devices` lists those here.")
     from resample_cli.backends.cuda import CudaBackend
 
     return CudaBackend(index)

@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from importlib import import_module
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,6 +26,7 @@ from resample_cli.core.operations import (
     Triple,
     Vote,
     Warp,
+    WarpMethod,
     sum_dtype,
 )
 from resample_cli.core.taps import Indices, TapTable
@@ -35,8 +36,6 @@ if TYPE_CHECKING:
 
 # Waking a thread takes about as long as this much work.
 CYCLES_WORTH_A_THREAD = 150_000
-
-WARP_METHODS = ("nearest", "linear", "cubic", "label")  # in the order of the core's enum
 
 
 def instruction_sets() -> list[str]:
@@ -192,7 +191,7 @@ def _build(
                 tuple(operation.origin),
                 operation.subsamples,
                 int(SNAP_VOXELS * 2**POSITION_BITS),
-                WARP_METHODS.index(operation.method),
+                get_args(WarpMethod).index(operation.method),
                 np.array(operation.fill, target).tobytes().ljust(8, b"\0"),
             )
 

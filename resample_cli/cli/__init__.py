@@ -19,6 +19,7 @@ def main() -> None:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, _interrupt)
+    sys.stderr = sys.stderr or open(os.devnull, "w")  # noqa: PTH123, SIM115  # it is closed
     for stream in (sys.stdin, sys.stdout):
         with suppress(AttributeError):  # it is closed
             stream.reconfigure(errors="surrogateescape")  # type: ignore[union-attr]

@@ -1,6 +1,7 @@
 """The commands under one name, and the one place where errors become exit codes."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import import_module
 from typing import Annotated
 
@@ -32,7 +33,8 @@ def invoke(arguments: Sequence[str]) -> int:
     except SystemExit as ending:
         return int(ending.code or 0)
     except ResampleError as error:
-        say("error", str(error))
+        with suppress(typer.Exit):  # nobody is reading
+            say("error", str(error))
         return 2 if isinstance(error, UsageError) else 1
     return 0
 

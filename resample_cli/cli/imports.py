@@ -2,7 +2,8 @@
 
 import sys
 import urllib
-from importlib.util import LazyLoader, find_spec, module_from_spec
+from importlib import import_module
+from importlib.util import find_spec, module_from_spec
 
 
 def trim_nibabel() -> None:
@@ -13,8 +14,9 @@ def trim_nibabel() -> None:
     if spec := find_spec("nibabel"):
         sys.modules.setdefault("nibabel", module_from_spec(spec))
     # This brings SSL and e-mail with it, for a from_url that we never call.
-    if "urllib.request" not in sys.modules and (spec := find_spec("urllib.request")):
-        assert spec.loader
-        spec.loader = LazyLoader(spec.loader)
-        sys.modules[spec.name] = vars(urllib)["request"] = module = module_from_spec(spec)
-        spec.loader.exec_module(module)
+    vars(urllib).setdefault("request", _LateRequest())
+
+
+class _LateRequest:
+    def __getattr__(self, name: str) -> object:
+        return getattr(import_module("urllib.request"), name)

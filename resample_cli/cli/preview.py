@@ -8,7 +8,7 @@ from resample_cli.core.errors import ResampleError, UsageError
 from resample_cli.pipeline.recipe import Request
 from resample_cli.pipeline.result import Result, explain
 from resample_cli.pipeline.settings import Settings
-from resample_cli.pipeline.tasks import Naming, Task
+from resample_cli.pipeline.tasks import Naming, Task, check_placeholders
 
 
 def picture_paths(
@@ -18,6 +18,7 @@ def picture_paths(
     if pattern is None:
         return {}
     parsing.check_extension(Path(pattern), "--preview", ".png")
+    check_placeholders(pattern, "--preview")
     if settings.dry_run:
         raise UsageError("--preview draws the output, so it does not go with --dry-run.")
     owners: dict[Path, Task] = {}

@@ -11,7 +11,7 @@ from rich.table import Column
 from resample_cli.cli.terminal import bytes_text, printable
 from resample_cli.pipeline.result import Result
 
-# Further on than this, no task has started.
+# Tasks further on than this have seldom started, and are left out of the bar.
 _LOOK_AHEAD = 1024
 
 

@@ -4,10 +4,11 @@ import json
 import os
 import sys
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TextIO
 
 import typer
 
+from resample_cli.core.errors import ResampleError
 from resample_cli.formats.image import Image
 
 _CLOSED_PIPE = 141  # as if ended by SIGPIPE, like other tools
@@ -18,18 +19,25 @@ def say(kind: str, message: str) -> None:
     label = f"{kind}:"
     if sys.stderr.isatty() and not os.environ.get("NO_COLOR"):
         label = typer.style(label, fg=_COLOURS[kind], bold=True)
-    print(label, printable(message), file=sys.stderr)
+    _print(f"{label} {printable(message)}", sys.stderr)
 
 
 def note(message: str) -> None:
-    print(printable(message), file=sys.stderr)
+    _print(printable(message), sys.stderr)
 
 
 def emit(line: str) -> None:
+    _print(line, sys.stdout)
+
+
+def _print(line: str, stream: TextIO) -> None:
     try:
-        print(line, flush=True)
+        print(line, file=stream, flush=True)
     except BrokenPipeError:
         raise typer.Exit(_CLOSED_PIPE) from None
+    except OSError as error:
+        if stream is not sys.stderr:
+            raise ResampleError(f"cannot write to stdout: {error.strerror}.") from None
 
 
 def emit_json(record: dict[str, Any]) -> None:

@@ -37,6 +37,10 @@ def slices(box: Box, within: Box | None = None) -> tuple[slice, ...]:
     )
 
 
+def relative(box: Box, within: Box) -> Box:
+    return tuple(range(part.start, part.stop) for part in slices(box, within))
+
+
 def flat_span(box: Box, shape: Sequence[int]) -> range:
     """From the box's first element to its last, counted through a C-ordered array."""
     first = last = 0

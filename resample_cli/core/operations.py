@@ -113,7 +113,7 @@ POSITION_BITS = 32
 SNAP_VOXELS = 1e-4
 WARP_LABEL_BITS = 12
 
-WarpMethod = Literal["nearest", "linear", "cubic", "label"]
+WarpMethod = Literal["nearest", "linear", "cubic", "label"]  # in the order of the kernels' enums
 
 
 @record

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
@@ -49,16 +50,20 @@ def split_extension(name: str) -> tuple[str, str]:
     return name, ""
 
 
+def is_url(location: str) -> bool:
+    return re.match(r"\w[\w+:]+://", location) is not None
+
+
 def is_store(path: Path) -> bool:
     return any((path / name).is_file() for name in ("zarr.json", ".zgroup", ".zarray"))
 
 
 def format_of(name: str) -> Format:
     extension = split_extension(name.rstrip("/"))[1].lower()
-    if "://" in name and _MODULES.get(extension, "ome_zarr") != "ome_zarr":
+    if is_url(name) and _MODULES.get(extension, "ome_zarr") != "ome_zarr":
         raise ResampleError("only OME-Zarr is read from a URL; download the file first.")
     # An image inside a store, such as its labels, has no extension.
-    if not extension and ("://" in name or is_store(Path(name))):
+    if not extension and (is_url(name) or is_store(Path(name))):
         extension = ".zarr"
     if not extension:
         raise ResampleError(

@@ -74,7 +74,7 @@ class Reader(ABC):
 class Writer(ABC):
     @abstractmethod
     def write(self, box: Box, data: NDArray[Any]) -> None:
-        """Store `data`, which is C-contiguous, may be overwritten, and is reused on return.
+        """Store `data`, which is C-contiguous, must not be changed, and is reused on return.
 
         Boxes span all of S. Without `Output.block` they are runs of any length that follow each
         other in C order; with it they are made of whole blocks, and come in any order.

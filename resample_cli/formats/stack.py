@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Executor, Future
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,7 +20,7 @@ from resample_cli.core.errors import ResampleError
 from resample_cli.formats import format_of, split_extension
 from resample_cli.formats.base import Reader, ReadOptions, Resources, Warn, ignore
 from resample_cli.formats.image import Image
-from resample_cli.formats.parallel import share_out
+from resample_cli.formats.parallel import Inline, share_out
 from resample_cli.formats.spacing import with_spacing
 from resample_cli.formats.tiff.colour import colour_key
 from resample_cli.formats.tiff.native import Metadata
@@ -29,7 +28,6 @@ from resample_cli.formats.tiff.native import Metadata
 _MOST_OPEN = 32
 _MOST_GAPS_NAMED = 5
 _DIGITS = re.compile(r"([0-9]+)")
-T = TypeVar("T")
 
 
 def open_stack(paths: Sequence[str], options: ReadOptions, warn: Warn) -> Reader:
@@ -93,15 +91,6 @@ def _summary(image: Image) -> str:
     if (image.slope, image.intercept) != (1, 0):
         parts.append(f"scaled by {image.slope} plus {image.intercept}")
     return " ".join(parts)
-
-
-class _Inline(Executor):
-    """Runs a task at once: a slice that is read on the pool must not wait for the pool."""
-
-    def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
-        future: Future[T] = Future()
-        future.set_result(fn(*args, **kwargs))
-        return future
 
 
 class StackReader(Reader):
@@ -172,7 +161,7 @@ class StackReader(Reader):
         is_parallel = self.chunk is not None and workers > 1 and len(slices) >= resources.threads
         share = resources.scratch_bytes // len(keepable)
         each = (
-            Resources(_Inline(), 1, share)
+            Resources(Inline(), 1, share)  # a slice on the pool must not wait for the pool
             if is_parallel
             else replace(resources, scratch_bytes=share)
         )

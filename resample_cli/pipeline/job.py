@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from resample_cli.core.boxes import Box
 from resample_cli.core.errors import ResampleError
-from resample_cli.formats import WRITTEN_AS, format_of, split_extension
+from resample_cli.formats import WRITTEN_AS, format_of, is_url, split_extension
 from resample_cli.formats.base import Output, Reader, ReadOptions, Warn, WriteOptions, Writer
 from resample_cli.formats.image import Image
 from resample_cli.pipeline.publishing import free_disk_bytes, is_store_name, writing
@@ -36,7 +36,7 @@ def open_input(task: Task, options: ReadOptions, warn: Warn) -> Reader:
         from resample_cli.formats.stack import open_stack
 
         return open_stack(task.slices, options, warn)
-    if "://" not in task.input:
+    if not is_url(task.input):
         os.stat(task.input)  # noqa: PTH116  # a missing file is not one of an unknown format
     return format_of(task.input).open_reader(task.input, options, warn)
 

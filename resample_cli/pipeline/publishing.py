@@ -15,7 +15,7 @@ from resample_cli.core.errors import ResampleError
 
 STORE_EXTENSION = ".ome.zarr"
 
-# What this process has made and may have to take back, even from a signal handler.
+# What this process has made and may have to take back.
 _unfinished: set[Path] = set()
 _made_folders: list[Path] = []
 
@@ -37,6 +37,10 @@ def is_store_name(path: Path) -> bool:
     return path.name.lower().endswith(STORE_EXTENSION)
 
 
+def store_draft(store: Path) -> Path:
+    return store.with_name(f"{store.name}.partial")
+
+
 class Draft:
     """A locked folder beside the output, which is the store itself or holds the file.
 
@@ -48,7 +52,7 @@ class Draft:
         self.output = output
         self.replaces = replaces
         if is_store_name(output):
-            self.folder = self.path = output.with_name(f"{output.name}.partial")
+            self.folder = self.path = store_draft(output)
         else:
             # Cut short, as the output's name may already be as long as a name can be.
             tag = zlib.crc32(os.fsencode(output.name))
@@ -57,18 +61,24 @@ class Draft:
 
     def __enter__(self) -> Draft:
         with writing(self.output):
-            _make_folders(self.output.parent)
+            make_folders(self.output.parent)
             self.folder.mkdir(exist_ok=True)
             self._lock = os.open(self.folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
-        try:
-            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
+        if not self._take_lock():
             os.close(self._lock)
-            raise ResampleError(f"another run is writing {self.output}; wait for it.") from None
-        except OSError:
-            pass  # some network file systems have no locks
+            raise ResampleError(f"another run is writing {self.output}; wait for it.")
         _unfinished.add(self.folder)
         return self
+
+    def _take_lock(self) -> bool:
+        try:
+            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            # Its last holder may have removed the folder since it was opened.
+            return os.path.samestat(os.fstat(self._lock), self.folder.stat())
+        except (BlockingIOError, FileNotFoundError):
+            return False
+        except OSError:
+            return True  # some network file systems have no locks
 
     def keep(self) -> None:
         """Leave the draft behind on failure, to be resumed."""
@@ -128,7 +138,7 @@ def clean_up() -> None:
             _made_folders.pop().rmdir()
 
 
-def _make_folders(folder: Path) -> None:
+def make_folders(folder: Path) -> None:
     missing = [path for path in (folder, *folder.parents) if not path.exists()]
     _made_folders.extend(reversed(missing))
     try:

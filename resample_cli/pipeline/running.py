@@ -10,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from resample_cli.core.errors import ResampleError
+from resample_cli.formats import is_store
 from resample_cli.formats.base import ReadOptions, ignore
 from resample_cli.pipeline.job import Job, open_input, open_job
 from resample_cli.pipeline.publishing import Draft, is_store_name
@@ -102,8 +103,6 @@ def within_device_memory(attempt: Callable[[Runtime], None], runtime: Runtime) -
 
 def _check_replaceable(output: Path) -> None:
     if is_store_name(output):
-        from resample_cli.formats.ome_zarr import is_store
-
         if not is_store(output):
             raise ResampleError(f"{output} exists and is no Zarr store; choose another -o.")
     elif output.is_dir():

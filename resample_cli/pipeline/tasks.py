@@ -11,7 +11,8 @@ from pathlib import Path
 
 from resample_cli.core.errors import UsageError
 from resample_cli.core.records import record
-from resample_cli.formats import OUTPUT_EXTENSIONS, WRITTEN_AS, split_extension
+from resample_cli.formats import OUTPUT_EXTENSIONS, WRITTEN_AS, is_store, is_url, split_extension
+from resample_cli.pipeline.publishing import is_store_name, store_draft
 
 _PLACEHOLDER = re.compile(r"\{(\w*)\}")
 
@@ -34,9 +35,7 @@ class Naming:
     def parse(cls, output: str | None, suffix: str, extension: str = "{ext}") -> Naming:
         if output is None:
             return cls(f"{{dir}}/{{stem}}_{suffix}{extension}")
-        for name in _PLACEHOLDER.findall(output):
-            if name not in ("dir", "stem", "ext"):
-                raise UsageError(f"-o knows {{dir}}, {{stem}} and {{ext}}, but not {{{name}}}.")
+        check_placeholders(output, "-o")
         bare = output.rstrip("/")
         named = split_extension(bare)[1].lower()
         if named == ".ome.zarr" or output.endswith("{ext}"):
@@ -65,14 +64,14 @@ class Naming:
         return Path(_PLACEHOLDER.sub(lambda match: parts[match[1]], self.pattern))
 
 
-def is_url(location: str) -> bool:
-    return re.match(r"\w[\w+:]+://", location) is not None
+def check_placeholders(pattern: str, option: str) -> None:
+    for name in _PLACEHOLDER.findall(pattern):
+        if name not in ("dir", "stem", "ext"):
+            raise UsageError(f"{option} knows {{dir}}, {{stem}} and {{ext}}, but not {{{name}}}.")
 
 
 def images_in(location: str) -> list[str] | None:
     """The images in a folder, or None if this is no folder of images."""
-    from resample_cli.formats import is_store
-
     folder = Path(location)
     if not os.path.isdir(location) or split_extension(folder.name)[1].lower().endswith(".zarr"):  # noqa: PTH112
         return None
@@ -150,18 +149,23 @@ def _less_second_halves(tasks: list[Task]) -> Iterator[Task]:
 
 
 def _checked(tasks: list[Task], kept: Sequence[str]) -> list[Task]:
-    """Fail each task whose output is an input, under any name, or another task's output."""
+    """Fail each task whose output is or holds an input, under any name, or is another's."""
     read = [*kept, *(path for task in tasks for path in task.slices or [task.input])]
     inputs = {identity(path): path for path in read}
     writers = defaultdict(list)
     for task in tasks:
         if task.output:
             writers[_real(task.output)].append(task.input)
+    cleared = _inputs_by_store(tasks, read)
     checked = []
     for task in tasks:
         error = task.error
         if task.output and (same := inputs.get(identity(task.output))):
             error = f"its output {task.output} is the input {same}; choose another with -o."
+        elif task.output and (lost := cleared.get(task.output)):
+            error = (
+                f"its output {task.output} would replace the input {lost}; choose another with -o."
+            )
         elif task.output and len(rivals := writers[_real(task.output)]) > 1:
             other = rivals[rivals[0] == task.input]
             error = (
@@ -170,6 +174,22 @@ def _checked(tasks: list[Task], kept: Sequence[str]) -> list[Task]:
             )
         checked.append(replace(task, error=error))
     return checked
+
+
+def _inputs_by_store(tasks: list[Task], read: Sequence[str]) -> dict[Path, str]:
+    """An input that lies in a store output or in its draft, both of which are emptied."""
+    stores = [task.output for task in tasks if task.output and is_store_name(task.output)]
+    if not stores:
+        return {}
+    places = {Path(_real(path)): path for path in read}
+    places |= {folder: path for place, path in places.items() for folder in place.parents}
+    holders = {identity(place): path for place, path in places.items()}
+    return {
+        store: holders[key]
+        for store in stores
+        for key in (identity(store), identity(store_draft(store)))
+        if key in holders
+    }
 
 
 def identity(path: str | Path) -> object:

@@ -130,7 +130,7 @@ class _Window:
         if not self.file:
             return self._buffer(slot, block)[inside]
         data = self._buffer(0, part)
-        within = tuple(range(s.start, s.stop) for s in inside)
+        within = boxes.relative(part, block)
         raw.read_box(self.file, slot * self.block_bytes, boxes.shape_of(block), within, data)
         return data
 

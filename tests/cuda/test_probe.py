@@ -28,7 +28,7 @@ def fake_cupy(count_error=None, nvrtc_error=None):
     return cupy
 
 
-def list_gpus(monkeypatch, driver, cupy):
+def list_gpus(monkeypatch, driver, cupy, only=None):
     """`cupy` is the module, or the error that importing it raises."""
     real_import = builtins.__import__
 
@@ -42,7 +42,7 @@ def list_gpus(monkeypatch, driver, cupy):
     with monkeypatch.context() as patch:
         patch.setattr(probe, "driver_version", lambda: driver)
         patch.setattr(builtins, "__import__", fake_import)
-        return probe.list_gpus()
+        return probe.list_gpus(only)
 
 
 @pytest.mark.parametrize(
@@ -74,3 +74,10 @@ def test_a_card(monkeypatch):
 def test_importing_it_loads_no_cupy():
     code = "import sys, resample_cli.backends.cuda.probe; sys.exit('cupy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_only_the_named_card_is_started(monkeypatch):
+    cupy = fake_cupy()
+    cupy.cuda.runtime.getDeviceCount.return_value = 4
+    assert [gpu.index for gpu in list_gpus(monkeypatch, 13, cupy, only=2)] == [2]
+    cupy.cuda.Device.assert_called_once_with(2)

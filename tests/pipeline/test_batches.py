@@ -180,3 +180,24 @@ def test_a_batch_of_many_small_files(extension):
         expected = volume.repeat(2, 0).repeat(2, 1).repeat(2, 2)
         out = record["output"]
         np.testing.assert_array_equal(levels(out)[0] if "zarr" in out else load(out), expected)
+
+
+@pytest.mark.parametrize("inside", ["b.ome.zarr/c.nii", "b.ome.zarr.partial/c.nii"])
+@pytest.mark.parametrize("role", ["input", "other input", "reference"])
+def test_a_store_never_replaces_what_the_run_reads(inside, role):
+    make("b.nii")
+    succeed("pyramid", "b.nii", "-o", "b.ome.zarr")
+    before = save(Path(inside), DATA).read_bytes()
+    command = {
+        "input": ("pyramid", inside, "-o", "b.ome.zarr"),
+        "other input": ("pyramid", "b.nii", inside, "-o", "{stem}.ome.zarr"),
+        "reference": ("resize", "b.nii", "--like", inside, "-o", "b.ome.zarr"),
+    }[role]
+    record = run(*command, "--force", "--json").records[0]
+    assert f"would replace the input {inside}" in record["error"]
+    assert Path(inside).read_bytes() == before
+
+
+def test_an_unknown_placeholder_in_a_preview():
+    make("a.nii")
+    assert "--preview knows" in run(*UP, "a.nii", "--preview", "{name}.png").stderr

@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 from contextlib import contextmanager
+from unittest import mock
 
 import distributed
 import numpy as np
@@ -14,7 +15,9 @@ import pytest
 from files import levels, listing, load, resampled, save, start, wait_until
 from support import fail, random_array, run, succeed
 
+from resample_cli.formats.ome_zarr.output import ZarrOutput
 from resample_cli.pipeline.cluster.connection import completed
+from resample_cli.pipeline.cluster.worker import run_file
 
 pytestmark = pytest.mark.xdist_group("cluster")
 
@@ -158,6 +161,30 @@ def test_another_job_starts_afresh(tmp_path, address, long_job, change):
     assert succeed(*command, "--cluster", address)["warnings"] == []
     succeed(*command, "-o", tmp_path / "local.ome.zarr", "--force")
     assert contents(tmp_path / "b.ome.zarr") == contents(tmp_path / "local.ome.zarr")
+
+
+def test_a_resume_that_fails_keeps_the_finished_shards(address, long_job):
+    command, _ = long_job
+    client = started_midway(command, address)
+    client.kill()
+    client.wait()
+    with mock.patch.object(ZarrOutput, "create_arrays", side_effect=OSError("a full disk")):
+        assert "a full disk" in fail(*command, "--cluster", address)
+    assert "resumed" in succeed(*command, "--cluster", address)["warnings"][0]
+
+
+def test_a_file_that_kills_workers_fails_alone(tmp_path, address):
+    def deadly(order):
+        if order.task.input.endswith("b.nii"):
+            raise distributed.KilledWorker("b", None, 3)
+        return run_file(order)
+
+    sources = [save(tmp_path / f"{name}.nii", np.ones((2, 2, 2))) for name in "abc"]
+    options = "--scale", 2, "-o", tmp_path / "{stem}/out.nii", "--cluster", address, "--json"
+    with mock.patch("resample_cli.pipeline.cluster.batch.run_file", deadly):
+        records = run("up3d", *sources, *options).records
+    assert [record["status"] for record in records] == ["ok", "failed", "ok"]
+    assert "keep dying" in records[1]["error"] and not (tmp_path / "b").exists()
 
 
 def test_tasks_are_submitted_in_a_bounded_window(address):

@@ -4,14 +4,18 @@ import os
 import resource
 import shutil
 import signal
+import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
-from files import listing, load, resampled, save, start, wait_until
+from files import COMMAND, listing, load, resampled, save, start, wait_until
 from support import fail, random_array, run, succeed
 
 from resample_cli.backends.cpu import CpuBackend
+from resample_cli.core.errors import ResampleError
+from resample_cli.pipeline import publishing
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces a memory cap")
 
@@ -129,6 +133,29 @@ def test_a_closed_pipe_ends_quietly(tmp_path):
     process = start("up3d", source, "--scale", 2, "--quiet", stdout=write)
     os.close(write)
     assert (process.communicate()[1], process.returncode) == ("", 141)
+
+
+@pytest.mark.parametrize(("stream", "code"), [("2>&-", 0), ("2>/dev/full", 0), (">/dev/full", 1)])
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="no /dev/full")
+def test_a_stream_that_cannot_be_written(tmp_path, stream, code):
+    source = save(tmp_path / "a.nii", np.ones((2, 2, 2)))
+    command = ["sh", "-c", f'"$@" {stream}', "sh", *COMMAND, "up3d", source, "--scale", "2"]
+    process = subprocess.run(command, capture_output=True, text=True)
+    assert process.returncode == code and "Traceback" not in process.stderr
+    assert listing(tmp_path) == ["a.nii", "a_up3d.nii"]
+
+
+def test_a_draft_that_changes_hands_is_not_shared(tmp_path, monkeypatch):
+    draft = publishing.Draft(tmp_path / "a.nii", replaces=False)
+
+    def remade_meanwhile(*_):
+        draft.folder.rename(tmp_path / "old")
+        draft.folder.mkdir()
+
+    monkeypatch.setattr("fcntl.flock", remade_meanwhile)
+    with pytest.raises(ResampleError, match="another run"), draft:
+        pass
+    assert draft.folder.exists()
 
 
 def test_a_device_that_fills_up_gets_smaller_tiles(tmp_path, monkeypatch):

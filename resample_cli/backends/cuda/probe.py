@@ -18,8 +18,8 @@ class Gpu(NamedTuple):
     free_bytes: int
 
 
-def list_gpus() -> list[Gpu]:
-    """Every card, if kernels can be compiled and run. This starts CUDA on each of them."""
+def list_gpus(only: int | None = None) -> list[Gpu]:
+    """Every card, or the one named, if kernels can be compiled and run. This starts CUDA on it."""
     driver = driver_version()
     if driver is None:
         raise ResampleError(
@@ -32,7 +32,8 @@ def list_gpus() -> list[Gpu]:
     install = f"pip install 'resample-cli[cuda{min(driver, 13)}]'"
     cupy = _import_cupy(install)
     try:
-        gpus = [_describe(cupy, index) for index in range(cupy.cuda.runtime.getDeviceCount())]
+        indices = range(cupy.cuda.runtime.getDeviceCount())
+        gpus = [_describe(cupy, index) for index in indices if only in (None, index)]
     except cupy.cuda.runtime.CUDARuntimeError as error:
         raise ResampleError(_explain(error, cupy, driver, install)) from error
     try:

@@ -12,7 +12,6 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from resample_cli.core.errors import ResampleError
-from resample_cli.formats import is_store
 from resample_cli.formats.base import Reader, ReadOptions, Warn, WriteOptions
 from resample_cli.formats.image import Image, Regrid
 from resample_cli.formats.ome_zarr.chunking import chunk_shape
@@ -20,7 +19,7 @@ from resample_cli.formats.ome_zarr.chunking import chunk_shape
 if TYPE_CHECKING:
     from resample_cli.formats.ome_zarr.output import ZarrOutput
 
-__all__ = ["chunk_shape", "is_store", "open_reader", "plan_levels", "plan_output"]
+__all__ = ["chunk_shape", "open_reader", "plan_levels", "plan_output"]
 
 
 def open_reader(location: str, options: ReadOptions, warn: Warn) -> Reader:

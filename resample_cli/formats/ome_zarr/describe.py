@@ -9,7 +9,7 @@ import numpy as np
 from resample_cli.core.errors import ResampleError
 from resample_cli.core.records import record
 from resample_cli.core.units import unit_named, unit_ratio
-from resample_cli.formats.base import ReadOptions, Warn
+from resample_cli.formats.base import ReadOptions
 from resample_cli.formats.image import Image, Matrix, tidy
 from resample_cli.formats.ome_zarr.codecs import Json
 from resample_cli.formats.ome_zarr.layout import Layout
@@ -51,9 +51,7 @@ def ome_attributes(attributes: Json) -> Json:
     return dict(attributes.get("ome", attributes))
 
 
-def describe(
-    attributes: Json, entry: Json, array: zarr.Array[Any], options: ReadOptions, warn: Warn
-) -> Layout:
+def describe(attributes: Json, entry: Json, array: zarr.Array[Any], options: ReadOptions) -> Layout:
     ome = ome_attributes(attributes)
     version = str(ome.get("version", entry.get("version", "0.4")))
     if version[:3] not in _VERSIONS:

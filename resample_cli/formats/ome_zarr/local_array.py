@@ -92,8 +92,7 @@ class LocalArray:
 
 def cells(box: Box, cell: Sequence[int]) -> Iterator[tuple[tuple[int, ...], Box]]:
     """The place and the full extent of each cell of a regular grid that the box touches."""
-    places = [range(span.start // n, -(-span.stop // n)) for span, n in zip(box, cell, strict=True)]
-    for place in itertools.product(*places):
+    for place in itertools.product(*boxes.blocks_touched(box, cell)):
         yield place, tuple(range(i * n, (i + 1) * n) for i, n in zip(place, cell, strict=True))
 
 

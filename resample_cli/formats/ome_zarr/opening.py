@@ -16,6 +16,7 @@ from resample_cli.core import boxes
 from resample_cli.core.boxes import Box
 from resample_cli.core.errors import ResampleError
 from resample_cli.core.records import record
+from resample_cli.formats import is_url
 from resample_cli.formats.base import Reader, ReadOptions, Resources, Warn
 from resample_cli.formats.choice import pick_series
 from resample_cli.formats.ome_zarr.codecs import Json
@@ -29,7 +30,7 @@ _MOST_CHUNK_BYTES = 2 << 30
 
 
 def open_image(location: str, options: ReadOptions, warn: Warn) -> Reader:
-    root = None if "://" in location else Path(location)
+    root = None if is_url(location) else Path(location)
     if root is not None:
         root.stat()
     with faults_explained("its metadata"), warnings.catch_warnings(action="ignore"):
@@ -38,7 +39,7 @@ def open_image(location: str, options: ReadOptions, warn: Warn) -> Reader:
         array = group[entry["datasets"][0]["path"]]
         if not isinstance(array, zarr.Array):
             raise ResampleError("its finest level is not an array; write the store again.")
-        layout = describe(dict(group.attrs), entry, array, options, warn)
+        layout = describe(dict(group.attrs), entry, array, options)
         if "labels" in group:
             warn(
                 f"its label images are left out; give {location.rstrip('/')}/labels/NAME as input."

@@ -22,7 +22,7 @@ from resample_cli.formats.ome_zarr.writer import UNFINISHED_FOLDER, ShardWriter,
 
 
 class ZarrOutput(Output):
-    """Plain data, so that it can be sent to other processes. As an Output it is its first level."""
+    """As an Output it is its first level."""
 
     def __init__(self, levels: Sequence[Level], group_attributes: Json) -> None:
         self.levels = tuple(levels)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from resample_cli.core.values import integer_range
 from resample_cli.formats.image import Image, Matrix, tidy
 from resample_cli.formats.tiff.carried import GEOREFERENCING
 from resample_cli.formats.tiff.native import Rewrite, metadata_of
@@ -28,7 +29,7 @@ def nodata_as(value: float, dtype: np.dtype[Any]) -> float | None:
         with np.errstate(over="ignore"):
             stored = float(dtype.type(value).real)
         return None if math.isinf(stored) and not math.isinf(value) else stored
-    low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    low, high = integer_range(dtype)
     return value if value.is_integer() and low <= value <= high else None
 
 

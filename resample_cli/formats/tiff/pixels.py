@@ -48,10 +48,6 @@ class OneFile:
             self._file = None
 
 
-def _relative(box: Box, extent: Box) -> Box:
-    return tuple(range(part.start, part.stop) for part in boxes.slices(box, extent))
-
-
 class RawPixels:
     """Reads only the rows that are asked for, straight into place where it can."""
 
@@ -68,7 +64,7 @@ class RawPixels:
             target = out[boxes.slices(part, box)]
             if offset := int(self._segments.offsets[page, number]):
                 with self._files.opened(self._segments.paths[page]) as file:
-                    self._read_part(file, offset, _relative(part, extent), target)
+                    self._read_part(file, offset, boxes.relative(part, extent), target)
             else:
                 target[...] = self._fill
 

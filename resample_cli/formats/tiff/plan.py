@@ -148,6 +148,7 @@ def _calibration(rewrite: Rewrite, kind: str) -> Calibration:
 
 
 def _in_imagej_order(image: Image) -> Image:
+    """Unlike `Image.in_order`, this may put Z before C."""
     axes = "".join(sorted(image.axes, key="TZCYXS".find))
     return replace(image, axes=axes, shape=tuple(image.length(axis) for axis in axes))
 

@@ -17,6 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 from tifffile import TiffPage
 
+from resample_cli.core import boxes
 from resample_cli.core.boxes import Box
 from resample_cli.core.records import record
 from resample_cli.formats.tiff.damage import damaged
@@ -40,11 +41,13 @@ class Segments:
 
     def touching(self, box: Box) -> Iterator[tuple[tuple[int, int], Box]]:
         """The page and number, and the extent, of each segment that holds a part of the box."""
-        along = []
-        for span, length, step in zip(box, self.array_shape, self.shape, strict=True):
-            cells = range(span.start // step, (span.stop - 1) // step + 1)
-            along.append([(i, range(i * step, min((i + 1) * step, length))) for i in cells])
-        grid = _grid(self.array_shape, self.shape)
+        along = [
+            [(i, range(i * step, min((i + 1) * step, length))) for i in cells]
+            for cells, length, step in zip(
+                boxes.blocks_touched(box, self.shape), self.array_shape, self.shape, strict=True
+            )
+        ]
+        grid = boxes.block_counts(self.array_shape, self.shape)
         for corner in itertools.product(*along):
             number = 0
             for (index, _), count in zip(corner, grid, strict=True):
@@ -73,12 +76,8 @@ def locate(keyframe: TiffPage, page_counts: tuple[int, ...], pages: Iterable[Pag
     return _joined(segments, keyframe, is_run)
 
 
-def _grid(array_shape: tuple[int, ...], shape: tuple[int, ...]) -> list[int]:
-    return [-(-length // step) for length, step in zip(array_shape, shape, strict=True)]
-
-
 def _gathered(keyframe: TiffPage, shape: tuple[int, ...], pages: Iterable[Page]) -> Segments:
-    count = math.prod(_grid(keyframe.shaped, shape))
+    count = math.prod(boxes.block_counts(keyframe.shaped, shape))
     offsets, byte_counts = array("q"), array("q")
     paths: list[Path] = []
     tables: list[bytes | None] = []
@@ -125,7 +124,7 @@ def _checked(segments: Segments, keyframe: TiffPage) -> Segments:
     tops = np.arange(0, keyframe.imagelength, rows)
     needed = np.broadcast_to(
         (np.minimum(rows, keyframe.imagelength - tops) * row_bytes)[:, None, None],
-        _grid(segments.array_shape, segments.shape),
+        boxes.block_counts(segments.array_shape, segments.shape),
     ).reshape(-1)
     if segments.is_raw:
         counts = np.where(counts == 0, needed, counts)  # some old writers leave it out

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import itertools
 from collections import deque
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from resample_cli.core.errors import ResampleError
+from resample_cli.formats import is_url
 from resample_cli.pipeline import publishing
 from resample_cli.pipeline.cluster.connection import completed, connected
 from resample_cli.pipeline.cluster.store import build_store
@@ -20,7 +21,7 @@ from resample_cli.pipeline.recipe import Request
 from resample_cli.pipeline.result import Result
 from resample_cli.pipeline.running import is_due, planned, timed
 from resample_cli.pipeline.settings import Settings
-from resample_cli.pipeline.tasks import Task, is_url
+from resample_cli.pipeline.tasks import Task
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -48,7 +49,7 @@ def run_on_cluster(
                 else:
                     yield from _run_files(client, list(group), request, settings, submitted)
     finally:
-        _clear_drafts(submitted)
+        _clear_drafts(submitted.values())
         publishing.clean_up()
 
 
@@ -81,6 +82,9 @@ def _run_files(
         for result in results:
             with result.catching():
                 if is_due(result, settings):
+                    assert result.task.output is not None
+                    with publishing.writing(result.task.output):  # here, to be taken back here
+                        publishing.make_folders(result.task.output.parent)
                     order = Order(_absolute(result.task), request, replacing)
                     submitted[id(order)] = result
                     yield order
@@ -89,16 +93,21 @@ def _run_files(
 
     for order, remote in completed(client, run_file, orders()):
         result = submitted.pop(id(order))
-        vars(result).update(vars(remote), task=result.task)
+        if isinstance(remote, ResampleError):
+            _clear_drafts([result])
+            with result.catching():
+                raise remote
+        else:
+            vars(result).update(vars(remote), task=result.task)
         done.add(id(result))
         while unreported and id(unreported[0]) in done:
             yield unreported.popleft()
     yield from unreported
 
 
-def _clear_drafts(unfinished: dict[int, Result]) -> None:
+def _clear_drafts(unfinished: Iterable[Result]) -> None:
     """Killed workers cannot clean up. A draft that a living one holds is locked, and stays."""
-    for result in unfinished.values():
+    for result in unfinished:
         if result.task.output is not None:
             with suppress(ResampleError), publishing.Draft(result.task.output, replaces=False):
                 pass

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import logging
 import multiprocessing
+import os
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
@@ -55,6 +56,9 @@ def _client(target: distributed.LocalCluster | str) -> distributed.Client:
 
 @contextmanager
 def _local_cluster(workers: int) -> Iterator[distributed.LocalCluster]:
+    # After a kill, multiprocessing's helper process removes the workers' locks, and says so.
+    filters = os.environ.get("PYTHONWARNINGS"), "ignore:resource_tracker"
+    os.environ["PYTHONWARNINGS"] = ",".join(filter(None, filters))
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         try:
             cluster = distributed.LocalCluster(
@@ -77,8 +81,11 @@ def _local_cluster(workers: int) -> Iterator[distributed.LocalCluster]:
 
 def completed(
     client: distributed.Client, function: Callable[[Item], Value], items: Iterable[Item]
-) -> Iterator[tuple[Item, Value]]:
-    """Each item with its value, as they finish. Only a few for each thread are ever submitted."""
+) -> Iterator[tuple[Item, Value | ResampleError]]:
+    """Each item as it finishes, with its value, or with an error if it kills its workers.
+
+    Only a few for each thread are ever submitted.
+    """
     waiting = iter(items)
     running: dict[Any, Item] = {}
     finishing = distributed.as_completed(loop=client.loop)
@@ -99,12 +106,10 @@ def completed(
             future.release()
 
 
-def _value(future: distributed.Future[Value]) -> Value:
+def _value(future: distributed.Future[Value]) -> Value | ResampleError:
     try:
         return future.result()
     except distributed.KilledWorker:
-        raise ResampleError(
-            "workers keep dying on one task; give them more memory, or lower --memory."
-        ) from None
+        return ResampleError("workers keep dying on it; give them more memory, or lower --memory.")
     except CancelledError:
         raise ResampleError("the scheduler was lost; run the same command to resume.") from None

@@ -37,6 +37,8 @@ def build_store(client: Client, job: StoreJob, order: Order, result: Result) -> 
             if not journal.is_there():
                 draft.clear()
                 journal.start()
+            if journal.finished():
+                draft.keep()
             job.output.create_arrays(draft.path)
         template = ShardOrder(order, uuid.uuid4().hex, draft.path.absolute(), fingerprint, 0, 0, ())
         _run_levels(client, job, template, journal, draft, result)
@@ -56,7 +58,6 @@ def _run_levels(
 ) -> None:
     finished = journal.finished()
     if finished:
-        draft.keep()
         result.warn(f"it resumed {draft.path}, where {len(finished):,} shards were finished.")
     devices = set()
     with journal.appending() as entries:
@@ -64,6 +65,8 @@ def _run_levels(
             watch = None
             shards = _due_shards(job, replace(template, level=level), finished, result)
             for shard, report in completed(client, run_shard, shards):
+                if isinstance(report, ResampleError):
+                    raise report
                 with writing(job.path):
                     entries.write(journal.entry(shard.number))
                 draft.keep()
