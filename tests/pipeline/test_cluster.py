@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 from contextlib import contextmanager
+from types import SimpleNamespace
 from unittest import mock
 
 import distributed
@@ -176,7 +177,7 @@ def test_a_resume_that_fails_keeps_the_finished_shards(address, long_job):
 def test_a_file_that_kills_workers_fails_alone(tmp_path, address):
     def deadly(order):
         if order.task.input.endswith("b.nii"):
-            raise distributed.KilledWorker("b", None, 3)
+            raise distributed.KilledWorker("b", SimpleNamespace(address="a worker"), 3)
         return run_file(order)
 
     sources = [save(tmp_path / f"{name}.nii", np.ones((2, 2, 2))) for name in "abc"]
