@@ -19,7 +19,7 @@ from resample_cli.core.boxes import Box
 from resample_cli.core.errors import ResampleError
 from resample_cli.formats import format_of, split_extension
 from resample_cli.formats.base import Reader, ReadOptions, Resources, Warn, ignore
-from resample_cli.formats.image import Image
+from resample_cli.formats.image import Image, Matrix
 from resample_cli.formats.parallel import Inline, share_out
 from resample_cli.formats.spacing import with_spacing
 from resample_cli.formats.tiff.colour import colour_key
@@ -27,6 +27,7 @@ from resample_cli.formats.tiff.native import Metadata
 
 _MOST_OPEN = 32
 _MOST_GAPS_NAMED = 5
+_EVEN_STEPS = 0.05  # of a step; scanners round positions
 _DIGITS = re.compile(r"([0-9]+)")
 
 
@@ -93,21 +94,38 @@ def _summary(image: Image) -> str:
     return " ".join(parts)
 
 
+def _placed(volume: Image, origins: Matrix, warn: Warn) -> Image:
+    """Slices that state places of their own give the step along Z."""
+    if volume.affine is None or len(origins) != volume.length("Z") or (origins == origins[0]).all():
+        return volume
+    affine = volume.affine.copy()
+    affine[:3, 2] = step = (origins[-1] - origins[0]) / (len(origins) - 1)
+    length = float(np.linalg.norm(step))
+    astray = np.abs(origins - np.linspace(origins[0], origins[-1], len(origins))).max()
+    if astray > _EVEN_STEPS * length or np.linalg.matrix_rank(affine[:3, :3]) < 3:
+        warn(
+            "in the order of their names, the slices' positions form no even stack; ignoring them."
+        )
+        return volume
+    return replace(volume, affine=affine, spacing=(*volume.spacing[:2], float(f"{length:.6g}")))
+
+
 class StackReader(Reader):
     def __init__(self, paths: Sequence[str], options: ReadOptions, warn: Warn) -> None:
         self._paths = paths
         self._options = replace(options, spacing=None)
         self._partly_read: dict[int, Reader] = {}
-        first = self._survey(warn)
+        first, origins = self._survey(warn)
         self._z = first.axes.index("Z")
         shape = (*first.shape[: self._z], len(paths), *first.shape[self._z + 1 :])
         # Only TIFF's own metadata is made to outlive a change in the number of slices.
         native = first.native if isinstance(first.native, Metadata) else None
         volume = replace(first, shape=shape, spatial_rank=3, native=native)
-        self.image = with_spacing(volume, options.spacing)
+        self.image = with_spacing(_placed(volume, origins, warn), options.spacing)
 
-    def _survey(self, warn: Warn) -> Image:
-        """Check every slice's header, and give the first one's image."""
+    def _survey(self, warn: Warn) -> tuple[Image, Matrix]:
+        """Check every slice's header. Give the first one's image, and all stated origins."""
+        origins = []
         first: Image | None = None
         files: list[Path] = []
         remarks: dict[str, str] = {}  # each is passed on once, with the first slice that has it
@@ -119,6 +137,8 @@ class StackReader(Reader):
                 if (reader.image.spacing[:2], reader.image.unit) != (first.spacing[:2], first.unit):
                     said.append("its pixel size is not that of the first slice, which is used.")
                 files += reader.files
+                if (affine := reader.image.affine_in(first.unit)) is not None:
+                    origins.append(affine[:3, 3])
                 if reader.chunk and math.prod(reader.chunk) > math.prod(self.chunk or (0,)):
                     self.chunk = reader.chunk
             remarks |= {remark: path for remark in said if remark not in remarks}
@@ -126,7 +146,7 @@ class StackReader(Reader):
             warn(f"slice '{path}': {remark}")
         self.files = tuple(files)
         assert first is not None
-        return first
+        return first, np.array(origins)
 
     def _check(self, image: Image, first: Image) -> None:
         if image.length("Z") > 1:

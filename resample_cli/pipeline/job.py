@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from resample_cli.core.boxes import Box
 from resample_cli.core.errors import ResampleError
+from resample_cli.core.values import Encoding
 from resample_cli.formats import WRITTEN_AS, format_of, is_url, split_extension
 from resample_cli.formats.base import Output, Reader, ReadOptions, Warn, WriteOptions, Writer
 from resample_cli.formats.image import Image
@@ -69,6 +70,7 @@ class Job:
         self._check_inputs_survive()
         self.recipes = [request.recipe(source, warn)]
         self._plan(request, WriteOptions(extension, dtype, settings.compress, request.keeps_values))
+        self._warn_of_another_fill()
         if self.total_bytes > MAX_OUTPUT_BYTES:
             raise ResampleError(
                 f"an output of {self.total_bytes:,} bytes is past the limit of 1 PiB; "
@@ -117,6 +119,18 @@ class Job:
     def _write(self, writer: Writer, box: Box, data: NDArray[Any]) -> None:
         with writing(self.path):
             writer.write(box, data)
+
+    def _warn_of_another_fill(self) -> None:
+        image, fill = self.images[0], self.recipes[0].fill
+        if not self.recipes[0].uses_fill or image.dtype.kind not in "biu":
+            return
+        stored = Encoding(image.dtype, image.slope, image.intercept).stored(fill)
+        real = float(stored) * image.slope + image.intercept
+        if not abs(real - fill) <= abs(image.slope):  # rounding is expected; saturating is not
+            self.warn(
+                f"its {image.dtype} cannot hold --fill {fill:g}, so voxels past the input read "
+                f"{real:g}; --dtype float32 holds it."
+            )
 
     def _check_inputs_survive(self) -> None:
         """Opening may show more that is read: the other half of a pair, or a store's inside."""

@@ -144,7 +144,7 @@ def make_folders(folder: Path) -> None:
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except FileExistsError:
-        raise ResampleError(f"{folder} is a file, not a folder; choose another -o.") from None
+        raise ResampleError(f"{folder} is a file, not a folder; write elsewhere.") from None
 
 
 def _remove(path: Path) -> None:

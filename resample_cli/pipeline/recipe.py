@@ -31,6 +31,7 @@ class Recipe:
     index_maps: tuple[Indices | None, ...] = (None, None, None)
     covered: tuple[range, ...] | None = None  # the part that the operation gives, if not all
     fill: float = 0
+    uses_fill: bool = False
     keeps_constants: bool = True
     are_labels: bool = False  # so one that does not fit the output's type is an error
     reports_lost_labels: bool = False

@@ -42,6 +42,8 @@ class Resize:
         named = self.methods or ("label" if image.is_labels else "linear",)
         if "spline" in named and image.dtype.kind in "fc":
             warn("with spline, a NaN in the input spreads 8 voxels each way; cubic spreads 2.")
+        if image.is_labels and not set(named) <= {"label", "nearest"}:
+            warn("it holds labels, which this method blends; --method label keeps them.")
         methods = named * 3 if len(set(named)) == 1 else (*named, "linear")
         if isinstance(self.sizing, Like):
             recipe = _like(image, self.sizing, methods[:3], self.antialias, warn)
@@ -78,19 +80,19 @@ def _like(image: Image, like: Like, methods: Sequence[str], antialias: bool, war
     aligned = affine.aligned_grids(matrix, image.size_xyz, size)
     if aligned is None or any(a != axis or g.step < 0 for a, (axis, g) in enumerate(aligned)):
         warn("the axes turn, but vectors in the image and a .bvec beside it are not reoriented.")
+    corners = matrix[:3] @ np.array([(*c * (np.array(size) - 1), 1) for c in np.ndindex(2, 2, 2)]).T
+    low, high = corners.min(axis=1) + 0.5, corners.max(axis=1) + 0.5  # from the input's outer edge
     if aligned is None:
         recipe = _rotated(image, regrid, methods, antialias)
-        corners = (
-            matrix[:3] @ np.array([(*c * (np.array(size) - 1), 1) for c in np.ndindex(2, 2, 2)]).T
-        )
-        overlaps = (corners.max(axis=1) >= -0.5) & (corners.min(axis=1) + 0.5 < image.size_xyz)
-        is_apart = not overlaps.all()
+        is_apart = not ((high >= 0) & (low < image.size_xyz)).all()
     else:
         recipe = _aligned(regrid, aligned, methods, antialias)
         is_apart = not all(recipe.covered or ())
     if is_apart:
         warn("the reference lies wholly outside it, so the output holds only --fill.")
-    return replace(recipe, fill=like.fill)
+    return replace(
+        recipe, fill=like.fill, uses_fill=not ((low >= 0) & (high < image.size_xyz)).all()
+    )
 
 
 def _aligned(
@@ -147,11 +149,15 @@ def _index_matrix(image: Image, reference: Image) -> Matrix:
     if np.linalg.matrix_rank(image.affine[:3, :3]) < 3 or np.linalg.matrix_rank(placed[:3, :3]) < 3:
         raise ResampleError("its affine, or the reference's, is singular; repair the header.")
     matrix = np.linalg.solve(image.affine, placed)
-    if image.spacing[2] is None or reference.spacing[2] is None:
+    if reference.spatial_rank == 2 and reference.is_anatomical and image.length("Z") > 1:
+        matrix[:3, 2] /= np.linalg.norm(matrix[:3, 2])  # a plane has a place, but no thickness
+    elif image.spacing[2] is None or reference.spacing[2] is None:
         if image.length("Z") != reference.length("Z"):
-            raise ResampleError(
-                "it and the reference differ in their slices, and one has no slice spacing; "
-                "give it with --input-spacing, or use --size."
+            cause = (
+                "it has no slice spacing; give it with --input-spacing, or use --size."
+                if image.spacing[2] is None
+                else "the reference has no slice spacing; use --size or --spacing."
             )
+            raise ResampleError(f"it and the reference differ in their slices, and {cause}")
         matrix[2], matrix[:2, 2] = (0, 0, 1, 0), 0
     return np.asarray(matrix, np.float64)

@@ -77,7 +77,9 @@ def compare(task: Task, request: Request, settings: Settings) -> Comparison:
         middle = _shared_middle(target, matrix)
         has_depth = max(source.length("Z"), target.length("Z")) > 1
         with closing(open_output()) as reader:
-            planes = _gather(reader, _planes(target, middle, has_depth), resources)
+            planes = _gather(
+                reader, _planes(target, middle, _PLANES[: 3 if has_depth else 1]), resources
+            )
         steps = np.linalg.norm(matrix[:3, :3], axis=0)
         change = np.abs(np.log(steps))
         # The detail must show the method, so it turns to XZ where Z is what mostly changes.
@@ -92,9 +94,11 @@ def compare(task: Task, request: Request, settings: Settings) -> Comparison:
 
         centre = [(span[0] + span[-1]) / 2 for span in detail.picks]
         reach = np.abs(matrix[:3, :3]) @ [len(span) * span.step / 2 for span in detail.picks]
-        facing = np.abs(matrix[:3, 3 - sum(plane.axes)]).argmax()
-        wanted = _planes(source, matrix[:3] @ (*middle, 1), has_depth)
-        wanted.append(_around(source, _PLANES[2 - facing], matrix[:3] @ (*centre, 1), reach))
+        cuts = [_same_cut(each.axes, matrix) for each in planes]
+        wanted = _planes(source, matrix[:3] @ (*middle, 1), cuts)
+        wanted.append(
+            _around(source, _same_cut(plane.axes, matrix), matrix[:3] @ (*centre, 1), reach)
+        )
         *source_planes, source_detail = _gather(job.reader, wanted, resources)
         return Comparison(
             Side(replace(source, native=None), source_planes, source_detail),
@@ -112,10 +116,16 @@ def _shared_middle(target: Image, matrix: Matrix) -> NDArray[np.int64]:
     return np.array(in_target.clip(0, size - 1), np.int64)
 
 
-def _planes(image: Image, through: Any, has_depth: bool) -> list[tuple[tuple[int, int], Picks]]:
+def _same_cut(axes: tuple[int, int], matrix: Matrix) -> tuple[int, int]:
+    """The input's plane that lies most nearly along this one of the output."""
+    return _PLANES[2 - np.abs(matrix[:3, 3 - sum(axes)]).argmax()]
+
+
+def _planes(
+    image: Image, through: Any, pairs: Sequence[tuple[int, int]]
+) -> list[tuple[tuple[int, int], Picks]]:
     whole = [_thinned(0, length) for length in image.size_xyz]
     single = _voxel_at(image, through)
-    pairs = _PLANES if has_depth else _PLANES[:1]
     return [(pair, tuple(whole[a] if a in pair else single[a] for a in range(3))) for pair in pairs]
 
 

@@ -75,3 +75,11 @@ def test_undeclared_labels_get_a_warning(tmp_path):
 )
 def test_real_labels_are_told_from_real_images(tmp_path, samples, name, are_labels):
     assert warns_of_labels(samples / name, "-o", f"{tmp_path}/") == are_labels
+
+
+def test_blending_declared_labels_gets_a_warning(tmp_path):
+    image = nifti(np.eye(4, dtype=np.uint8))
+    image.header.set_intent("label")
+    image.to_filename(source := tmp_path / "a.nii")
+    (warning,) = succeed("resize", source, "--scale", 2, "--method", "cubic")["warnings"]
+    assert "--method label" in warning

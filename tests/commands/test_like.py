@@ -116,3 +116,44 @@ def test_refusals(tmp_path):
     assert "no position" in fail("resize", bare, "--like", like)
     assert "no such file" in fail("resize", source, "--like", tmp_path / "gone.nii", code=2)
     assert "is the input" in fail("resize", source, "--like", like, "-o", like, "--force")
+
+
+@pytest.mark.parametrize(
+    ("fill", "shift", "reads"), [(0, 2, "100"), (0, 0, None), (301, 2, None), ("nan", 2, "100")]
+)
+def test_a_fill_past_the_stored_range_is_named(tmp_path, fill, shift, reads):
+    image = nifti(np.ones((4, 4, 4), np.uint8))
+    image.header.set_slope_inter(2, 100)
+    nib.save(image, source := tmp_path / "a.nii")
+    like = grid_file(tmp_path, (4, 4, 4), from_matvec(np.eye(3), (shift, 0, 0)))
+    warnings = succeed("resize", source, "--like", like, "--fill", fill)["warnings"]
+    assert [f"read {reads};" in warning for warning in warnings] == ([True] if reads else [])
+
+
+@pytest.mark.parametrize("thickness", [1, 9])
+def test_a_plane_as_the_reference_of_a_volume(tmp_path, thickness):
+    data = random_array((5, 6, 7), "float32")
+    source = save(tmp_path / "a.nii", data, OBLIQUE)
+    like = grid_file(tmp_path, (6, 7), OBLIQUE @ from_matvec(np.diag([1, 1, thickness]), (0, 0, 3)))
+    output = nib.load(succeed("resize", source, "--like", like)["output"])
+    np.testing.assert_array_equal(output.get_fdata().squeeze().T, data[3])
+    np.testing.assert_array_equal(output.affine, nib.load(like).affine)
+
+
+@pytest.mark.parametrize(("grid", "warns"), [("--spacing 10", True), ("--size 5", False)])
+def test_a_shift_that_tiff_cannot_record(tmp_path, grid, warns):
+    """45 pixels of 1 become 5 of 10, which overhang by 2.5 on each side."""
+    source = save(tmp_path / "a.tif", random_array((45, 45), "uint16"))
+    warnings = succeed("resize", source, "--input-spacing", "1um", *grid.split())["warnings"]
+    assert ["starts 2.5 input pixels" in warning for warning in warnings] == [True] * warns
+
+
+@pytest.mark.parametrize("heights", [(100, 97, 94, 91), (100, 97, 94, 50)])
+def test_stacked_slices_keep_their_places(tmp_path, heights):
+    for number, z in enumerate(heights):
+        affine = from_matvec(np.diag([0.5, 0.5, 3]), (1, 2, z))
+        save(tmp_path / f"slices/s{number}.nii", np.full((1, 3, 3), z, np.int16), affine)
+    record = succeed("up3d", tmp_path / "slices", "--stack", "--scale", 1, "-o", tmp_path / "v.nii")
+    if heights[-1] == 91:
+        assert nib.load(record["output"]).affine[2].tolist() == [0, 0, -3, 100]
+    assert any("no even stack" in each for each in record["warnings"]) == (heights[-1] != 91)

@@ -51,6 +51,7 @@ def command(
             "M...",
             f"{', '.join(METHODS)}; or one for each axis. "
             "Default: linear, or label for a file that says it holds labels.",
+            autocompletion=lambda: list(METHODS),
         ),
     ] = None,
     no_antialias: Annotated[

@@ -30,6 +30,7 @@ from resample_cli.formats.tiff.tags import Field, Tag, text
 from resample_cli.formats.tiff.writer import EncodingWriter, RawWriter
 
 CLASSIC_BYTES = 2**32  # an output that may reach this is a BigTIFF
+_HARMLESS_SHIFT = 0.501  # in input pixels; up to half of one, each stays nearest to its own place
 _LONGEST_SIDE = 2**32 - 1
 _MOST_SAMPLES = 2**16 - 1
 _EVERY_PAGE = (Tag.X_RESOLUTION, Tag.Y_RESOLUTION, Tag.RESOLUTION_UNIT)
@@ -210,3 +211,10 @@ def _warn_of_losses(rewrite: Rewrite, kind: str) -> None:
         if origin.any() and not np.allclose(origin, axes.sum(axis=1) / 2, atol=0):
             lost.append("origin")
         rewrite.lose(lost, "TIFF holds a voxel size but no place in the world")
+    elif placed.affine is not None and not rewrite.regrid.like and not geo.has_transform(placed):
+        shift = np.abs(rewrite.regrid.matrix[:3] @ (-0.5, -0.5, -0.5, 1) + 0.5).max()
+        if shift > _HARMLESS_SHIFT:
+            rewrite.warn(
+                f"the new grid starts {shift:.3g} input pixels from the old, which TIFF cannot "
+                "record; to keep the two aligned, use --size, or write NIfTI or OME-Zarr."
+            )

@@ -6,10 +6,12 @@ import itertools
 import logging
 import multiprocessing
 import os
+import signal
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from multiprocessing import resource_tracker
 from typing import Any, TypeVar
 
 from resample_cli.core.errors import ResampleError
@@ -60,8 +62,14 @@ def _local_cluster(workers: int) -> Iterator[distributed.LocalCluster]:
     filters = os.environ.get("PYTHONWARNINGS"), "ignore:resource_tracker"
     os.environ["PYTHONWARNINGS"] = ",".join(filter(None, filters))
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        resource_tracker.ensure_running()  # it would undo the mask below
+        # A terminal's Ctrl-C is ours to act on, so the workers inherit a mask that blocks it.
+        starter = ThreadPoolExecutor(
+            1, initializer=signal.pthread_sigmask, initargs=(signal.SIG_BLOCK, [signal.SIGINT])
+        )
         try:
-            cluster = distributed.LocalCluster(
+            cluster = starter.submit(
+                distributed.LocalCluster,
                 n_workers=workers,
                 threads_per_worker=1,
                 host="127.0.0.1",
@@ -70,13 +78,16 @@ def _local_cluster(workers: int) -> Iterator[distributed.LocalCluster]:
                 memory_limit=0,
                 local_directory=scratch,
                 silence_logs=logging.CRITICAL,
-            )
+            ).result()
             yield cluster
             cluster.close()
         finally:
+            starter.shutdown(wait=False)
             # An orderly close would wait for running tasks, and an interrupt must not.
-            for worker in multiprocessing.active_children():
+            for worker in (children := multiprocessing.active_children()):
                 worker.kill()
+            for worker in children:
+                worker.join()  # only then are its drafts unlocked
 
 
 def completed(
