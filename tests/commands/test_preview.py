@@ -91,3 +91,10 @@ def test_the_response_of_a_box_is_a_cosine():
         pictures.draw_filter(np.full(2, 0.5), "box", 2).axes[1].lines[0].get_data()
     )
     np.testing.assert_allclose(10 ** (decibels / 20), np.cos(np.pi * frequency), atol=2e-5)
+
+
+def test_turned_axes_are_paired_by_the_cut_that_they_show(tmp_path, panels):
+    source = save(tmp_path / "a.nii", random_array((5, 7, 9), "uint8"))
+    like = save(tmp_path / "b.nii", np.zeros((9, 7, 5), np.uint8), np.eye(4)[[2, 1, 0, 3]])
+    succeed("resize", source, "--like", like, "--preview", tmp_path / "a.png")
+    assert list(panels)[:2] == ["YZ before", "XY after"]

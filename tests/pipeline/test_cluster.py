@@ -219,3 +219,13 @@ def test_a_local_cluster_listens_on_loopback_and_leaves_no_process(long_job):
     assert (client.returncode, stdout, stderr.count("\n")) == (0, f"{command[-1]}\n", 1), stderr
     np.testing.assert_array_equal(levels(command[-1])[0], expected)
     wait_until(lambda: not any(p.is_running() and p.status() != "zombie" for p in family))
+
+
+def test_ctrl_c_on_a_local_cluster_leaves_nothing_and_says_nothing(tmp_path):
+    source = save(tmp_path / "a.nii", random_array((64, 256, 256), "int16"))
+    options = "--scale", 4, "--method", "label", "--threads", 1, "--cluster", "local"
+    client = start("resize", source, *options, "-o", tmp_path / "out/a.nii.gz")
+    wait_until(lambda: any(tmp_path.glob("out/*.partial/data")), client)
+    client.send_signal(signal.SIGINT)
+    assert (*client.communicate(timeout=120), client.returncode) == ("", "", 130)
+    assert listing(tmp_path) == ["a.nii"]
