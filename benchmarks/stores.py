@@ -1,17 +1,20 @@
 """OME-Zarr: a 4 GB volume beside other libraries, on Dask workers, and the plan for 10 TB.
 
-python benchmarks/stores.py FOLDER [peers] [workers] [plan]
+python benchmarks/stores.py FOLDER [peers] [workers] [tasks] [plan]
 """
 
 import json
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
 import phantoms
 import zarr
 from processes import header, measure, peer, remove, repeated, resample, row, size_mib
+
+from resample_cli.pipeline.cluster.connection import completed, connected
 
 SHAPE, SIZE, LEVELS = (512, 2048, 2048), (1229, 1229, 307), 5
 LINEAR = "resize", "--size", *SIZE, "--no-antialias"  # as the peers have no antialiasing
@@ -93,6 +96,14 @@ def workers(folder: Path) -> None:
     remove(out)
 
 
+def tasks(folder: Path, count: int = 3000) -> None:
+    """Tasks that do nothing show how many shards the client and the scheduler can hand out."""
+    with connected("local", 1) as client:
+        start = time.perf_counter()
+        done = sum(1 for _ in completed(client, abs, range(count)))
+        print(f"\nEmpty tasks a second: {done / (time.perf_counter() - start):.0f}")
+
+
 def plan(folder: Path) -> None:
     """A store with no chunks on disk reads as zeros, and plans like any other."""
     store = folder / "huge.ome.zarr"
@@ -111,6 +122,6 @@ def plan(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (peers, workers, plan)}
+    parts = {part.__name__: part for part in (peers, workers, tasks, plan)}
     for name in sys.argv[2:] or parts:
         parts[name](Path(sys.argv[1]))
