@@ -4,8 +4,8 @@ project(resample LANGUAGES CXX)
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.SABIModule)
 find_package(Threads REQUIRED)
 
-set(sources filter2d gather halve module row_gather row_sum separable shuffle_sum threads vote
-            warp warp_interpolate)
+set(sources row_sum deflate/blocks deflate/planes filter2d gather halve module row_gather separable
+            shuffle_sum threads vote warp warp_interpolate)
 list(TRANSFORM sources REPLACE ".+" "kernels/cpu/\\0.cpp")
 
 # One module for each instruction set, all from the same sources.
@@ -14,11 +14,12 @@ function(add_core name)
   Python_add_library(${module} MODULE USE_SABI 3.11 WITH_SOABI ${sources})
   set_target_properties(${module} PROPERTIES CXX_STANDARD 17 CXX_VISIBILITY_PRESET hidden
                                              VISIBILITY_INLINES_HIDDEN ON)
+  target_include_directories(${module} PRIVATE kernels/cpu)
   # Left to itself, the compiler would fuse a product in one loop and not in its twin.
   target_compile_options(${module} PRIVATE -Wall -Wextra -ffp-contract=off -fno-math-errno ${ARGN})
   target_compile_definitions(${module} PRIVATE MODULE_NAME="${module}" MODULE_INIT=PyInit_${module})
   target_link_libraries(${module} PRIVATE Threads::Threads)
-  install(TARGETS ${module} LIBRARY DESTINATION resample_cli/backends)
+  install(TARGETS ${module} LIBRARY DESTINATION resample_cli/native)
 endfunction()
 
 include(CheckCXXSymbolExists)
@@ -26,7 +27,7 @@ check_cxx_symbol_exists(__x86_64__ "" IS_X86)
 if(IS_X86)
   # SSE4.2 is the least that NumPy's own wheels ask for.
   add_core(baseline -msse4.2)
-  add_core(avx2 -mavx2 -mfma -mf16c)
+  add_core(avx2 -mavx2 -mfma -mf16c -mbmi -mbmi2)
 else()
   add_core(baseline)
 endif()

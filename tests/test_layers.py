@@ -10,8 +10,9 @@ MAY_IMPORT = {
     "cli": {"pipeline", "formats", "backends", "core"},
     "pipeline": {"formats", "backends", "core"},
     "library": {"backends", "core"},
-    "formats": {"core"},
-    "backends": {"core"},
+    "formats": {"native", "core"},
+    "backends": {"native", "core"},
+    "native": set(),
     "core": set(),
 }
 
@@ -20,7 +21,8 @@ MAY_IMPORT = {
 def test_a_layer_imports_only_those_below(layer):
     files = (PACKAGE / layer).rglob("*.py")
     nodes = [node for file in files for node in ast.walk(ast.parse(file.read_bytes()))]
-    modules = [node.module.split(".") for node in nodes if isinstance(node, ast.ImportFrom)]
+    imports = [node for node in nodes if isinstance(node, ast.ImportFrom)]
+    modules = [f"{node.module}.{name.name}".split(".") for node in imports for name in node.names]
     assert {parts[1] for parts in modules if parts[0] == "resample_cli"} - {layer} == MAY_IMPORT[
         layer
     ]

@@ -1,5 +1,5 @@
-// The Python module, on the stable ABI. resample_cli/backends/_cpu_baseline.pyi has its signatures,
-// and cpu.py, its only caller, checks the arguments. Arrays come through the buffer protocol.
+// The Python module, on the stable ABI. resample_cli/native/_cpu_baseline.pyi has its signatures,
+// and backends/cpu.py checks the kernels' arguments. Arrays come through the buffer protocol.
 //
 // Each instruction set is a module of its own, built whole with its own flags, so the linker has
 // no chance to put an AVX2 copy of some inline function into the baseline.
@@ -10,6 +10,7 @@
 #include <deque>
 #include <stdexcept>
 
+#include "deflate/planes.h"
 #include "operations.h"
 #include "threads.h"
 
@@ -201,15 +202,37 @@ PyObject* costs(PyObject* args, Borrowed&) {
                          Py_ssize_t(scratch.bytes() + kBookkeepingBytes));
 }
 
-PyObject* can_run_avx2(PyObject*, Borrowed&) {
+PyObject* deflate(PyObject* args, Borrowed& arrays) {
+    PyObject *source, *target;
+    Py_ssize_t start, voxel, row, plane;
+    parse(args, "On(nnn)O", &source, &start, &voxel, &row, &plane, &target);
+    const Py_buffer& from = arrays.view(source, PyBUF_C_CONTIGUOUS);
+    const Py_buffer& to = arrays.view(target, PyBUF_C_CONTIGUOUS | PyBUF_WRITABLE);
+    if (start < 0 || std::min({voxel, row, plane}) < 1) {
+        PyErr_SetString(PyExc_ValueError, "a start cannot be negative, nor a stride less than 1");
+        throw PythonError{};
+    }
+    std::optional<Index> size;
+    {
+        WithoutGil released;
+        size = deflate_planes(static_cast<const Byte*>(from.buf), {start, from.len},
+                              {voxel, row, plane}, static_cast<Byte*>(to.buf), to.len);
+    }
+    if (!size) Py_RETURN_NONE;
+    return PyLong_FromLongLong(*size);
+}
+
+// These ask for what CMakeLists.txt builds each module with.
+PyObject* instruction_sets(PyObject*, Borrowed&) {
 #if defined(__x86_64__)
+#define HAS __builtin_cpu_supports
     unsigned a, b, c, d;
     const bool has_f16c = __get_cpuid(1, &a, &b, &c, &d) && (c & bit_F16C);
-    return PyBool_FromLong(has_f16c && __builtin_cpu_supports("avx2") &&
-                           __builtin_cpu_supports("fma"));
-#else
-    Py_RETURN_FALSE;
+    if (has_f16c && HAS("avx2") && HAS("fma") && HAS("bmi") && HAS("bmi2")) {
+        return Py_BuildValue("[ss]", "avx2", "baseline");
+    }
 #endif
+    return Py_BuildValue("[s]", "baseline");
 }
 
 template <PyObject* (*Function)(PyObject*, Borrowed&)>
@@ -228,11 +251,17 @@ PyObject* guarded(PyObject*, PyObject* args) {
     return nullptr;
 }
 
-#define FUNCTION(name) \
-    { #name, guarded < name>, METH_VARARGS, nullptr }
-PyMethodDef functions[] = {FUNCTION(gather),   FUNCTION(separable),    FUNCTION(vote),
-                           FUNCTION(filter2d), FUNCTION(warp),         FUNCTION(run),
-                           FUNCTION(costs),    FUNCTION(can_run_avx2), {}};
+#define FUNCTION(name) {#name, guarded<name>, METH_VARARGS, nullptr}
+PyMethodDef functions[] = {FUNCTION(gather),
+                           FUNCTION(separable),
+                           FUNCTION(vote),
+                           FUNCTION(filter2d),
+                           FUNCTION(warp),
+                           FUNCTION(run),
+                           FUNCTION(costs),
+                           FUNCTION(deflate),
+                           FUNCTION(instruction_sets),
+                           {}};
 
 PyModuleDef definition = {
     PyModuleDef_HEAD_INIT, MODULE_NAME, nullptr, 0, functions, nullptr, nullptr, nullptr, nullptr};

@@ -6,14 +6,13 @@ import math
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
-from importlib import import_module
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
-from resample_cli.backends import _cpu_baseline
+from resample_cli import native
 from resample_cli.backends.base import Wait
 from resample_cli.core.boxes import Box
 from resample_cli.core.operations import (
@@ -32,15 +31,10 @@ from resample_cli.core.operations import (
 from resample_cli.core.taps import Indices, TapTable
 
 if TYPE_CHECKING:
-    from resample_cli.backends._cpu_baseline import Format, Handle, Picks, Table
+    from resample_cli.native._cpu_baseline import Format, Handle, Picks, Table
 
 # Waking a thread takes about as long as this much work.
 CYCLES_WORTH_A_THREAD = 150_000
-
-
-def instruction_sets() -> list[str]:
-    """The builds of the core that this CPU can run, the fastest first."""
-    return ["avx2", "baseline"] if _cpu_baseline.can_run_avx2() else ["baseline"]
 
 
 class CpuBackend:
@@ -48,8 +42,7 @@ class CpuBackend:
 
     def __init__(self, threads: int, instruction_set: str | None = None) -> None:
         self.threads = threads
-        self.instruction_set = instruction_set or instruction_sets()[0]
-        self.core = import_module(f"resample_cli.backends._cpu_{self.instruction_set}")
+        self.core = native.load(instruction_set)
 
     def prepare(
         self, operation: Operation, source: np.dtype[Any], target: np.dtype[Any], samples: int
@@ -166,7 +159,7 @@ def _build(
     samples: int,
 ) -> Handle:
     if TYPE_CHECKING:
-        from resample_cli.backends import _cpu_baseline as core
+        from resample_cli.native import _cpu_baseline as core
     else:
         core = module
     types = [(dtype.kind, dtype.itemsize) for dtype in (source, sum_dtype(source, target), target)]

@@ -18,6 +18,9 @@ from resample_cli.formats.image import Image, Regrid
 
 Warn = Callable[[str], None]
 
+# Deflate spends at least 2 bits on 258 bytes, and images hardly pack better with any codec.
+MOST_INFLATION = 1032
+
 
 def ignore(warning: str) -> None:
     """For a file that is opened a second time, or only for its grid."""

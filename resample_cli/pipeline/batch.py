@@ -37,7 +37,7 @@ def run_batch(
     codecs = ThreadPoolExecutor(settings.threads, "codec")
     files = ThreadPoolExecutor(lanes, "file")
     runtime = Runtime(backend, Buffers(backend), budget, codecs, threading.Event())
-    if backend.name == "cpu" and lanes > 1 and len(results) >= _FILES_TO_FILL_A_LANE * lanes:
+    if backend.name == "cpu" and len(results) >= _FILES_TO_FILL_A_LANE * lanes:
         # The lanes keep the cores busy, and more threads would only queue for the GIL.
         share = open_backend("cpu", -(-settings.threads // lanes))
         alone = replace(runtime, backend=share, pool=Inline())

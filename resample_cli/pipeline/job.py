@@ -15,7 +15,15 @@ from resample_cli.core.boxes import Box
 from resample_cli.core.errors import ResampleError
 from resample_cli.core.values import Encoding
 from resample_cli.formats import WRITTEN_AS, format_of, is_url, split_extension
-from resample_cli.formats.base import Output, Reader, ReadOptions, Warn, WriteOptions, Writer
+from resample_cli.formats.base import (
+    MOST_INFLATION,
+    Output,
+    Reader,
+    ReadOptions,
+    Warn,
+    WriteOptions,
+    Writer,
+)
 from resample_cli.formats.image import Image
 from resample_cli.pipeline.publishing import free_disk_bytes, is_store_name, writing
 from resample_cli.pipeline.recipe import Recipe, Request
@@ -28,8 +36,6 @@ if TYPE_CHECKING:
     from resample_cli.formats.ome_zarr.output import ZarrOutput
 
 MAX_OUTPUT_BYTES = 1 << 50
-# Deflate cannot pack better than this, and images hardly do with any codec.
-_BEST_COMPRESSION = 1032
 
 
 def open_input(task: Task, options: ReadOptions, warn: Warn) -> Reader:
@@ -88,7 +94,7 @@ class Job:
 
     def disk_shortage(self) -> str | None:
         known = self.output.file_bytes
-        needed, free = known or self.total_bytes // _BEST_COMPRESSION, free_disk_bytes(self.path)
+        needed, free = known or self.total_bytes // MOST_INFLATION, free_disk_bytes(self.path)
         if needed <= free:
             return None
         return (

@@ -116,7 +116,10 @@ class Draft:
 
     def __exit__(self, *exception: object) -> None:
         if self.folder in _unfinished:
-            shutil.rmtree(self.folder, ignore_errors=True)
+            try:
+                self.folder.rmdir()  # after success; a tenth of the calls that rmtree makes
+            except OSError:
+                shutil.rmtree(self.folder, ignore_errors=True)
             _unfinished.discard(self.folder)
         os.close(self._lock)
 
@@ -139,6 +142,8 @@ def clean_up() -> None:
 
 
 def make_folders(folder: Path) -> None:
+    if folder.is_dir():
+        return
     missing = [path for path in (folder, *folder.parents) if not path.exists()]
     _made_folders.extend(reversed(missing))
     try:

@@ -1,6 +1,7 @@
 import pytest
 
-from resample_cli.backends.cpu import CpuBackend, instruction_sets
+from resample_cli.backends.cpu import CpuBackend
+from resample_cli.native import instruction_sets
 
 
 @pytest.fixture(scope="session", params=["baseline", "avx2"])

@@ -11,8 +11,9 @@ import pytest
 from cpu_jobs import KINDS, assert_same_bytes, poisoned, prepare, resize_job, run_whole
 from support import random_array
 
-from resample_cli.backends.cpu import CpuBackend, instruction_sets
+from resample_cli.backends.cpu import CpuBackend
 from resample_cli.core.operations import Filter2D
+from resample_cli.native import instruction_sets
 
 TASKS = Path("/proc/self/task")
 

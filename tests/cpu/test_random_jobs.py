@@ -7,7 +7,8 @@ import pytest
 import reference
 from cpu_jobs import KINDS, assert_same_bytes, run_tiled, run_whole
 
-from resample_cli.backends.cpu import CpuBackend, instruction_sets
+from resample_cli.backends.cpu import CpuBackend
+from resample_cli.native import instruction_sets
 
 COUNTS = {"gather": 40, "resize": 100, "upfirdn": 80, "vote": 30, "warp": 30}
 

@@ -9,18 +9,20 @@ from formats.nifti_support import doubled, voxels
 
 from resample_cli.core.errors import ResampleError
 from resample_cli.formats.base import Resources
+from resample_cli.formats.deflating import Strides
 from resample_cli.formats.gzip_stream import Deflater, Inflater
 from resample_cli.formats.raw import read_exactly
 
 MIB = 1 << 20
+FLAT = Strides(1, 1, 1)
 RNG = np.random.default_rng(0)
 MIXED = RNG.bytes(MIB + 5) + bytes(2 * MIB) + RNG.integers(0, 9, 2 * MIB, np.uint8).tobytes()
 
 
-def deflated(data, piece=1 << 30, threads=2, scratch_bytes=64 * MIB, head=b"", plane_bytes=0):
+def deflated(data, piece=1 << 30, threads=2, scratch_bytes=64 * MIB, head=b"", strides=FLAT):
     file = io.BytesIO()
     with ThreadPoolExecutor(threads) as pool:
-        deflater = Deflater(file, Resources(pool, threads, scratch_bytes), head, plane_bytes)
+        deflater = Deflater(file, Resources(pool, threads, scratch_bytes), head, strides)
         for start in range(0, len(data), piece):
             reused = np.frombuffer(data[start : start + piece], np.uint8).copy()
             deflater.write(reused.data)
@@ -47,10 +49,25 @@ def test_planes_that_repeat_or_nearly_do(plane_bytes):
     planes = RNG.integers(0, 9, (3, plane_bytes), np.uint8)[[0, 0, 1, 1, 1, 1, 2, 2, 0]]
     planes[5, -2] += 1
     planes = np.tile(planes, (1 + MIB // planes.size, 1))
-    data, options = planes.tobytes(), {"head": b"header", "plane_bytes": plane_bytes}
+    data, options = planes.tobytes(), {"head": b"header", "strides": Strides(1, 100, plane_bytes)}
     stored = deflated(data, **options)
     assert zlib.decompress(stored, 31) == b"header" + data
     assert deflated(data, 999_983, 1, 0, **options) == stored
+
+
+@pytest.mark.parametrize(("threads", "scratch_bytes"), [(1, 0), (3, 5 * MIB), (16, 256 * MIB)])
+def test_labels_between_noise_and_smooth_planes(threads, scratch_bytes):
+    """Each kind suits another deflater, and the choice must not depend on the threads."""
+    rng = np.random.default_rng(1)
+    labels = rng.integers(0, 99, (12, 32, 32)).repeat(9, 1).repeat(9, 2)
+    noise = rng.integers(0, 1 << 16, labels.shape)
+    smooth = np.add.outer(np.arange(12), np.add.outer(np.arange(288), np.arange(288)))
+    data = np.concatenate([labels, noise, smooth] * 4).astype("u2").tobytes()
+    strides = Strides.of((288, 288, 1), 2)
+    stored = deflated(data, 999_983, threads, scratch_bytes, strides=strides)
+    assert zlib.decompress(stored, 31) == data
+    assert stored == deflated(data, strides=strides)
+    assert len(stored) <= 1.15 * len(zlib.compress(data, 1))
 
 
 @pytest.mark.parametrize(
@@ -58,9 +75,11 @@ def test_planes_that_repeat_or_nearly_do(plane_bytes):
 )
 def test_size_is_within_15_percent_of_zlib_level_1(samples, name):
     scan = voxels(samples / "nifti" / f"{name}.nii.gz")
-    for volume in (scan, doubled(scan[..., scan.shape[2] // 2 :][..., :12])):
+    middle = scan[..., scan.shape[2] // 2 :][..., :12]
+    half_again = middle[np.ix_(*(np.arange(side * 3 // 2) * 2 // 3 for side in middle.shape))]
+    for volume in (scan, doubled(middle), half_again):
         data = volume.tobytes("F")
-        stored = deflated(data, plane_bytes=volume[..., 0].nbytes)
+        stored = deflated(data, strides=Strides.of((*volume.shape[1::-1], 1), volume.itemsize))
         assert len(stored) <= 1.15 * len(zlib.compress(data, 1))
 
 

@@ -14,7 +14,7 @@ from resample_cli.core import boxes
 from resample_cli.core.boxes import Box
 from resample_cli.core.errors import ResampleError
 from resample_cli.formats import gzip_stream, raw, split_extension
-from resample_cli.formats.base import Reader, ReadOptions, Resources, Warn
+from resample_cli.formats.base import MOST_INFLATION, Reader, ReadOptions, Resources, Warn
 from resample_cli.formats.gzip_stream import Inflater
 from resample_cli.formats.nifti.describe import describe
 from resample_cli.formats.nifti.header import read_header
@@ -50,7 +50,7 @@ class NiftiReader(Reader):
 
     def _check_size(self, file_bytes: int) -> None:
         claimed = self._offset + self.image.nbytes
-        if claimed > file_bytes * (gzip_stream.MOST_INFLATION if self.is_sequential else 1):
+        if claimed > file_bytes * (MOST_INFLATION if self.is_sequential else 1):
             holder = "the file" if len(self.files) == 1 else self.files[1].name
             raise ResampleError(
                 f"its header claims {claimed:,} bytes, but {holder} has only {file_bytes:,}"

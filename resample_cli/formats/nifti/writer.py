@@ -11,11 +11,13 @@ from numpy.typing import NDArray
 
 from resample_cli.core.boxes import Box
 from resample_cli.formats.base import Resources, Writer
+from resample_cli.formats.deflating import Strides
 from resample_cli.formats.gzip_stream import Deflater
 from resample_cli.formats.image import Image
 from resample_cli.formats.raw import byte_view
 
 _COPY_BYTES = 4 << 20
+_BUFFER_BYTES = 512 << 10  # each write to the file hands the GIL over
 
 
 class NiftiWriter(Writer):
@@ -23,14 +25,16 @@ class NiftiWriter(Writer):
         self, path: Path, start: bytes, is_gzip: bool, resources: Resources, image: Image
     ) -> None:
         self._cleanup = ExitStack()
-        self._file = self._cleanup.enter_context(path.open("wb"))
+        self._file = self._cleanup.enter_context(path.open("wb", _BUFFER_BYTES))
         self._sink: Deflater | BinaryIO = self._file
         if is_gzip:
-            plane_bytes = math.prod(image.shape[-3:]) * image.dtype.itemsize
-            self._sink = Deflater(self._file, resources, start, plane_bytes)
+            self._sink = Deflater(self._file, resources, start, self._strides(image))
             self._cleanup.callback(self._sink.abandon)
         else:
             self._file.write(start)
+
+    def _strides(self, image: Image) -> Strides:
+        return Strides.of(image.shape[-3:], image.dtype.itemsize)
 
     def write(self, box: Box, data: NDArray[Any]) -> None:
         self._sink.write(byte_view(data))
@@ -55,6 +59,9 @@ class PlanarWriter(NiftiWriter):
         self._waiting = self._cleanup.enter_context(tempfile.TemporaryFile(dir=path.parent))  # noqa: SIM115
         self._volume_bytes = math.prod(image.shape[:-1]) * image.dtype.itemsize
         self._written_bytes = 0  # of each sample
+
+    def _strides(self, image: Image) -> Strides:
+        return Strides.of((*image.shape[-3:-1], 1), image.dtype.itemsize)
 
     def write(self, box: Box, data: NDArray[Any]) -> None:
         super().write(box, np.ascontiguousarray(data[..., 0]))

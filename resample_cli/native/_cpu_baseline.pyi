@@ -1,7 +1,8 @@
-"""The compiled core, from kernels/cpu. `_cpu_avx2` is the same module for newer x86 CPUs."""
+"""The compiled core, from kernels/cpu. The other `_cpu_` modules are the same, for newer CPUs."""
 
 from typing import Any, NewType, TypeAlias
 
+import numpy as np
 from numpy.typing import NDArray
 
 Handle = NewType("Handle", object)
@@ -51,4 +52,18 @@ def run(
 def costs(kernel: Handle, /) -> tuple[float, int]:
     """Rough cycles for each output voxel, and the bytes that each thread allocates."""
 
-def can_run_avx2() -> bool: ...
+def deflate(
+    source: NDArray[np.uint8],
+    start: int,
+    strides: tuple[int, int, int],
+    target: NDArray[np.uint8],
+    /,
+) -> int | None:
+    """Deflate source[start:], and return the size, or None if the target is too small.
+
+    Strides are the bytes of a voxel, a row and a plane. One plane or less may refer to the bytes
+    before `start`. The result ends on a whole byte, and has no last block.
+    """
+
+def instruction_sets() -> list[str]:
+    """The builds that this CPU can run, the fastest first."""
