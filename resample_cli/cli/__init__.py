@@ -6,7 +6,7 @@ import signal
 import sys
 from contextlib import suppress
 
-from resample_cli.cli.imports import trim_nibabel
+from resample_cli.cli.imports import trim_imports
 
 INTERRUPTED = 130
 
@@ -15,7 +15,7 @@ def main() -> None:
     # Most jobs take less time than start-up, so nothing is started or swept that is not needed.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(100_000)
-    trim_nibabel()
+    trim_imports()
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, _interrupt)

@@ -1,20 +1,32 @@
-"""Trim nibabel's import, a quarter of a small job. Only the command's process does this."""
+"""Trim imports, which are most of a small job. Only the command's process does this."""
 
 import sys
 import urllib
 from importlib import import_module
 from importlib.util import find_spec, module_from_spec
+from types import ModuleType
 
 
-def trim_nibabel() -> None:
-    # It loads these where they are installed, for DICOM and MATLAB files.
-    for name in ("pydicom", "scipy"):
-        sys.modules.setdefault(name, None)  # type: ignore[arg-type]
+def trim_imports() -> None:
+    # nibabel and CuPy load it where it is installed, for parts that we do not use.
+    sys.modules.setdefault("scipy", None)  # type: ignore[arg-type]
+    # These only attach docstrings.
+    _stand_in("numpy._core._add_newdocs")
+    _stand_in("numpy._core._add_newdocs_scalars")
     # Its __init__ loads a dozen formats. The modules that we use do without it.
     if spec := find_spec("nibabel"):
         sys.modules.setdefault("nibabel", module_from_spec(spec))
-    # This brings SSL and e-mail with it, for a from_url that we never call.
+    # These load a parser of versions, for readers of DICOM and the like, and for deprecations.
+    _stand_in("nibabel.optpkg", optional_package=lambda *_, **__: (None, False, None))
+    _stand_in("nibabel.pkg_info", cmp_pkg_version=lambda version: 1)
+    # This brings SSL and e-mail with it, for nibabel's from_url.
     vars(urllib).setdefault("request", _LateRequest())
+
+
+def _stand_in(name: str, **contents: object) -> None:
+    if name not in sys.modules:
+        sys.modules[name] = ModuleType(name)
+        vars(sys.modules[name]).update(contents)
 
 
 class _LateRequest:
