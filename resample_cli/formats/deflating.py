@@ -50,7 +50,7 @@ class Strides(NamedTuple):
         """Whole pairs of planes, so that a block holds each one's repeat."""
         if self.plane not in _PLANE_BYTES:
             return _BLOCK_BYTES
-        return 2 * self.plane * max(1, _BLOCK_BYTES // (2 * self.plane))
+        return 2 * self.plane * max(1, _BLOCK_BYTES // self.plane)
 
 
 class Deflated(NamedTuple):
@@ -67,7 +67,7 @@ class _Tools(threading.local):
     _output = np.empty(0, np.uint8)
 
     @cached_property
-    def isal(self) -> Any:
+    def isal(self) -> isal_zlib._ParallelCompress:
         return isal_zlib._ParallelCompress(_room_for(_BLOCK_BYTES), _LEVEL)
 
     def output(self, length: int) -> Bytes:

@@ -6,10 +6,7 @@ import threading
 from collections import deque
 from collections.abc import Generator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from dataclasses import replace
 
-from resample_cli.backends.choice import open_backend
-from resample_cli.formats.parallel import Inline
 from resample_cli.pipeline import publishing
 from resample_cli.pipeline.buffers import Buffers
 from resample_cli.pipeline.device import choose_backend
@@ -18,12 +15,12 @@ from resample_cli.pipeline.result import Result
 from resample_cli.pipeline.running import run_task
 from resample_cli.pipeline.runtime import Runtime
 from resample_cli.pipeline.settings import Settings
+from resample_cli.pipeline.small_files import SmallFiles
 from resample_cli.pipeline.tiling import MIB, Budget
 
 _LEAST_LANE_BYTES = 128 * MIB
-# Results leave in order; this many tasks for each lane may run ahead of a slow one.
+# Results leave in order; this many tasks for each thread may run ahead of a slow one.
 _AHEAD = 64
-_FILES_TO_FILL_A_LANE = 4
 _GRACE_SECONDS = 0.3
 
 
@@ -32,26 +29,36 @@ def run_batch(
 ) -> Generator[Result, None, None]:
     """Fill in each result, and yield it when done. Closing the generator stops the work."""
     backend = choose_backend([result.task for result in results], request, settings)
-    lanes = max(1, min(len(results), settings.threads, settings.memory // _LEAST_LANE_BYTES))
-    budget = Budget(settings.memory // lanes, settings.threads)
+    small = SmallFiles(results if backend.name == "cpu" else (), request, settings)
+    memory = settings.memory - small.reserved_bytes
+    lanes = max(1, min(len(results), settings.threads, memory // _LEAST_LANE_BYTES))
     codecs = ThreadPoolExecutor(settings.threads, "codec")
     files = ThreadPoolExecutor(lanes, "file")
+    errands = ThreadPoolExecutor(len(small.forks) or 1, "errand")
+    budget = Budget(memory // lanes, settings.threads)
     runtime = Runtime(backend, Buffers(backend), budget, codecs, threading.Event())
-    if backend.name == "cpu" and len(results) >= _FILES_TO_FILL_A_LANE * lanes:
-        # The lanes keep the cores busy, and more threads would only queue for the GIL.
-        share = open_backend("cpu", -(-settings.threads // lanes))
-        alone = replace(runtime, backend=share, pool=Inline())
-        runtime = replace(runtime, for_small_files=alone)
+
+    def in_a_lane(number: int) -> Future[Result]:
+        runtime.stop_if_cancelled()
+        return files.submit(run_task, results[number], request, settings, runtime)
+
+    def in_a_fork(number: int) -> Result:
+        return results[number] if small.try_to_run(number) else in_a_lane(number).result()
+
     running: deque[Future[Result]] = deque()
     try:
-        for result in results:
-            running.append(files.submit(run_task, result, request, settings, runtime))
-            while running and (len(running) == lanes * _AHEAD or result is results[-1]):
+        for number, result in enumerate(results):
+            is_small = number in small
+            running.append(errands.submit(in_a_fork, number) if is_small else in_a_lane(number))
+            while running and (len(running) == settings.threads * _AHEAD or result is results[-1]):
                 yield running[0].result()
                 running.popleft()
     finally:
         runtime.cancelled.set()
-        wait([future for future in running if not future.cancel()], _GRACE_SECONDS)
-        files.shutdown(wait=False)
+        started = [future for future in running if not future.cancel()]
+        small.forks.kill()
+        wait(started, _GRACE_SECONDS)
+        files.shutdown(wait=False, cancel_futures=True)
+        errands.shutdown(wait=False)
         codecs.shutdown(wait=False)
         publishing.clean_up()

@@ -92,6 +92,10 @@ class Job:
     def total_bytes(self) -> int:
         return sum(image.nbytes for image in self.images)
 
+    @property
+    def moved_bytes(self) -> int:
+        return self.reader.image.nbytes + self.total_bytes
+
     def disk_shortage(self) -> str | None:
         known = self.output.file_bytes
         needed, free = known or self.total_bytes // MOST_INFLATION, free_disk_bytes(self.path)

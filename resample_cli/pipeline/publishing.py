@@ -29,8 +29,10 @@ def writing(what: object) -> Iterator[None]:
 
 
 def free_disk_bytes(path: Path) -> int:
-    folder = next(p for p in (path, *path.absolute().parents) if os.path.isdir(p))  # noqa: PTH112
-    return shutil.disk_usage(folder).free
+    path = path.absolute()
+    while not os.path.isdir(path):  # noqa: PTH112
+        path = path.parent
+    return shutil.disk_usage(path).free
 
 
 def is_store_name(path: Path) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import time
 from collections.abc import Callable, Iterator
@@ -22,17 +23,29 @@ from resample_cli.pipeline.tasks import Task
 from resample_cli.pipeline.tiling import MIB
 
 
-def run_task(result: Result, request: Request, settings: Settings, runtime: Runtime) -> Result:
+class TooLarge(BaseException):
+    """The task is left for another runtime. It has not failed, so this is no Exception."""
+
+
+def run_task(
+    result: Result,
+    request: Request,
+    settings: Settings,
+    runtime: Runtime,
+    most_bytes: float = math.inf,
+) -> Result:
     def attempt(runtime: Runtime) -> None:
         result.done_bytes = 0
         with planned(result, request, settings) as job:
+            if job.moved_bytes > most_bytes:
+                raise TooLarge
             result.device = runtime.backend.name
             if settings.dry_run:
                 result.tiles = job.count_tiles(runtime)
                 return
             with Draft(job.path, settings.force) as draft:
                 draft.clear()
-                job.run(draft.path, runtime.suited_to(job.reader.image.nbytes + job.total_bytes))
+                job.run(draft.path, runtime)
                 runtime.stop_if_cancelled()
                 draft.publish()
 

@@ -8,13 +8,11 @@ import numpy as np
 from resample_cli.core.records import record
 from resample_cli.formats.base import ReadOptions
 
-DEFAULT_MEMORY = 1 << 30
-
 
 @record
 class Settings:
     threads: int
-    memory: int = DEFAULT_MEMORY
+    memory: int
     device: str = "auto"
     dtype: np.dtype[Any] | None = None
     compress: str | None = None

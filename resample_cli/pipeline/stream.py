@@ -91,8 +91,10 @@ class Stream:
                 pending.result()
 
     def _reads(self, tiling: Tiling) -> Iterator[Box] | None:
-        """None from chunks to shards, where a tile shares only its rim with the next."""
+        """None where tiles share little: from chunks to shards, or if one read takes all."""
         reader = self.reader
+        if tiling.count == 1 and self.view.is_direct:
+            return None
         if self.block and reader.chunk and reader.chunk[-2] < reader.image.length("X"):
             return None
         source_boxes = map(self.transform.source_box, tiling.all_pieces())

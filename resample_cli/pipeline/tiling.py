@@ -87,6 +87,7 @@ def plan_tiles(
     def source_bytes(piece: Shape) -> int:
         return math.prod(extent(piece)) * transform.source.dtype.itemsize
 
+    @cache
     def piece_bytes(piece: Shape) -> int:
         scratch = max(transform.scratch_bytes(piece) - _FREE_SCRATCH_BYTES, 0)
         return source_bytes(piece) * (BUFFERS + view.copies) + scratch
@@ -106,7 +107,11 @@ def plan_tiles(
         return math.prod(slab) * itemsize + source_bytes(slab) >= budget.preferred_tile
 
     itemsize = transform.target.dtype.itemsize
-    slabs = _slabs(shape, block, budget.quarter // BUFFERS // itemsize)
+    most = budget.quarter // BUFFERS // itemsize
+    is_small = math.prod(shape) <= min(most, budget.preferred_tile * 3 // 2 // itemsize)
+    # In a batch of small files, the search would take a twentieth of the time.
+    is_small = is_small and piece_bytes(shape) <= min(budget.quarter, budget.preferred_tile)
+    slabs = [shape] if is_small else _slabs(shape, block, most)
     if is_sequential:
         # What a slab reads should stay in memory.
         slabs = slabs[: bisect_right(slabs, budget.quarter, key=source_bytes)] or slabs

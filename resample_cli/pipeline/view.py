@@ -32,9 +32,9 @@ class View:
             if sources is not None
         }
         long_axes = [axis for axis in self._stored_axes if self.image.shape[axis] > 1]
-        self._is_direct = not self._maps and long_axes == sorted(long_axes)
+        self.is_direct = not self._maps and long_axes == sorted(long_axes)
         # How many more arrays of a box's size it takes to read one.
-        self.copies = 0 if self._is_direct else 2
+        self.copies = 0 if self.is_direct else 2
 
     def stored_boxes(self, box: Box) -> Iterator[Box]:
         """What must be read for a box: several parts where it wraps around an edge."""
@@ -50,7 +50,7 @@ class View:
         return math.prod(min(extent + block - 1, length) for extent, block, length in extents)
 
     def read(self, read: Read, box: Box, out: NDArray[Any]) -> None:
-        if self._is_direct:
+        if self.is_direct:
             stored = tuple(self._in_stored_order(box))
             read(stored, out.reshape(boxes.shape_of(stored)))
             return

@@ -170,7 +170,7 @@ def test_outputs_get_the_usual_permissions():
 
 @pytest.mark.parametrize("extension", [".nii.gz", ".tif", ".ome.zarr"])
 def test_a_batch_of_many_small_files(extension):
-    """Each then runs on one thread, in the buffers of the file before."""
+    """Each then runs in the buffers of the file before."""
     volumes = [random_array((3 + 5 * n % 7, 70, 90), "int16", n) for n in range(9)]
     for number, volume in enumerate(volumes):
         save(Path(f"in/{number}.nii.gz"), volume)

@@ -10,6 +10,9 @@ Stored = np.floating[Any]  # float32 in NIfTI-1, float64 in NIfTI-2
 
 def decimal(value: Any) -> float:
     """The shortest decimal that a header's float stands for: 0.7, not 0.699999988."""
+    number = float(value)
+    if number.is_integer() and abs(number) < 1e6:  # most are, and spelling one out is slow
+        return number
     return float(np.format_float_scientific(value[()]))
 
 

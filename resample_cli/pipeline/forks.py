@@ -1,0 +1,93 @@
+"""Copies of this process, which share what it has imported and so start in milliseconds.
+
+multiprocessing would take longer to import than a fork takes to resample a small file.
+"""
+
+import os
+import pickle
+import signal
+from collections.abc import Callable
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+from typing import BinaryIO, Generic, NamedTuple, NoReturn, TypeVar
+
+Answer = TypeVar("Answer")
+
+
+class _Fork(NamedTuple):
+    pid: int
+    questions: BinaryIO
+    answers: BinaryIO
+
+
+class Forks(Generic[Answer]):
+    """Each calls `work` on the numbers that it is asked, and ends when this process does."""
+
+    def __init__(self, count: int, work: Callable[[int], Answer]) -> None:
+        self._forks: list[_Fork] = []
+        self._idle: SimpleQueue[_Fork] = SimpleQueue()
+        with suppress(OSError):  # at the system's limit, there are fewer
+            for _ in range(count):
+                self._start(work)
+
+    def __len__(self) -> int:
+        return len(self._forks)
+
+    def ask(self, number: int) -> Answer | None:
+        """None if no fork is idle, or if it died before it answered."""
+        try:
+            fork = self._idle.get_nowait()
+        except Empty:
+            return None
+        try:
+            pickle.dump(number, fork.questions)
+            answer: Answer = pickle.load(fork.answers)
+        except (OSError, EOFError, pickle.UnpicklingError):
+            _close(fork)
+            with suppress(ChildProcessError):  # its locks may outlast its pipes
+                os.waitid(os.P_PID, fork.pid, os.WEXITED | os.WNOWAIT)
+            return None
+        self._idle.put(fork)
+        return answer
+
+    def kill(self) -> None:
+        for fork in self._forks:
+            with suppress(ProcessLookupError):
+                os.kill(fork.pid, signal.SIGKILL)
+        while self._forks:
+            with suppress(ChildProcessError):  # whoever started us may have had SIGCHLD ignored
+                os.waitpid(self._forks.pop().pid, 0)
+        with suppress(Empty):
+            while True:
+                _close(self._idle.get_nowait())
+
+    def _start(self, work: Callable[[int], Answer]) -> None:
+        (asked, questions), (answers, answering) = _pipe(), _pipe()
+        with asked, answering:
+            fork = _Fork(os.fork(), questions, answers)
+            self._forks.append(fork)
+            if fork.pid == 0:
+                self._serve(work, asked, answering)
+        self._idle.put(fork)
+
+    def _serve(self, work: Callable[[int], Answer], asked: BinaryIO, answers: BinaryIO) -> NoReturn:
+        try:
+            # A terminal signals the whole group, but it is the parent that cleans up.
+            for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+                signal.signal(number, signal.SIG_IGN)
+            for fork in self._forks:
+                _close(fork)  # or no pipe would end with the parent
+            while True:
+                pickle.dump(work(pickle.load(asked)), answers)
+        finally:
+            os._exit(0)
+
+
+def _pipe() -> tuple[BinaryIO, BinaryIO]:
+    reading, writing = os.pipe()
+    return os.fdopen(reading, "rb"), os.fdopen(writing, "wb", 0)
+
+
+def _close(fork: _Fork) -> None:
+    fork.questions.close()
+    fork.answers.close()
