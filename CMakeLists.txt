@@ -27,7 +27,11 @@ check_cxx_symbol_exists(__x86_64__ "" IS_X86)
 if(IS_X86)
   # SSE4.2 is the least that NumPy's own wheels ask for.
   add_core(baseline -msse4.2)
-  add_core(avx2 -mavx2 -mfma -mf16c -mbmi -mbmi2)
+  set(avx2 -mavx2 -mfma -mf16c -mbmi -mbmi2)
+  add_core(avx2 ${avx2})
+  # From Ice Lake and Zen 4 on. Earlier CPUs with AVX-512 slow their clocks for it.
+  add_core(avx512 ${avx2} -mavx512bw -mavx512dq -mavx512vl -mavx512vbmi -mavx512vbmi2
+           -Wno-uninitialized -Wno-maybe-uninitialized) # GCC 12 warns of its own intrinsics
 else()
   add_core(baseline)
 endif()

@@ -5,7 +5,7 @@
 
 Everyone gets the same cores, and writes to an array made beforehand where its interface allows.
 A peer's time is that of its fastest way, and every way's result is first checked against ours.
-Times are the least of several calls: by the clock, or on one core by CPU time. The exit status is
+Times are the least of several calls, made in turns: by the clock, or on one core by CPU time. The exit status is
 1 if a peer wins anywhere.
 """
 
@@ -34,6 +34,7 @@ Shape = tuple[int, ...]
 Call = Callable[[], Any]
 aten = torch.ops.aten
 
+TURNS = 5  # so that a busy moment hits all alike
 TOP = {"uint8": 255, "uint16": 60000, "int16": 30000, "float32": 1}
 COMMON = ("uint8", "uint16", "float32")
 LANCZOS = np.sinc(np.arange(-5.5, 6) / 2) * np.sinc(np.arange(-5.5, 6) / 6)
@@ -292,7 +293,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--only", default="", help="a regular expression that picks cases")
     parser.add_argument("--cores", type=int, help="use this many; the default is all")
-    parser.add_argument("--seconds", type=float, default=0.3, help="spent on repeating each call")
+    parser.add_argument("--seconds", type=float, default=0.4, help="spent on repeating each call")
     options = parser.parse_args()
     if options.cores:
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-options.cores :])
@@ -300,7 +301,7 @@ def main() -> None:
     torch.set_num_threads(cores)
     cv2.setNumThreads(cores)
     clock = time.process_time if cores == 1 else time.perf_counter
-    measure = partial(milliseconds, clock=clock, budget=options.seconds)
+    measure = partial(milliseconds, clock=clock, budget=options.seconds / TURNS)
 
     print(f"PyTorch {torch.__version__}, OpenCV {cv2.__version__}; cores: {cores}")
     print(f"{'ms':44}{'ours':>8}{'PyTorch':>9}{'OpenCV':>9}{'lead':>8}")
@@ -315,8 +316,9 @@ def main() -> None:
             check(out, way(), race.tolerance)
         for way in race.opencv:
             check(out, way(), 0.03 if race.opencv_curve_differs else race.tolerance)
-        ours = measure(partial(race.ours, out=out))
-        peers = [min(map(measure, ways), default=math.inf) for ways in (race.torch, race.opencv)]
+        entrants = [partial(race.ours, out=out)], race.torch, race.opencv
+        turns = [[min(map(measure, ways), default=math.inf) for ways in entrants] for _ in range(TURNS)]
+        ours, *peers = np.min(turns, axis=0)
         leads[name] = min(peers) / ours
         cells = "".join(f"{peer:9.2f}" if peer < math.inf else " " * 9 for peer in peers)
         print(f"{ours:8.2f}{cells}{leads[name]:7.2f}x")

@@ -74,9 +74,9 @@ ALWAYS_INLINE Vector<Sum> read_vector(const Byte* from) {
         return __builtin_convertvector(read_widened<T>(from), Vector<float>);
 #if defined(__F16C__)
     } else if constexpr (std::is_same_v<Sum, float>) {
-        return _mm256_cvtph_ps(read<__m128i>(from));
+        return X86(cvtph_ps)(read_packed<kVectorBytes / 2>(from));
     } else if constexpr (std::is_same_v<T, std::int32_t>) {
-        return _mm256_cvtepi32_pd(read<__m128i>(from));
+        return X86(cvtepi32_pd)(read_packed<kVectorBytes / 2>(from));
 #endif
     } else {
         Vector<Sum> sums{};
@@ -106,12 +106,12 @@ ALWAYS_INLINE void write_vectors(Byte* to, const Vector<Sum>* sums) {
 #if defined(__F16C__)
     } else if constexpr (std::is_same_v<Sum, float>) {
         UNROLLED for (Index i = 0; i < Count; ++i) {
-            write(to + i * step, _mm256_cvtps_ph(sums[i], _MM_FROUND_TO_NEAREST_INT));
+            write(to + i * step, X86(cvtps_ph)(sums[i], _MM_FROUND_TO_NEAREST_INT));
         }
     } else if constexpr (std::is_same_v<T, std::int32_t>) {
         UNROLLED for (Index i = 0; i < Count; ++i) {
-            const __m256d number = _mm256_and_pd(sums[i], __m256d(sums[i] == sums[i]));
-            write(to + i * step, _mm256_cvtpd_epi32(_mm256_min_pd(number, splat(2147483647.0))));
+            const Vector<Sum> number = sums[i] == sums[i] ? sums[i] : 0;
+            write(to + i * step, X86(cvtpd_epi32)(X86(min_pd)(number, splat(2147483647.0))));
         }
 #endif
     } else {

@@ -229,6 +229,9 @@ PyObject* instruction_sets(PyObject*, Borrowed&) {
     unsigned a, b, c, d;
     const bool has_f16c = __get_cpuid(1, &a, &b, &c, &d) && (c & bit_F16C);
     if (has_f16c && HAS("avx2") && HAS("fma") && HAS("bmi") && HAS("bmi2")) {
+        const bool has_avx512 = HAS("avx512bw") && HAS("avx512dq") && HAS("avx512vl") &&
+                                HAS("avx512vbmi") && HAS("avx512vbmi2");
+        if (has_avx512) return Py_BuildValue("[sss]", "avx512", "avx2", "baseline");
         return Py_BuildValue("[ss]", "avx2", "baseline");
     }
 #endif

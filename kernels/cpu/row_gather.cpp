@@ -13,7 +13,7 @@ struct Shuffle {
     std::array<Byte, kWindowBytes> picks;
 };
 
-// Appends the shuffles that together bring these 16 bytes of the input.
+// Appends the shuffles that together bring these bytes of the input, a window of them.
 void add_shuffles(const Index* sources, Index source_bytes, std::vector<Shuffle>& shuffles) {
     const Index last = *std::max_element(sources, sources + kWindowBytes);
     for (Index done = 0; done <= last;) {

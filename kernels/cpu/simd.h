@@ -1,7 +1,7 @@
-// Vectors of 32 bytes (AVX2) or 16 (SSE4.2, NEON), and the few steps that need intrinsics.
+// Vectors of 64 bytes (AVX-512), 32 (AVX2) or 16 (SSE4.2, NEON), and the steps that need intrinsics.
 //
-// A *lane* is one element of a vector. A *window* is 16 bytes of a row, the reach of a byte
-// shuffle; an AVX2 vector is two windows. The build turns FMA contraction off, so a product is
+// A *lane* is one element of a vector. A *window* is the bytes of a row that one shuffle reaches:
+// a whole vector, or half of one on AVX2. The build turns FMA contraction off, so a product is
 // fused only in multiply_add, and lanes and scalars round alike.
 #pragma once
 
@@ -22,19 +22,24 @@
 #define ALWAYS_INLINE inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 16")
 
-#if defined(__AVX2__)
-constexpr Index kVectorBytes = 32;
+#if defined(__AVX512VBMI2__)
+#define VECTOR_BITS 512
+#define X86(name) _mm512_##name
+using Packed = __m512i;
+#elif defined(__AVX2__)
+#define VECTOR_BITS 256
 #define X86(name) _mm256_##name
 using Packed = __m256i;
 #elif defined(__x86_64__)
-constexpr Index kVectorBytes = 16;
+#define VECTOR_BITS 128
 #define X86(name) _mm_##name
 using Packed = __m128i;
 #else
-constexpr Index kVectorBytes = 16;
+#define VECTOR_BITS 128
 #endif
 
-constexpr Index kWindowBytes = 16;
+constexpr Index kVectorBytes = VECTOR_BITS / 8;
+constexpr Index kWindowBytes = VECTOR_BITS == 256 ? 16 : kVectorBytes;
 constexpr Index kWindows = kVectorBytes / kWindowBytes;
 constexpr Byte kPickZero = 0x80;  // makes a shuffle give zero
 
@@ -81,9 +86,9 @@ ALWAYS_INLINE T multiply_add(T a, T b, T sum) {
     if constexpr (std::is_floating_point_v<T>) return std::fma(a, b, sum);
 #if defined(__FMA__)
     else if constexpr (sizeof(a[0]) == 4)
-        return _mm256_fmadd_ps(a, b, sum);
+        return X86(fmadd_ps)(a, b, sum);
     else
-        return _mm256_fmadd_pd(a, b, sum);
+        return X86(fmadd_pd)(a, b, sum);
 #else
     else if constexpr (sizeof(a[0]) == 4)
         return vfmaq_f32(sum, a, b);
@@ -106,7 +111,7 @@ ALWAYS_INLINE T* opaque(T* pointer) {
 template <class T>
 ALWAYS_INLINE void keep_in_register([[maybe_unused]] T& vector) {
 #if defined(__x86_64__)
-    asm("" : "+x"(vector));
+    asm("" : "+v"(vector));
 #endif
 }
 
@@ -116,7 +121,7 @@ using WindowStarts = std::array<std::uint32_t, kWindows>;
 // With `Shared`, all windows are the first one, which saves a load.
 template <bool Shared = false>
 ALWAYS_INLINE Bytes read_windows(const Byte* row, WindowStarts starts) {
-#if defined(__AVX2__)
+#if VECTOR_BITS == 256
     const auto low = read<__m128i>(row + starts[0]);
     if constexpr (Shared) return Bytes(_mm256_broadcastsi128_si256(low));
     return Bytes(_mm256_set_m128i(read<__m128i>(row + starts[1]), low));
@@ -127,7 +132,7 @@ ALWAYS_INLINE Bytes read_windows(const Byte* row, WindowStarts starts) {
 
 // Later windows overwrite earlier ones.
 ALWAYS_INLINE void write_windows(Byte* row, WindowStarts starts, Bytes windows) {
-#if defined(__AVX2__)
+#if VECTOR_BITS == 256
     write(row + starts[0], _mm256_castsi256_si128(Packed(windows)));
     write(row + starts[1], _mm256_extracti128_si256(Packed(windows), 1));
 #else
@@ -137,7 +142,10 @@ ALWAYS_INLINE void write_windows(Byte* row, WindowStarts starts, Bytes windows) 
 
 // Byte i of the result is byte picks[i] of its own window.
 ALWAYS_INLINE Bytes shuffle(Bytes windows, Bytes picks) {
-#if defined(__x86_64__)
+#if VECTOR_BITS == 512
+    const __mmask64 is_picked = _mm512_testn_epi8_mask(Packed(picks), Packed(splat(kPickZero)));
+    return Bytes(_mm512_maskz_permutexvar_epi8(is_picked, Packed(picks), Packed(windows)));
+#elif defined(__x86_64__)
     return Bytes(X86(shuffle_epi8)(Packed(windows), Packed(picks)));
 #else
     return vqtbl1q_u8(windows, picks);
@@ -145,9 +153,11 @@ ALWAYS_INLINE Bytes shuffle(Bytes windows, Bytes picks) {
 }
 
 // Bit i says whether byte i is zero.
-ALWAYS_INLINE std::uint32_t zero_bytes(Bytes bytes) {
-#if defined(__x86_64__)
-    return X86(movemask_epi8)(Packed(bytes == 0));
+ALWAYS_INLINE std::uint64_t zero_bytes(Bytes bytes) {
+#if VECTOR_BITS == 512
+    return _mm512_testn_epi8_mask(Packed(bytes), Packed(bytes));
+#elif defined(__x86_64__)
+    return std::uint32_t(X86(movemask_epi8)(Packed(bytes == 0)));
 #else
     const Bytes bits = Bytes(bytes == 0) & Bytes{1, 2, 4, 8, 16, 32, 64, 128,  //
                                                  1, 2, 4, 8, 16, 32, 64, 128};
@@ -155,18 +165,25 @@ ALWAYS_INLINE std::uint32_t zero_bytes(Bytes bytes) {
 #endif
 }
 
+#if defined(__x86_64__)
+// Into the low end of the smallest register that holds them.
+template <Index Count>
+ALWAYS_INLINE auto read_packed(const Byte* from) {
+    if constexpr (Count == 4)
+        return _mm_cvtsi32_si128(read<int>(from));
+    else if constexpr (Count == 8)
+        return _mm_cvtsi64_si128(read<Index>(from));
+    else
+        return read<Vector<long long, Count / 8>>(from);
+}
+#endif
+
 // Reads as many 8- or 16-bit integers as a vector holds int32s.
 template <class T>
 ALWAYS_INLINE Vector<std::int32_t> read_widened(const Byte* from) {
     using Wide = Vector<std::int32_t>;
 #if defined(__x86_64__)
-    __m128i narrow;
-    if constexpr (kLanes<float> * sizeof(T) == 16)
-        narrow = read<__m128i>(from);
-    else if constexpr (kLanes<float> * sizeof(T) == 8)
-        narrow = _mm_cvtsi64_si128(read<Index>(from));
-    else
-        narrow = _mm_cvtsi32_si128(read<int>(from));
+    const auto narrow = read_packed<kLanes<float> * sizeof(T)>(from);
     if constexpr (std::is_same_v<T, std::uint8_t>)
         return Wide(X86(cvtepu8_epi32)(narrow));
     else if constexpr (std::is_same_v<T, std::int8_t>)
@@ -187,30 +204,30 @@ ALWAYS_INLINE Vector<std::int32_t> read_widened(const Byte* from) {
 #endif
 }
 
-// Reads as many unsigned integers as a vector holds int64s.
+// No more lanes than a vote has columns, as a rule.
+using Counts = Vector<Index, std::min<Index>(kLanes<Index>, 4)>;
+
+// Reads unsigned integers.
 template <class T>
-ALWAYS_INLINE Vector<Index> read_as_64_bits(const Byte* from) {
-    using Wide = Vector<Index>;
+ALWAYS_INLINE Counts read_as_64_bits(const Byte* from) {
 #if defined(__AVX2__)
-    if constexpr (sizeof(T) == 1)
-        return Wide(_mm256_cvtepu8_epi64(_mm_cvtsi32_si128(read<int>(from))));
-    if constexpr (sizeof(T) == 2)
-        return Wide(_mm256_cvtepu16_epi64(_mm_cvtsi64_si128(read<Index>(from))));
-    if constexpr (sizeof(T) == 4) return Wide(_mm256_cvtepu32_epi64(read<__m128i>(from)));
-    return read<Wide>(from);
+    if constexpr (sizeof(T) == 1) return Counts(_mm256_cvtepu8_epi64(read_packed<4>(from)));
+    if constexpr (sizeof(T) == 2) return Counts(_mm256_cvtepu16_epi64(read_packed<8>(from)));
+    if constexpr (sizeof(T) == 4) return Counts(_mm256_cvtepu32_epi64(read_packed<16>(from)));
+    return read<Counts>(from);
 #else
-    return Wide{Index(read<T>(from)), Index(read<T>(from + sizeof(T)))};
+    return Counts{Index(read<T>(from)), Index(read<T>(from + sizeof(T)))};
 #endif
 }
 
 // Rounds two vectors into one of 16-bit integers: half to even, saturating, NaN as 0.
-// On AVX2 the result is in the order of the pack instructions, which the writers undo.
+// Past 16 bytes the result is in the order of the pack instructions, which the writers undo.
 template <bool Signed, bool KeepsNegatives = Signed>
 ALWAYS_INLINE Bytes round_to_16_bits(Vector<float> a, Vector<float> b) {
 #if defined(__x86_64__)
     // NaN and overflow convert to the least int32, which is right only for what saturates low.
     const auto round = [](Vector<float> v) {
-        if constexpr (KeepsNegatives) v = X86(and_ps)(v, Vector<float>(v == v));
+        if constexpr (KeepsNegatives) v = v == v ? v : 0;
         return X86(cvtps_epi32)(X86(min_ps)(splat(65535.0f), v));
     };
     if constexpr (Signed)
@@ -233,7 +250,9 @@ ALWAYS_INLINE Bytes round_and_narrow(Vector<float> a, Vector<float> b, Vector<fl
     constexpr bool is_signed = std::is_signed_v<T>;
     if constexpr (sizeof(T) == 2) {
         const Bytes packed = round_to_16_bits<is_signed>(a, b);
-#if defined(__AVX2__)
+#if VECTOR_BITS == 512
+        return Bytes(_mm512_permutexvar_epi64(Packed{0, 2, 4, 6, 1, 3, 5, 7}, Packed(packed)));
+#elif VECTOR_BITS == 256
         return Bytes(_mm256_permute4x64_epi64(Packed(packed), 0xD8));
 #else
         return packed;
@@ -244,7 +263,10 @@ ALWAYS_INLINE Bytes round_and_narrow(Vector<float> a, Vector<float> b, Vector<fl
 #if defined(__x86_64__)
         Packed packed = is_signed ? X86(packs_epi16)(Packed(low), Packed(high))
                                   : X86(packus_epi16)(Packed(low), Packed(high));
-#if defined(__AVX2__)
+#if VECTOR_BITS == 512
+        const Vector<std::int32_t> order{0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};
+        packed = _mm512_permutexvar_epi32(Packed(order), packed);
+#elif VECTOR_BITS == 256
         packed = _mm256_permutevar8x32_epi32(packed, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
 #endif
         return Bytes(packed);

@@ -12,7 +12,7 @@
 namespace {
 
 constexpr Index kStripInputs = 4096;
-constexpr Index kColumnsAtOnce = kLanes<Index>;
+constexpr Index kColumnsAtOnce = sizeof(Counts) / sizeof(Index);
 
 struct Vote : Kernel {
     Vote(const Format& format, const Tables<Index>& tables, std::array<Picks, 3> nearest)
@@ -127,8 +127,8 @@ class Voter : public Worker {
     }
 
     // One bit for each label that is not zero, at the place of its first byte.
-    static std::uint32_t nonzero_labels(Bytes bytes) {
-        constexpr std::uint64_t all = (std::uint64_t(1) << kVectorBytes) - 1;
+    static std::uint64_t nonzero_labels(Bytes bytes) {
+        constexpr std::uint64_t all = ~std::uint64_t(0) >> (64 - kVectorBytes);
         return zero_bytes(Bytes(Vector<Label>(bytes) == 0)) & (all / ((1 << kSize) - 1));
     }
 
@@ -153,11 +153,11 @@ class Voter : public Worker {
             for (const Row* row = bundle_; row < bundle_end_; ++row) {
                 differences |= read<Bytes>(row->labels + at) ^ nearest;
             }
-            const std::uint32_t mixed = nonzero_labels(differences);
-            const std::uint32_t changes =
+            const std::uint64_t mixed = nonzero_labels(differences);
+            const std::uint64_t changes =
                 nonzero_labels(read<Bytes>(nearest_row_ + at + kSize) ^ nearest);
-            for (std::uint32_t left = mixed | changes; left; left &= left - 1) {
-                const int bit = __builtin_ctz(left);
+            for (std::uint64_t left = mixed | changes; left; left &= left - 1) {
+                const int bit = __builtin_ctzll(left);
                 const Span* spans = &vote_.outputs_of[inputs_.begin + (at + bit) / kSize];
                 contest({spans[~mixed >> bit & 1].begin, spans[0].end});
             }
@@ -168,11 +168,11 @@ class Voter : public Worker {
     Index weight_of(Label label, Index o) const {
         const Span reach = vote_.taps[X].reach[o];
         const Index* column_weights = &vote_.padded_weights[o * vote_.padded_width];
-        const Vector<Index> wanted = splat(Index(label));
+        const Counts wanted = Counts{} + Index(label);
         Index weight = 0;
         for (Index x = reach.begin; x < reach.end; x += kColumnsAtOnce) {
             const Index at = (x - inputs_.begin) * kSize;
-            Vector<Index> sums{};
+            Counts sums{};
             for (const Row* row = bundle_; row < bundle_end_; ++row) {
                 sums += (read_as_64_bits<Label>(row->labels + at) == wanted) & row->weight;
             }

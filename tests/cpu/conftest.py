@@ -4,10 +4,10 @@ from resample_cli.backends.cpu import CpuBackend
 from resample_cli.native import instruction_sets
 
 
-@pytest.fixture(scope="session", params=["baseline", "avx2"])
+@pytest.fixture(scope="session", params=["baseline", "avx2", "avx512"])
 def instruction_set(request):
     if request.param not in instruction_sets():
-        pytest.skip("this CPU has no AVX2")
+        pytest.skip(f"this CPU has no {request.param}")
     return request.param
 
 

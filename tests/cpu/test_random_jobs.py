@@ -40,18 +40,18 @@ def test_any_thread_count_gives_the_same_bytes(backend, kind):
             assert_same_bytes(run_whole(backend, job, threads), alone)
 
 
-@pytest.mark.skipif("avx2" not in instruction_sets(), reason="this CPU has no AVX2")
+@pytest.mark.parametrize("name", instruction_sets()[:-1])
 @pytest.mark.parametrize("kind", KINDS)
-def test_instruction_sets_agree(kind):
-    baseline, avx2 = CpuBackend(1, "baseline"), CpuBackend(1, "avx2")
-    assert baseline.core.run is not avx2.core.run
+def test_instruction_sets_agree(kind, name):
+    baseline, newer = CpuBackend(1, "baseline"), CpuBackend(1, name)
+    assert baseline.core.run is not newer.core.run
     for job in jobs(kind):
-        a, b = run_whole(baseline, job), run_whole(avx2, job)
+        a, b = run_whole(baseline, job), run_whole(newer, job)
         if job.scale is None:
             assert a.tobytes() == b.tobytes()
         elif job.dtype.kind == "f":
             reference.assert_rounds_to(a, b.astype(float), job.scale)
         else:
-            # Only AVX2 fuses its products, which can tip a rounding.
+            # The baseline fuses no products, which can tip a rounding.
             noise = job.scale * (1e-13 if job.dtype.itemsize > 2 else 2e-6)
             assert np.abs(a.astype(float) - b).max() <= 1 + noise

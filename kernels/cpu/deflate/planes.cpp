@@ -22,7 +22,7 @@ constexpr Index kSpareTokens = kFarthestRun / kLongestMatch + kGlance;
 ALWAYS_INLINE Mask equal_bytes(const Byte* here, Index distance) {
     Mask mask = 0;
     UNROLLED for (Index i = 0; i < kGlance; i += kVectorBytes) {
-        mask |= Mask(zero_bytes(read<Bytes>(here + i) ^ read<Bytes>(here + i - distance))) << i;
+        mask |= zero_bytes(read<Bytes>(here + i) ^ read<Bytes>(here + i - distance)) << i;
     }
     return mask;
 }
@@ -43,6 +43,14 @@ ALWAYS_INLINE Index run_length(const Byte* here, Index distance, Index most) {
     return length;
 }
 
+#if VECTOR_BITS == 512
+// Moves the bytes whose bits are set to the front, and notes where they stood.
+ALWAYS_INLINE void keep_bytes(const Byte* here, Mask kept, Byte* bytes, Byte* places) {
+    const auto rising = Vector<std::uint64_t>{0, 1, 2, 3, 4, 5, 6, 7} * 0x0808080808080808;
+    write(bytes, _mm512_maskz_compress_epi8(kept, Packed(read<Bytes>(here))));
+    write(places, _mm512_maskz_compress_epi8(kept, Packed(rising + 0x0706050403020100)));
+}
+#else
 // The places of the set bits in each byte, in rising order.
 constexpr auto kPlaces = [] {
     std::array<std::uint64_t, 256> places{};
@@ -54,18 +62,23 @@ constexpr auto kPlaces = [] {
     return places;
 }();
 
+ALWAYS_INLINE void keep_bytes(const Byte* here, Mask kept, Byte* bytes, Byte* places) {
+    UNROLLED for (Index at = 0, count = 0; at < kGlance; at += 8) {
+        const std::uint64_t picks = kPlaces[Byte(kept >> at)];
+        const auto front = shuffle(Bytes(Vector<std::uint64_t>{read<std::uint64_t>(here + at)}),
+                                  Bytes(Vector<std::uint64_t>{picks}));
+        write(bytes + count, Vector<std::uint64_t>(front)[0]);
+        write(places + count, picks + at * 0x0101010101010101);
+        count += __builtin_popcount(Byte(kept >> at));
+    }
+}
+#endif
+
 // Writes kGlance - kLongRun tokens, each right if another start follows its own. A token that
 // reaches further than one byte is a match with the voxel before.
 ALWAYS_INLINE void write_tokens(const Byte* here, Mask starts, Token* tokens) {
     Byte bytes[kGlance + 8] = {}, places[kGlance + 8] = {};
-    UNROLLED for (Index at = 0, count = 0; at < kGlance; at += 8) {
-        const std::uint64_t picks = kPlaces[Byte(starts >> at)];
-        const auto kept = shuffle(Bytes(Vector<std::uint64_t>{read<std::uint64_t>(here + at)}),
-                                  Bytes(Vector<std::uint64_t>{picks}));
-        write(bytes + count, Vector<std::uint64_t>(kept)[0]);
-        write(places + count, picks + at * 0x0101010101010101);
-        count += __builtin_popcount(Byte(starts >> at));
-    }
+    keep_bytes(here, starts, bytes, places);
     for (Index i = 0; i < kGlance - kLongRun; ++i) {
         const Byte length = places[i + 1] - places[i];
         const Token byte = bytes[i], match = match_token(kVoxel, length);
