@@ -317,7 +317,9 @@ def main() -> None:
         for way in race.opencv:
             check(out, way(), 0.03 if race.opencv_curve_differs else race.tolerance)
         entrants = [partial(race.ours, out=out)], race.torch, race.opencv
-        turns = [[min(map(measure, ways), default=math.inf) for ways in entrants] for _ in range(TURNS)]
+        turns = [
+            [min(map(measure, ways), default=math.inf) for ways in entrants] for _ in range(TURNS)
+        ]
         ours, *peers = np.min(turns, axis=0)
         leads[name] = min(peers) / ours
         cells = "".join(f"{peer:9.2f}" if peer < math.inf else " " * 9 for peer in peers)

@@ -64,7 +64,7 @@ ALWAYS_INLINE void write_element(Byte* to, Sum sum) {
 }
 
 template <class T, class Sum>
-constexpr bool kIsNarrowInteger = std::is_integral_v<T>&& std::is_same_v<Sum, float>;
+constexpr bool kIsNarrowInteger = std::is_integral_v<T> && std::is_same_v<Sum, float>;
 
 template <class T, class Sum>
 ALWAYS_INLINE Vector<Sum> read_vector(const Byte* from) {

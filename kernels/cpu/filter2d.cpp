@@ -1,15 +1,14 @@
-// Filter2D, as sums of shifted rows (row_sum.h), with no work spent on the inserted zeros.
+// Filter2D, as sums of shifted rows (filter_sum.h), with no work spent on the inserted zeros.
 //
 // Along x, outputs that lie `period` apart use the same taps, on inputs that lie `advance` apart
 // (up and down, over their common factor). So each input row of a block is dealt into `advance`
 // *piles*, zero past the image's edges, and kept in a ring. Every tap of one output *phase* is then
 // a contiguous run of one pile. The phases of a row are summed apart and then interleaved.
-// Two output rows that share input rows are summed together, since loads are what limits a sum.
 #include <numeric>
 
+#include "filter_sum.h"
 #include "operations.h"
 #include "row_sum.h"
-#include "simd.h"
 
 namespace {
 
@@ -68,9 +67,9 @@ struct Polyphase : Kernel {
           period(up[X] / std::gcd(up[X], down[X])),
           advance(down[X] / std::gcd(up[X], down[X])) {
         for (Sum& weight : weights) weight += Sum(0);  // only plus zero means no term
-        const bool pairs = 2 * down[Y] <= taps[Y];
-        rows_at_once = pairs ? 2 : 1;
-        ring_rows = taps_met(Y) + (pairs ? ceil_div(down[Y], up[Y]) : 0);
+        weights.resize(weights.size() + taps[X]);      // for an output that does not meet an input
+        rows_at_once = down[Y] <= taps[Y] ? kFilteredRows : 1;
+        ring_rows = taps_met(Y) + ceil_div((rows_at_once - 1) * down[Y], up[Y]);
         const Index voxel_bytes = format.samples * sizeof(Sum);
         const Index row_bytes = std::clamp<Index>(kRingBytes / ring_rows, 2 << 10, kRowBytes);
         const Index pile_bytes =
@@ -91,6 +90,9 @@ struct Polyphase : Kernel {
     Index taps_met(Axis axis) const { return ceil_div(taps[axis], up[axis]); }
     Index inputs_for(Index outputs) const {
         return ((outputs - 1) * down[X] + taps[X] - 1) / up[X] + 1;
+    }
+    const Sum* weights_of(Index row) const {
+        return &weights[(0 <= row && row < taps[Y] ? row : taps[Y]) * taps[X]];
     }
     Phase phase(Axis axis, Index output) const {
         const Index start = output * down[axis] - pad[axis], input = ceil_div(start, up[axis]);
@@ -115,19 +117,17 @@ class Filterer : public Worker {
         : filter_(filter),
           samples_(filter.format.samples),
           load_(filter.format.source, filter.format.sum),
-          sum_(filter.format.sum, filter.format.sum),
           store_(filter.format.sum, filter.format.target) {
         const Index width = filter.block_shape[X], phases = std::min(filter.period, width);
         const Index piles = std::min(filter.advance, filter.most_inputs);
-        const Index rows = filter.ring_rows, terms = rows * filter.taps_met(X);
+        const Index rows = filter.ring_rows;
         ring_ = scratch.take_rows(rows, piles * filter.input_pile_length * sizeof(Sum));
+        // Lanes past a row's end sum what lies here, and stray subnormals would be slow.
+        std::memset(ring_.data, 0, rows * ring_.stride - kCacheLine);
         held_ = scratch.take<Index>(rows);
         rows_ = scratch.take<Row>(rows);
         phases_ = scratch.take<Phase>(phases);
-        terms_ = scratch.take<const Byte*>(terms);
-        weights_ = scratch.take<Sum>(filter.rows_at_once * terms);
-        sums_ = scratch.take_rows(filter.rows_at_once,
-                                  phases * filter.output_pile_length * sizeof(Sum));
+        sums_ = scratch.take_rows(kFilteredRows, phases * filter.output_pile_length * sizeof(Sum));
         line_ = scratch.take<Byte>(std::max(filter.most_inputs, width) * samples_ * sizeof(Sum));
     }
 
@@ -142,15 +142,13 @@ class Filterer : public Worker {
         for (Index y = block.y.begin; y < block.y.end; y += filter_.rows_at_once) {
             const Span ys = block.y & Span{y, y + filter_.rows_at_once};
             fetch_rows(source, block, ys);
+            look_ahead(source, block, ys);
             sum_rows(to, ys, block.x.size());
         }
     }
 
   private:
-    struct Row {
-        const Byte* piles;
-        std::array<const Sum*, 2> weights;  // of each output row; null if it has no tap here
-    };
+    using Row = typename FilterSum<Sum>::Input;
 
     // A tile holds every input that its outputs meet, so whatever it lacks is past the edge.
     void fetch_rows(const Tile& source, const Block& block, Span ys) {
@@ -162,79 +160,107 @@ class Filterer : public Worker {
             const Index slot = input % filter_.ring_rows;
             if (held_[slot] != input) deal_row(source, block, input, ring_[slot]);
             held_[slot] = input;
-            const auto weights = [&](Index row) {
-                return 0 <= row && row < taps ? &filter_.weights[row * filter_.taps[X]] : nullptr;
-            };
-            rows_[row_count_++] = {ring_[slot], {weights(tap), weights(tap - down)}};
+            Row& row = rows_[row_count_++];
+            row.piles = ring_[slot];
+            for (Index o = 0; o < kFilteredRows; ++o) {
+                row.weights[o] = filter_.weights_of(o < ys.size() ? tap - o * down : -1);
+            }
         }
+        next_input_ = input;
+    }
+
+    // Plans to ask for the inputs that come after the next outputs' own, while those are dealt.
+    void look_ahead(const Tile& source, const Block& block, Span ys) {
+        const Index added =
+            std::min(ceil_div(ys.size() * filter_.down[Y], filter_.up[Y]), filter_.ring_rows);
+        const Index first =
+            std::max(next_input_ + added, filter_.phase(Y, ys.end + ys.size()).input);
+        const Span rows = Span{first, first + added} & source.box[Y], xs = inputs_ & source.box[X];
+        upcoming_ = {};
+        if (rows.size() <= 0 || xs.size() <= 0 || row_count_ == 0) return;
+        // Summing takes these steps for each input. Moving a row takes as long as two of its taps.
+        const Index steps = FilterSum<Sum>::steps_for(block.x.size() * samples_);
+        steps_for_a_row_ = std::max<Index>(2 * steps / filter_.taps_met(X), 1);
+        upcoming_ = {source.at(block.batch, block.z.begin, rows.begin, xs.begin), rows.size(),
+                     xs.size() * source.strides[X], source.strides[Y],
+                     row_count_ * steps + (added + ys.size()) * steps_for_a_row_};
     }
 
     void deal_row(const Tile& source, const Block& block, Index y, Byte* piles) {
-        const Index voxel_bytes = samples_ * sizeof(Sum);
+        upcoming_.step(steps_for_a_row_);
         const Span real = inputs_ & source.box[X];
-        Byte* const line = filter_.advance == 1 ? piles : line_;
-        if (real.size() > 0) {
-            Byte* const start = line + (real.begin - inputs_.begin) * voxel_bytes;
-            std::memset(line, 0, start - line);
-            load_.convert(source.rows(block.batch, block.z.begin, real.begin), {start, 0}, y,
-                          real.size() * samples_);
-            std::memset(start + real.size() * voxel_bytes, 0,
-                        (inputs_.end - real.end) * voxel_bytes);
-        } else {
-            std::memset(line, 0, inputs_.size() * voxel_bytes);
+        Byte* const from =
+            real.size() > 0 ? source.at(block.batch, block.z.begin, y, real.begin) : nullptr;
+        const Index advance = filter_.advance, first = inputs_.begin;
+        // What is of the sums' type already is dealt straight from the tile, less its ragged ends.
+        const Span direct{first + round_up(real.begin - first, advance),
+                          first + floor_div(real.end - first, advance) * advance};
+        if (advance == 1 || direct.size() <= 0 || !(filter_.format.source == filter_.format.sum)) {
+            return deal_by_line(from, real, inputs_, piles);
         }
-        if (filter_.advance == 1) return;
-        move_piles<Sum, true>(line, inputs_.size(), reinterpret_cast<Sum*>(piles), filter_.advance,
-                              filter_.input_pile_length, samples_);
+        deal_by_line(from, real, {first, direct.begin}, piles);
+        deal(from + (direct.begin - real.begin) * source.strides[X], direct, piles);
+        deal_by_line(from, real, {direct.end, inputs_.end}, piles);
     }
 
-    Terms<Sum> list_terms(Phase phase, Index outputs) {
-        const Index taps = filter_.taps[X], up = filter_.up[X];
-        Index count = 0;
-        for (const Row* row = rows_; row < rows_ + row_count_; ++row) {
-            const Index* offset = filter_.input_offsets.data() + (phase.input - inputs_.begin);
-            for (Index tap = phase.tap; tap < taps; tap += up, ++offset) {
-                bool is_term = false;
-                for (Index o = 0; o < outputs; ++o) {
-                    const Sum weight = row->weights[o] ? row->weights[o][tap] : 0;
-                    weights_[count * outputs + o] = weight;
-                    is_term |= weight != 0;
-                }
-                terms_[count] = row->piles + *offset;
-                count += is_term;
-            }
+    // `from` holds the `real` inputs, and the rest are zero.
+    void deal_by_line(Byte* from, Span real, Span xs, Byte* piles) {
+        const Index voxel_bytes = samples_ * sizeof(Sum);
+        const Span part = real & xs;
+        Byte* const line = filter_.advance == 1 ? piles : line_;
+        if (part.size() > 0) {
+            Byte* const start = line + (part.begin - xs.begin) * voxel_bytes;
+            from += (part.begin - real.begin) * samples_ * filter_.format.source.bytes;
+            std::memset(line, 0, start - line);
+            load_.convert({from, 0}, {start, 0}, 0, part.size() * samples_);
+            std::memset(start + part.size() * voxel_bytes, 0, (xs.end - part.end) * voxel_bytes);
+        } else {
+            std::memset(line, 0, xs.size() * voxel_bytes);
         }
-        return {terms_, weights_, count};
+        if (filter_.advance > 1) deal(line, xs, piles);
+    }
+
+    // The first of `xs` belongs in the first pile.
+    void deal(Byte* from, Span xs, Byte* piles) const {
+        Sum* const to =
+            reinterpret_cast<Sum*>(piles) + (xs.begin - inputs_.begin) / filter_.advance * samples_;
+        move_piles<Sum, true>(from, xs.size(), to, filter_.advance, filter_.input_pile_length,
+                              samples_);
     }
 
     void sum_rows(const Rows& to, Span ys, Index voxels) {
         const Index period = filter_.period, pile_length = filter_.output_pile_length;
-        if (period == 1) return store_(list_terms(*phases_, ys.size()), to, ys, voxels * samples_);
         sums_.origin = ys.begin;
         for (Index p = 0; p < std::min(period, voxels); ++p) {
-            Rows piles = sums_;
-            piles.data += p * pile_length * sizeof(Sum);
-            sum_(list_terms(phases_[p], ys.size()), piles, ys,
-                 ceil_div(voxels - p, period) * samples_);
+            const Index* offsets =
+                filter_.input_offsets.data() + (phases_[p].input - inputs_.begin);
+            const Rows piles{sums_.data + p * pile_length * sizeof(Sum), sums_.stride};
+            const FilterSum<Sum> sum{rows_,         rows_ + row_count_, phases_[p].tap,
+                                     filter_.up[X], filter_.taps[X],    offsets,
+                                     piles};
+            sum.run(ceil_div(voxels - p, period) * samples_, upcoming_);
         }
         for (Index y = ys.begin; y < ys.end; ++y) {
-            move_piles<Sum, false>(line_, voxels, reinterpret_cast<Sum*>(sums_[y]), period,
-                                   pile_length, samples_);
-            store_.convert({line_, 0}, to, y, voxels * samples_);
+            upcoming_.step(steps_for_a_row_);
+            if (period > 1) {
+                move_piles<Sum, false>(line_, voxels, reinterpret_cast<Sum*>(sums_[y]), period,
+                                       pile_length, samples_);
+            }
+            store_.convert(period > 1 ? Rows{line_, 0} : sums_, to, y, voxels * samples_);
         }
     }
 
     const Polyphase<Sum>& filter_;
     Index samples_;
-    RowSum<Sum> load_, sum_, store_;
+    RowSum<Sum> load_, store_;
     Span inputs_;  // of the block along x, those past the edges included
     Rows ring_{};
     Index* held_;  // the input row in each slot of the ring
     Row* rows_;
-    Index row_count_ = 0;
+    Index row_count_ = 0, next_input_ = 0;
+    Prefetcher upcoming_;
+    Index steps_for_a_row_ = 0;
     Phase* phases_;
-    const Byte** terms_;
-    Sum* weights_;
     Rows sums_{};
     Byte* line_;
 };

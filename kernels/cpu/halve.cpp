@@ -10,6 +10,7 @@
 namespace {
 
 constexpr Index kStripBytes = 16 << 10;
+constexpr Index kLongRowBytes = 4 << 10;  // the next pair of these is far enough ahead
 
 bool halves(const Table<double>& table) {
     for (Index o = 0; o < table.length; ++o) {
@@ -157,7 +158,8 @@ class Halve : public Kernel {
     void fill(const Tile& source, const Tile& target, const Block& block, Rows shuffled) const {
         const Index inputs = std::min(2 * block.x.end, source_shape_[X]) - 2 * block.x.begin;
         const bool in_place = samples_ == 1 && inputs % 2 == 0;
-        const Index ahead = kRowsAhead * source.strides[Y];
+        const Index ahead =
+            (source.strides[Y] < kLongRowBytes ? kRowsAhead : 2) * source.strides[Y];
         const Rows to = target.rows(block.batch, block.z.begin, block.x.begin);
         for (Index y = block.y.begin; y < block.y.end; ++y) {
             std::array<const Byte*, 4> rows{};

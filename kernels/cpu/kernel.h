@@ -69,7 +69,8 @@ struct Rows {
     Index stride;
     Index origin = 0;
     Index mask = -1;
-    Index ahead = 0;  // how many bytes on to prefetch; 0 for scratch, which is in cache
+    Index ahead = 0;       // how many bytes on to prefetch; 0 for scratch, which is in cache
+    bool streams = false;  // as in Tile
 
     Byte* operator[](Index y) const { return data + ((y - origin) & mask) * stride; }
 };
@@ -79,6 +80,9 @@ struct Tile {
     Index batches, batch_stride;
     std::array<Span, 3> box;
     Triple strides;  // in bytes, like every stride here
+    // A target that would leave the cache anyway may be written past it, and then is not read
+    // first.
+    bool streams = false;
 
     Byte* at(Index batch, Index z, Index y, Index x) const {
         return data + batch * batch_stride + (z - box[Z].begin) * strides[Z] +
@@ -86,7 +90,7 @@ struct Tile {
     }
     Rows rows(Index batch, Index z, Index x) const {
         return {at(batch, z, box[Y].begin, x), strides[Y], box[Y].begin, -1,
-                kRowsAhead * strides[Y]};
+                kRowsAhead * strides[Y],       streams};
     }
 };
 

@@ -180,11 +180,13 @@ PyObject* warp(PyObject* args, Borrowed& arrays) {
 
 PyObject* run(PyObject* args, Borrowed& arrays) {
     PyObject *capsule, *source, *target, *source_origin, *target_origin;
-    int threads;
-    parse(args, "OOOOOi", &capsule, &source, &target, &source_origin, &target_origin, &threads);
+    int threads, streams;
+    parse(args, "OOOOOip", &capsule, &source, &target, &source_origin, &target_origin, &threads,
+          &streams);
     const Kernel& kernel = to_kernel(capsule);
     const Tile from = to_tile(arrays.view(source, PyBUF_STRIDED_RO), to_triple(source_origin));
-    const Tile to = to_tile(arrays.view(target, PyBUF_STRIDED), to_triple(target_origin));
+    Tile to = to_tile(arrays.view(target, PyBUF_STRIDED), to_triple(target_origin));
+    to.streams = streams;
     {
         WithoutGil released;
         run_kernel(kernel, from, to, threads);

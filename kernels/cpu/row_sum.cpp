@@ -82,6 +82,49 @@ struct Summing {
         return i;
     }
 
+    // As stream_row, but straight from the registers.
+    ALWAYS_INLINE bool try_streaming(Index length) const {
+        constexpr Index size = sizeof(Sum), line = kCacheLine / size;
+        const auto address = std::uintptr_t(targets[0]);
+        if (length * size < kLeastStreamedBytes || address % size ||
+            (targets[1] - targets[0]) % kCacheLine) {
+            return false;
+        }
+        const Index head = -address % kCacheLine / size, tail = (length - head) % line;
+        write_part(0, {0, head});
+        stream_vectors<1>(stream_vectors<4>(head, length - tail), length - tail);
+        write_part(length - line, {length - tail, length});
+        return true;
+    }
+
+    // Sums a line's worth from `first` on, and writes a part of it.
+    ALWAYS_INLINE void write_part(Index first, Span part) const {
+        constexpr Index size = sizeof(Sum);
+        if (part.size() == 0) return;
+        Sums<kCacheLine / kVectorBytes> sums;
+        sum_at(first, sums);
+        for (Index o = 0; o < Outputs; ++o) {
+            Byte* const to = targets[o] + part.begin * size;
+            prefetch<1>(to, targets_ahead);
+            std::memcpy(to, reinterpret_cast<Byte*>(sums[o]) + (part.begin - first) * size,
+                        part.size() * size);
+        }
+    }
+
+    template <Index Vectors>
+    ALWAYS_INLINE Index stream_vectors(Index i, Index stop) const {
+        for (; i + Vectors * kLanes<Sum> <= stop; i += Vectors * kLanes<Sum>) {
+            Sums<Vectors> sums;
+            sum_at(i, sums);
+            UNROLLED for (Index o = 0; o < Outputs; ++o) {
+                UNROLLED for (Index v = 0; v < Vectors; ++v) {
+                    stream(targets[o] + i * sizeof(Sum) + v * kVectorBytes, Bytes(sums[o][v]));
+                }
+            }
+        }
+        return i;
+    }
+
     void sum_elements(Index o, Index length) const {
         for (Index i = 0; i < length; ++i) {
             Sum sum = resumes ? read_element<Out, Sum>(targets[o] + i * sizeof(Out)) : start;
@@ -104,6 +147,9 @@ void sum_rows(const Terms<Sum>& terms, Sum start, bool resumes, const Rows& targ
         for (Index o = 0; o < Outputs; ++o) summing.sum_elements(o, length);
         return;
     }
+    if constexpr (std::is_same_v<In, Sum> && std::is_same_v<Out, Sum>) {
+        if (target.streams && summing.try_streaming(length)) return;
+    }
 
     // A ragged end is one vector that overlaps the rest, summed before any of it is overwritten.
     const bool is_ragged = length % kLanes<Sum> != 0;
@@ -112,7 +158,7 @@ void sum_rows(const Terms<Sum>& terms, Sum start, bool resumes, const Rows& targ
     Index done = 0;
     // The most sums that fit the registers. Scalar conversions would gain nothing from them.
     if constexpr (std::is_same_v<Sum, float> || std::is_same_v<In, Out>) {
-        done = summing.template sum_vectors < Outputs == 1 ? 8 : 6 > (done, length);
+        done = summing.template sum_vectors<Outputs == 1 ? 8 : 6>(done, length);
     }
     done = summing.template sum_vectors<4>(done, length);
     summing.template sum_vectors<1>(done, length);
@@ -131,10 +177,11 @@ RowSum<Sum>::RowSum(Type source, Type target) : can_resume_(target == Type{'f', 
 }
 
 template <class Sum>
-void RowSum<Sum>::operator()(Terms<Sum> terms, const Rows& target, Span ys, Index length) const {
+void RowSum<Sum>::operator()(Terms<Sum> terms, Rows target, Span ys, Index length) const {
     const Loop loop = loops_[ys.size() - 1];
     bool resumes = false;
     for (; can_resume_ && terms.ahead && terms.count > kRowsAtOnce * 3 / 2; resumes = true) {
+        target.streams = false;
         loop({terms.rows, terms.weights, kRowsAtOnce, terms.ahead}, 0, resumes, target, ys.begin,
              length);
         terms.rows += kRowsAtOnce;

@@ -1,4 +1,4 @@
-// A weighted sum of whole rows: the y and z passes, the 2-D filter and every change of type.
+// A weighted sum of whole rows: the y and z passes, and every change of type.
 //
 //     target[i] = weights[0] * rows[0][i] + weights[1] * rows[1][i] + ...
 //
@@ -25,7 +25,7 @@ class RowSum {
     RowSum(Type source, Type target);
 
     // Fills the one or two rows `ys` of the target, which are none of the terms' rows.
-    void operator()(Terms<Sum> terms, const Rows& target, Span ys, Index length) const;
+    void operator()(Terms<Sum> terms, Rows target, Span ys, Index length) const;
 
     void convert(const Rows& source, const Rows& target, Index y, Index length) const {
         const Byte* row = source[y];

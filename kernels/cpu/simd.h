@@ -1,4 +1,5 @@
-// Vectors of 64 bytes (AVX-512), 32 (AVX2) or 16 (SSE4.2, NEON), and the steps that need intrinsics.
+// Vectors of 64 bytes (AVX-512), 32 (AVX2) or 16 (SSE4.2, NEON), and the steps that need
+// intrinsics.
 //
 // A *lane* is one element of a vector. A *window* is the bytes of a row that one shuffle reaches:
 // a whole vector, or half of one on AVX2. The build turns FMA contraction off, so a product is
@@ -66,6 +67,25 @@ ALWAYS_INLINE void write(void* to, T value) {
     std::memcpy(to, &value, sizeof value);
 }
 
+// Writes past the cache, to an aligned address. Other threads see it after finish_streams.
+ALWAYS_INLINE void stream(Byte* to, Bytes bytes) {
+#if VECTOR_BITS == 512
+    _mm512_stream_si512(reinterpret_cast<Packed*>(to), Packed(bytes));
+#elif VECTOR_BITS == 256
+    _mm256_stream_si256(reinterpret_cast<Packed*>(to), Packed(bytes));
+#elif defined(__x86_64__)
+    _mm_stream_si128(reinterpret_cast<Packed*>(to), Packed(bytes));
+#else
+    write(to, bytes);
+#endif
+}
+
+inline void finish_streams() {
+#if defined(__x86_64__)
+    _mm_sfence();
+#endif
+}
+
 // Asks for the bytes that lie `ahead` of these, and perhaps outside the array, which does no harm.
 template <Index Count>
 ALWAYS_INLINE void prefetch(const Byte* bytes, Index ahead) {
@@ -73,6 +93,20 @@ ALWAYS_INLINE void prefetch(const Byte* bytes, Index ahead) {
         __builtin_prefetch(reinterpret_cast<const void*>(std::uintptr_t(bytes) + ahead + line), 0,
                            2);
     }
+}
+
+// Only whole cache lines are streamed, as one that also had a usual write would be very slow.
+constexpr Index kLeastStreamedBytes = 16 * kCacheLine;
+
+// `ahead` is as in Rows.
+inline void stream_row(Byte* to, const Byte* from, Index bytes, Index ahead) {
+    const Index head = std::min<Index>(-std::uintptr_t(to) % kCacheLine, bytes);
+    const Index stop = bytes - (bytes - head) % kCacheLine;
+    if (head > 0) prefetch<1>(to, ahead);
+    if (stop < bytes) prefetch<1>(to + stop, ahead);
+    std::memcpy(to, from, head);
+    for (Index i = head; i < stop; i += kVectorBytes) stream(to + i, read<Bytes>(from + i));
+    std::memcpy(to + stop, from + stop, bytes - stop);
 }
 
 template <class T>

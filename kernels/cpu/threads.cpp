@@ -14,6 +14,8 @@
 #include <system_error>
 #include <thread>
 
+#include "simd.h"
+
 namespace {
 
 constexpr Index kBlocksPerThread = 4;
@@ -145,6 +147,7 @@ void run_kernel(const Kernel& kernel, const Tile& source, const Tile& target, in
                 if (!unclaimed.compare_exchange_weak(first, end)) continue;
                 for (Index n = first; n < end; ++n) worker->fill(source, target, blocks[n]);
             }
+            finish_streams();
         } catch (...) {
             unclaimed = count;
             if (!has_failed.exchange(true)) failure = std::current_exception();

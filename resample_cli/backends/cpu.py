@@ -35,6 +35,8 @@ if TYPE_CHECKING:
 
 # Waking a thread takes about as long as this much work.
 CYCLES_WORTH_A_THREAD = 150_000
+# A call that moves this much pushes its own output out of the cache.
+UNCACHED_BYTES = 40 << 20
 
 
 class CpuBackend:
@@ -99,7 +101,8 @@ class CpuKernel:
         self._check_boxes(source.shape[1:4], target.shape[1:4], source_origin, target_origin)
         threads = self._threads_for(target.shape)
         origins = tuple(source_origin), tuple(target_origin)
-        self._core.run(self._handle, source, target, *origins, threads)
+        is_uncached = source.nbytes + target.nbytes >= UNCACHED_BYTES
+        self._core.run(self._handle, source, target, *origins, threads, is_uncached)
 
     def scratch_bytes(self, source_shape: tuple[int, ...], target_shape: tuple[int, ...]) -> int:
         return int(self._threads_for(target_shape) * self._bytes_per_thread)

@@ -47,6 +47,7 @@ def run(
     source_origin: _Triple,
     target_origin: _Triple,
     threads: int,
+    writes_past_cache: bool,
     /,
 ) -> None: ...
 def costs(kernel: Handle, /) -> tuple[float, int]:

@@ -66,7 +66,7 @@ ALWAYS_INLINE void keep_bytes(const Byte* here, Mask kept, Byte* bytes, Byte* pl
     UNROLLED for (Index at = 0, count = 0; at < kGlance; at += 8) {
         const std::uint64_t picks = kPlaces[Byte(kept >> at)];
         const auto front = shuffle(Bytes(Vector<std::uint64_t>{read<std::uint64_t>(here + at)}),
-                                  Bytes(Vector<std::uint64_t>{picks}));
+                                   Bytes(Vector<std::uint64_t>{picks}));
         write(bytes + count, Vector<std::uint64_t>(front)[0]);
         write(places + count, picks + at * 0x0101010101010101);
         count += __builtin_popcount(Byte(kept >> at));
