@@ -187,7 +187,7 @@ class Halve : public Kernel {
 std::unique_ptr<Kernel> make_halve(const Format& format, const Tables<double>& tables) {
     const bool has_loop = format.source == format.target && format.sum.bytes == 4 &&
                           !(format.source == Type{'f', 2}) &&
-                          2 * format.samples * format.source.bytes <= kWindowBytes;
+                          2 * format.samples * format.source.bytes <= kModelWindowBytes;
     if (!has_loop || !halves(tables[Y]) || !halves(tables[X])) return nullptr;
     if (Taps<double>(tables[Z]).is_identity()) return std::make_unique<Halve>(format, tables, 1);
     return halves(tables[Z]) ? std::make_unique<Halve>(format, tables, 2) : nullptr;

@@ -72,17 +72,18 @@ class Separable : public Kernel {
 
     void choose_order() {
         const Index samples = format_.samples;
-        is_shuffled_ = samples <= kMostShuffledSamples &&
-                       Index(taps_[X].sources.size()) * samples <= kMostShuffledTaps &&
-                       longest(taps_[X].strip_spans(kLanes<Sum>)) * samples <= kMostShuffledReach;
+        is_shuffled_ =
+            samples <= kMostShuffledSamples &&
+            Index(taps_[X].sources.size()) * samples <= kMostShuffledTaps &&
+            longest(taps_[X].strip_spans(kModelLanes<Sum>)) * samples <= kMostShuffledReach;
         const bool skips[] = {taps_[Z].is_identity(), taps_[Y].is_identity(),
                               taps_[X].is_identity()};
         for (bool is_first : {false, true}) {
             x_cycles_[is_first] =
                 is_shuffled_ && !skips[X]
                     ? ShuffleSum<Sum>::cycles_per_group(taps_[X], samples, shuffled_type(is_first))
-                    : (taps_[X].mean_count() * 2 + 20) * kLanes<Sum> /
-                          std::min(samples, kLanes<Sum>);
+                    : (taps_[X].mean_count() * 2 + 20) * kModelLanes<Sum> /
+                          std::min(samples, kModelLanes<Sum>);
         }
         double least = INFINITY;
         for (Order order : {Order{Z, Y, X}, Order{Y, X, Z}, Order{X, Y, Z}, Order{Z, X, Y}}) {
@@ -92,7 +93,7 @@ class Separable : public Kernel {
             const double cycles = cycles_per_vector(order);
             if (cycles < least) least = cycles, order_ = order;
         }
-        cycles_per_voxel = least * samples / kLanes<Sum>;
+        cycles_per_voxel = least * samples / kModelLanes<Sum>;
     }
 
     // Inputs that the axis's pass draws on, for each output. Only x cannot skip those between.

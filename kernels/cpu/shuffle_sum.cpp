@@ -20,17 +20,57 @@ struct Lane {
     Index next_byte() const { return source == stop ? kNoTap : *source * voxel_bytes + offset; }
 };
 
+// Those of `Count` elements in a row, with bytes counted from the input `origin`.
+template <Index Count, class Sum>
+std::array<Lane<Sum>, Count> lanes_of(const Taps<Sum>& taps, Index samples, Index bytes,
+                                      Index first_element, Index origin) {
+    std::array<Lane<Sum>, Count> lanes;
+    Index o = first_element / samples, sample = first_element % samples;
+    for (Index i = 0; i < Count && o < taps.length(); ++i) {
+        lanes[i] = {taps.sources_of(o), taps.sources_of(o + 1), taps.weights_of(o), bytes * samples,
+                    (sample - origin * samples) * bytes};
+        if (++sample == samples) sample = 0, ++o;
+    }
+    return lanes;
+}
+
+template <class Sum>
+Index first_byte(const Lane<Sum>* lanes, Index count) {
+    Index first = kNoTap;
+    for (Index i = 0; i < count; ++i) first = std::min(first, lanes[i].next_byte());
+    return first;
+}
+
+// For a group in the middle of the row, on AVX2.
+template <class Sum>
+double model_cycles(const Taps<Sum>& taps, Index samples, Type input, bool shares_window) {
+    constexpr Index width = kModelLanes<Sum>;
+    const Index groups = ceil_div(taps.length() * samples, width);
+    const Index count = std::min(groups, kSampledGroups), first = (groups - count) / 2;
+    const Index per_window = shares_window ? width : width / 2;
+    Index steps = 0;
+    for (Index g = first; g < first + count; ++g) {
+        auto lanes = lanes_of<width>(taps, samples, input.bytes, g * width, 0);
+        for (; first_byte(lanes.data(), width) != kNoTap; ++steps) {
+            for (auto* window = lanes.data(); window < lanes.data() + width; window += per_window) {
+                const Index start = first_byte(window, per_window);
+                for (auto* lane = window; start != kNoTap && lane < window + per_window; ++lane) {
+                    lane->source += lane->next_byte() - start <= kModelWindowBytes - input.bytes;
+                }
+            }
+        }
+    }
+    return 1 + ((shares_window ? 0.65 : 1) + (input.kind != 'f') * 0.25) * steps / count;
+}
+
 }  // namespace
 
 template <class Sum>
-ShuffleSum<Sum>::ShuffleSum(Index samples, Type input, bool shares_window)
-    : samples_(samples), input_(input), shares_window_(shares_window) {}
-
-template <class Sum>
 ShuffleSum<Sum>::ShuffleSum(const Taps<Sum>& taps, Index samples, Type input, Index strip_width)
-    : ShuffleSum(samples, input,
-                 sampled_cycles(taps, samples, input, true) <
-                     sampled_cycles(taps, samples, input, false)) {
+    : samples_(samples),
+      input_(input),
+      shares_window_(model_cycles(taps, samples, input, true) <
+                     model_cycles(taps, samples, input, false)) {
     Index first_voxel = 0;
     for (Span inputs : taps.strip_spans(strip_width)) {
         const Index stop = std::min(first_voxel + strip_width, taps.length()) * samples;
@@ -43,34 +83,17 @@ ShuffleSum<Sum>::ShuffleSum(const Taps<Sum>& taps, Index samples, Type input, In
 }
 
 template <class Sum>
-double ShuffleSum<Sum>::sampled_cycles(const Taps<Sum>& taps, Index samples, Type input,
-                                       bool shares_window) {
-    ShuffleSum trial(samples, input, shares_window);
-    const Index groups = ceil_div(taps.length() * samples, kLanes<Sum>);
-    const Index count = std::min(groups, kSampledGroups), first = (groups - count) / 2;
-    for (Index g = first; g < first + count; ++g)
-        trial.add_group(taps, g * kLanes<Sum>, {0, taps.source_length});
-    const double step = (shares_window || kWindows == 1 ? 0.65 : 1) + (input.kind != 'f') * 0.25;
-    return 1 + step * double(trial.windows_.size()) / count;
-}
-
-template <class Sum>
 double ShuffleSum<Sum>::cycles_per_group(const Taps<Sum>& taps, Index samples, Type input) {
-    return std::min(sampled_cycles(taps, samples, input, true),
-                    sampled_cycles(taps, samples, input, false));
+    return std::min(model_cycles(taps, samples, input, true),
+                    model_cycles(taps, samples, input, false));
 }
 
 template <class Sum>
 void ShuffleSum<Sum>::add_group(const Taps<Sum>& taps, Index first_element, Span strip) {
     const Index bytes = input_.bytes, voxel_bytes = bytes * samples_;
-    Lane<Sum> lanes[kLanes<Sum>];
-    Index o = first_element / samples_, sample = first_element % samples_, taps_left = 0;
-    for (Index i = 0; i < kLanes<Sum> && o < taps.length(); ++i) {
-        lanes[i] = {taps.sources_of(o), taps.sources_of(o + 1), taps.weights_of(o), voxel_bytes,
-                    sample * bytes - strip.begin * voxel_bytes};
-        taps_left += taps.count(o);
-        if (++sample == samples_) sample = 0, ++o;
-    }
+    auto lanes = lanes_of<kLanes<Sum>>(taps, samples_, bytes, first_element, strip.begin);
+    Index taps_left = 0;
+    for (const Lane<Sum>& lane : lanes) taps_left += lane.stop - lane.source;
 
     // A signed integer goes to the top of its lane, where its sign counts; the weight undoes that.
     using Picks = std::conditional_t<sizeof(Sum) == 4, std::uint32_t, std::uint64_t>;
@@ -89,10 +112,7 @@ void ShuffleSum<Sum>::add_group(const Taps<Sum>& taps, Index first_element, Span
         Sum weights[kLanes<Sum>] = {};
         for (Index first = 0, window = 0; first < kLanes<Sum>;
              first += lanes_per_window, ++window) {
-            Index start = last_start;
-            for (Index i = first; i < first + lanes_per_window; ++i) {
-                start = std::min(start, lanes[i].next_byte());
-            }
+            const Index start = std::min(last_start, first_byte(&lanes[first], lanes_per_window));
             starts[window] = std::uint32_t(start);
             for (Index i = first; i < first + lanes_per_window; ++i) {
                 const Index place = lanes[i].next_byte() - start;

@@ -21,6 +21,7 @@ class ShuffleSum {
     static bool can_read(Type input) {
         return input == Type{'f', sizeof(Sum)} || (sizeof(Sum) == 4 && input.kind != 'f');
     }
+    // Of kModelLanes.
     static double cycles_per_group(const Taps<Sum>& taps, Index samples, Type input);
 
     ShuffleSum(const Taps<Sum>& taps, Index samples, Type input, Index strip_width);
@@ -39,8 +40,6 @@ class ShuffleSum {
         std::uint32_t first_window, first_pattern, steps;
     };
 
-    ShuffleSum(Index samples, Type input, bool shares_window);
-    static double sampled_cycles(const Taps<Sum>&, Index samples, Type input, bool shares_window);
     void add_group(const Taps<Sum>& taps, Index first_element, Span strip);
     void share_patterns();
 

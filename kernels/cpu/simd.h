@@ -54,6 +54,11 @@ template <class T, Index Count = kLanes<T>>
 using Vector = typename LanesOf<T, Count>::type;
 using Bytes = Vector<Byte>;
 
+// Choices that could change a rounding go by AVX2's sizes, so that AVX-512 gives the same bytes.
+template <class T>
+constexpr Index kModelLanes = 32 / sizeof(T);
+constexpr Index kModelWindowBytes = 16;
+
 // Arrays may sit at any address, so all access goes through memcpy.
 template <class T>
 ALWAYS_INLINE T read(const void* from) {

@@ -19,8 +19,8 @@ void add_linear(const Volume volume, const Run run, Index samples, Sum* sums) {
     for (Index i = 0; i < run.length; ++i, position = position + run.step) {
         const Triple p{volume.clamped(position, Z), volume.clamped(position, Y),
                        volume.clamped(position, X)};
-        const auto along = [&](Axis axis, const Byte* lower, auto value_at)
-            __attribute__((always_inline)) {
+        const auto along = [&](Axis axis, const Byte* lower,
+                               auto value_at) __attribute__((always_inline)) {
             const Sum value = value_at(lower), upper = fraction_of<Sum>(p[axis]);
             if (std::uint32_t(p[axis]) == 0) return value;
             return multiply_add(value_at(lower + volume.strides[axis]), upper, value * (1 - upper));
@@ -28,9 +28,8 @@ void add_linear(const Volume volume, const Run run, Index samples, Sum* sums) {
         const auto row = [&](const Byte* at) __attribute__((always_inline)) {
             return along(X, at, [](const Byte* p) { return read_element<In, Sum>(p); });
         };
-        const auto plane = [&](const Byte* at) __attribute__((always_inline)) {
-            return along(Y, at, row);
-        };
+        const auto plane = [&](const Byte* at)
+                               __attribute__((always_inline)) { return along(Y, at, row); };
         const Byte* corner =
             volume.at(p[Z] >> kPositionBits, p[Y] >> kPositionBits, p[X] >> kPositionBits);
         for (Index s = 0; s < samples; ++s) *sums++ += along(Z, corner + s * sizeof(In), plane);
@@ -95,14 +94,18 @@ ALWAYS_INLINE Sum sum_taps(const Byte* corner, Triple strides, const CubicTaps<S
     return sum;
 }
 
-// Reading a whole vector from a padded copy leaves only a short load once it is inlined.
 template <class In>
 ALWAYS_INLINE Vector<float, 4> read_four(const Byte* from) {
-    if constexpr (std::is_same_v<In, float>) return read<Vector<float, 4>>(from);
-    using Bits = std::conditional_t<sizeof(In) == 1, std::uint32_t, std::uint64_t>;
-    const Vector<std::uint64_t, 2> padded[2] = {{read<Bits>(from), 0}, {}};
-    const auto values = read_vector<In, float>(reinterpret_cast<const Byte*>(padded));
-    return read<Vector<float, 4>>(&values);
+    if constexpr (std::is_same_v<In, float>) {
+        return read<Vector<float, 4>>(from);
+    } else {
+        // Reading a whole vector from a copy leaves only a short load once it is inlined, provided
+        // that the copy is just as long as what is read.
+        using Bits = std::conditional_t<sizeof(In) == 1, std::uint32_t, std::uint64_t>;
+        const Vector<Bits, kLanes<float> / 4> padded{read<Bits>(from)};
+        const auto values = read_vector<In, float>(reinterpret_cast<const Byte*>(&padded));
+        return read<Vector<float, 4>>(&values);
+    }
 }
 
 // The same for grey voxels with four taps along y and x, where lanes can be the taps along x.

@@ -37,6 +37,7 @@ if TYPE_CHECKING:
 CYCLES_WORTH_A_THREAD = 150_000
 # A call that moves this much pushes its own output out of the cache.
 UNCACHED_BYTES = 40 << 20
+_WIDEST_VECTOR_BYTES = 64
 
 
 class CpuBackend:
@@ -45,11 +46,20 @@ class CpuBackend:
     def __init__(self, threads: int, instruction_set: str | None = None) -> None:
         self.threads = threads
         self.core = native.load(instruction_set)
+        self._may_choose = instruction_set is None
 
     def prepare(
         self, operation: Operation, source: np.dtype[Any], target: np.dtype[Any], samples: int
     ) -> CpuKernel:
         return CpuKernel(self, operation, source, target, samples)
+
+    def core_for(self, operation: Operation, voxel_bytes: int) -> ModuleType:
+        """AVX2 is quicker than AVX-512 at warps and at short rows, and gives the same bytes."""
+        row_bytes = voxel_bytes * min(operation.source_shape[-1], operation.shape[-1])
+        is_narrow = isinstance(operation, Warp) or row_bytes < _WIDEST_VECTOR_BYTES
+        if is_narrow and self._may_choose and "avx512" in native.instruction_sets():
+            return native.load("avx2")
+        return self.core
 
     def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
         return np.empty(shape, dtype)
@@ -82,7 +92,7 @@ class CpuKernel:
         target: np.dtype[Any],
         samples: int,
     ) -> None:
-        self._core = backend.core
+        self._core = backend.core_for(operation, source.itemsize * samples)
         self._most_threads = backend.threads
         self._operation = operation
         self._dtypes = (source, target)

@@ -1,11 +1,12 @@
 """The C++ core in kernels/cpu, which is built once for each instruction set."""
 
+from functools import cache
 from importlib import import_module
 from types import ModuleType
 
-from resample_cli.native._cpu_baseline import instruction_sets
+from resample_cli.native import _cpu_baseline
 
-__all__ = ["instruction_sets", "load"]
+instruction_sets = cache(_cpu_baseline.instruction_sets)  # asking is slow in a virtual machine
 
 
 def load(instruction_set: str | None = None) -> ModuleType:

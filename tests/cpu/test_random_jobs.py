@@ -55,3 +55,12 @@ def test_instruction_sets_agree(kind, name):
             # The baseline fuses no products, which can tip a rounding.
             noise = job.scale * (1e-13 if job.dtype.itemsize > 2 else 2e-6)
             assert np.abs(a.astype(float) - b).max() <= 1 + noise
+
+
+@pytest.mark.skipif("avx512" not in instruction_sets(), reason="this CPU has no avx512")
+@pytest.mark.parametrize("kind", KINDS)
+def test_avx2_and_avx512_give_the_same_bytes(kind):
+    """A cluster may have both."""
+    avx2, avx512 = CpuBackend(1, "avx2"), CpuBackend(1, "avx512")
+    for job in jobs(kind):
+        assert_same_bytes(run_whole(avx2, job), run_whole(avx512, job))
