@@ -5,8 +5,8 @@
 
 Everyone gets the same cores, and writes to an array made beforehand where its interface allows.
 A peer's time is that of its fastest way, and every way's result is first checked against ours.
-Times are the least of several calls, made in turns: by the clock, or on one core by CPU time. The exit status is
-1 if a peer wins anywhere.
+Times are the least of several calls, made in turns: by the clock, or on one core by CPU time. The
+exit status is 1 if a peer wins anywhere.
 """
 
 import argparse

@@ -2,14 +2,19 @@
 
     python benchmarks/gpu_host.py FOLDER [devices] [stages] [threads]
 
+Times are medians of three runs, or of as many as the variable RUNS says.
 FOLDER needs 20 GB, and the machine 32 GB of memory.
 """
 
 import itertools
 import json
+import os
+import statistics
 import subprocess
 import sys
 import time
+import timeit
+from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
@@ -21,12 +26,15 @@ from processes import MIB, Command, header, measure, remove, resample, row
 
 from resample_cli.backends.choice import open_backend, usable_cores
 from resample_cli.core import boxes
+from resample_cli.core.boxes import Box
 from resample_cli.formats import format_of, split_extension
-from resample_cli.formats.base import ReadOptions, Resources, WriteOptions, ignore
+from resample_cli.formats.base import Reader, ReadOptions, Resources, WriteOptions, ignore
 from resample_cli.formats.image import Regrid
 
-LARGE, CT = (1024, 1024, 1024), (200, 512, 512)
+LARGE, CT, SMALL = (1024, 1024, 1024), (200, 512, 512), (60, 96, 96)
+SMALL_FILES = 640
 _SLAB_BYTES = 32 * MIB
+_RUNS = int(os.environ.get("RUNS", 3))
 
 # Inputs are 512x512x200 (ct, organs) or 1024^3 (large), all int16 but the uint8 labels.
 DEVICE_JOBS = [
@@ -36,6 +44,7 @@ DEVICE_JOBS = [
     "upfirdn large.nii --filter jinc --down 2 -o out.nii",
     "resize ct.nii --like turned.nii.gz -o out.nii",
     "resize ct.nii --like turned.nii.gz --method cubic -o out.nii",
+    "resize small --scale 0.9 --method spline -o out/",
 ]
 STAGE_JOBS = [
     "up3d large.nii --scale 2 2 1 -o out.nii",
@@ -45,6 +54,7 @@ STAGE_JOBS = [
 THREAD_JOBS = [
     "resize ct.nii --scale 2 2 4 --method lanczos -o out.nii.gz",
     "resize ct.nii --like turned.nii.gz --method cubic -o out.nii",
+    "up3d small --scale 2 -o out/",
 ]
 
 
@@ -58,7 +68,11 @@ def make_inputs(folder: Path) -> None:
             pool.submit(phantoms.scan, folder / "ct.nii", CT, "int16", (0.7, 0.7, 2.5)),
             pool.submit(phantoms.organs, folder / "organs.nii.gz", CT, (0.7, 0.7, 2.5), 100),
         ]
-        large, ct, _ = (drawing.result() for drawing in drawings)
+        drawings += [
+            pool.submit(phantoms.scan, folder / f"small/{n}.nii.gz", SMALL, "int16", seed=n)
+            for n in range(SMALL_FILES)
+        ]
+        large, ct, *_ = (drawing.result() for drawing in drawings)
     for source in (large, ct):
         measure(resample("up3d", source, "--scale", 1, "--force", "-o", f"{source}.gz"))
     linear = nib.eulerangles.euler2mat(0.2, 0.1, 0.05) * 0.5
@@ -67,24 +81,32 @@ def make_inputs(folder: Path) -> None:
 
 
 def command_for(job: str, folder: Path, *options: object) -> tuple[Command, Path]:
-    words = [folder / word if ".nii" in word else word for word in job.split()]
+    names = ".nii", "small", "out"
+    words = [f"{folder}/{w}" if any(name in w for name in names) else w for w in job.split()]
     return resample(*words, *options), Path(words[-1])
 
 
 def timed(job: str, folder: Path, *options: object) -> tuple[float, dict]:
-    """One run: the seconds that the process took, and its record."""
+    """The seconds that the process took, and its first record."""
+    runs = [timed_once(job, folder, *options) for _ in range(_RUNS)]
+    return sorted(runs, key=lambda run: run[0])[_RUNS // 2]
+
+
+def timed_once(job: str, folder: Path, *options: object) -> tuple[float, dict]:
     command, out = command_for(job, folder, *options, "--json")
     remove(out)
     start = time.perf_counter()
     report = subprocess.run(list(map(str, command)), capture_output=True, check=True)
-    return time.perf_counter() - start, json.loads(report.stdout)
+    return time.perf_counter() - start, json.loads(report.stdout.splitlines()[0])
 
 
 def compile_kernels(jobs: list[str], folder: Path) -> None:
     """CuPy keeps them on disk, as it does for a user after the first run."""
 
     def run(number: int, job: str) -> None:
-        command, out = command_for(job.replace("out.", f"{number}."), folder, "--device", "cuda")
+        command, out = command_for(
+            job.replace("-o out", f"-o out{number}"), folder, "--device", "cuda"
+        )
         subprocess.run(list(map(str, command)), capture_output=True, check=True)
         remove(out)
 
@@ -105,33 +127,45 @@ def devices(folder: Path) -> None:
             row([f"`{job}`", threads, *times, f"{auto / min(cpu, gpu) - 1:+.0%}"])
 
 
+def slabs_of(path: Path, resources: Resources) -> Iterator[tuple[Box, np.ndarray]]:
+    """All in one buffer."""
+    with closing(open_reader(path)) as reader:
+        image = reader.image
+        block = boxes.contiguous_block(image.shape, _SLAB_BYTES // image.dtype.itemsize)
+        buffer = np.empty(block, image.dtype)
+        for box in boxes.cut(boxes.whole(image.shape), block):
+            slab = np.ndarray(boxes.shape_of(box), image.dtype, buffer)
+            reader.read(box, slab, resources)
+            yield box, slab
+
+
+def open_reader(path: Path) -> Reader:
+    return format_of(path.name).open_reader(str(path), ReadOptions(), ignore)
+
+
 def file_stages(source: Path, output: Path) -> tuple[float, float]:
     """Seconds to read the input alone, and to write the finished output's voxels alone."""
+    with closing(open_reader(output)) as reader:
+        regrid = Regrid(reader.image.size_xyz, np.eye(4))
+        options = WriteOptions(split_extension(output.name)[1])
+        plan = format_of(output.name).plan_output(reader.image, regrid, options, ignore)
     with ThreadPoolExecutor(usable_cores()) as pool:
         resources = Resources(pool, usable_cores(), 128 * MIB)
-        for path in (source, output):
-            file_format, slabs = format_of(path.name), []
-            with closing(file_format.open_reader(str(path), ReadOptions(), ignore)) as reader:
-                image, reading = reader.image, 0.0
-                block = boxes.contiguous_block(image.shape, _SLAB_BYTES // image.dtype.itemsize)
-                buffer = np.ones(block, image.dtype)
-                for box in boxes.cut(boxes.whole(image.shape), block):
-                    slab = np.ndarray(boxes.shape_of(box), image.dtype, buffer)
-                    start = time.perf_counter()
-                    reader.read(box, slab, resources)
-                    reading += time.perf_counter() - start
-                    slabs += [(box, slab.copy())] if path == output else []
-            if path == source:
-                source_seconds = reading
-        output.unlink()
-        options = WriteOptions(split_extension(output.name)[1])
-        plan = file_format.plan_output(image, Regrid(image.size_xyz, np.eye(4)), options, ignore)
-        start = time.perf_counter()
-        with closing(plan.create(output, resources)) as writer:
-            for box, slab in slabs:
-                writer.write(box, slab)
-            writer.finish()
-        return source_seconds, time.perf_counter() - start
+        slabs = [(box, slab.copy()) for box, slab in slabs_of(output, resources)]
+
+        def read() -> None:
+            for _ in slabs_of(source, resources):
+                pass
+
+        def write() -> None:
+            with closing(plan.create(output, resources)) as writer:
+                for box, slab in slabs:
+                    writer.write(box, slab)
+                writer.finish()
+
+        readings = timeit.repeat(read, repeat=_RUNS, number=1)
+        writings = timeit.repeat(write, output.unlink, repeat=_RUNS, number=1)
+    return statistics.median(readings), statistics.median(writings)
 
 
 def stages(folder: Path) -> None:

@@ -8,8 +8,9 @@ from types import ModuleType
 
 
 def trim_imports() -> None:
-    # nibabel and CuPy load it where it is installed, for parts that we do not use.
-    sys.modules.setdefault("scipy", None)  # type: ignore[arg-type]
+    # CuPy loads these where they are installed, for parts that we do not use.
+    for name in ("ml_dtypes", "scipy"):
+        sys.modules.setdefault(name, None)  # type: ignore[arg-type]
     # These only attach docstrings.
     _stand_in("numpy._core._add_newdocs")
     _stand_in("numpy._core._add_newdocs_scalars")

@@ -122,6 +122,8 @@ class Deflater:
         copies = [self._submit_copy(block) for block in blocks[borrowed:]]
         self._gather(rest[blocks.size :])
         self._drain(keep=len(copies) if borrowed else self._most_pending)
+        while self._pending and self._pending[0][0].done():
+            self._drain(keep=len(self._pending) - 1)
         for copied in copies:
             copied.wait()
 
@@ -169,8 +171,8 @@ class Deflater:
         return copied
 
     def _drain(self, keep: int) -> None:
-        """Write the blocks that are ready, and wait until no more than `keep` are left."""
-        while self._pending and (len(self._pending) > keep or self._pending[0][0].done()):
+        """Write blocks until `keep` are left. Writing more before a submit would idle the pool."""
+        while len(self._pending) > keep:
             self._append(self._pending[0][0].result())
             if (owned := self._pending.popleft()[1]) is not None:
                 self._spare_blocks.append(owned)

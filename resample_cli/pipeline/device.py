@@ -18,6 +18,8 @@ _INFLATED_BYTES_PER_SECOND = 0.5e9
 _DEFLATED_BYTES_PER_SECOND = 0.4e9
 _FILE_BYTES_PER_SECOND = 2.4e9
 _GPU_START_SECONDS = 0.6
+# With a GPU, all files' Python shares one core; without, small ones go to forks.
+_PYTHON_SECONDS_PER_FILE = 0.005
 
 _SAMPLED_TASKS = 4
 
@@ -56,4 +58,6 @@ def _job_seconds_saved(job: Job, threads: int, tasks: int) -> float:
     serial = max(reading, (job.output.file_bytes or 0) / _FILE_BYTES_PER_SECOND)
     serial /= min(tasks, threads)
     others = inflating + deflating + (source.nbytes + written) / _FILE_BYTES_PER_SECOND
-    return max(serial, (others + kernels) / threads) - max(serial, others / threads)
+    others += _PYTHON_SECONDS_PER_FILE
+    on_gpu = max(serial, others / threads, _PYTHON_SECONDS_PER_FILE)
+    return max(serial, (others + kernels) / threads) - on_gpu

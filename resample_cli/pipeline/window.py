@@ -7,6 +7,7 @@ import math
 import tempfile
 from collections import deque
 from collections.abc import Iterable, Iterator
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from resample_cli.core import boxes
 from resample_cli.core.boxes import Box
 from resample_cli.formats import raw
 from resample_cli.formats.base import Reader, Resources
+from resample_cli.formats.parallel import Inline
 from resample_cli.pipeline.publishing import free_disk_bytes, writing
 from resample_cli.pipeline.tiling import Budget
 from resample_cli.pipeline.view import Read
@@ -45,7 +47,9 @@ def reading_once(
     if not (goes_back if reader.is_sequential else passes > _WORTH_MEMORY):
         yield direct
     elif window.nbytes <= budget.quarter:
-        yield window.read
+        is_worth_a_thread = reader.is_sequential and budget.threads > 2
+        with window.reading_ahead(budget.quarter if is_worth_a_thread else 0):
+            yield window.read
     elif reader.is_sequential or (
         passes > _WORTH_DISK and window.nbytes < free_disk_bytes(folder) // 2
     ):
@@ -70,6 +74,10 @@ class _Window:
         self.capacity = 1
         self.turns: dict[int, int] = {}  # for each needed block's number, when it is decoded
         self.waiting: deque[int] = deque()
+        self.longest_advance = 0  # the most blocks that one read adds
+        self.ahead = 0  # blocks that are decoded before a read asks for them
+        self.decoder: Executor = Inline()
+        self.loading: deque[tuple[int, Future[None]]] = deque()
         self.file: Any = None  # holds the ring, where memory cannot
         self.buffers: dict[int, NDArray[Any]] = {}
 
@@ -98,14 +106,31 @@ class _Window:
         self.turns = {number: turn for turn, number in enumerate(self.waiting)}
         newest = 0
         for first, last in ends:
+            self.longest_advance = max(self.longest_advance, self.turns[last] - newest)
             newest = max(newest, self.turns[last])
             self.capacity = max(self.capacity, newest - self.turns[first] + 1)
         return goes_back, decoded
 
+    @contextmanager
+    def reading_ahead(self, most_bytes: int) -> Iterator[None]:
+        """Inflating is often the slowest stage, so it gets a thread that does nothing else."""
+        spare = (most_bytes - self.nbytes) // self.block_bytes
+        self.ahead = max(0, min(self.longest_advance, spare))
+        self.capacity += self.ahead
+        if self.ahead:
+            self.decoder = ThreadPoolExecutor(1, "inflate")
+        try:
+            yield
+        finally:
+            self.decoder.shutdown(cancel_futures=True)
+
     def read(self, box: Box, out: NDArray[Any]) -> None:
         for number, block in self._blocks(box):
-            while self.waiting and self.waiting[0] <= number:
-                self._load(self.waiting.popleft())
+            while self.waiting and self.turns[self.waiting[0]] <= self.turns[number] + self.ahead:
+                due = self.waiting.popleft()
+                self.loading.append((due, self.decoder.submit(self._load, due)))
+            while self.loading and self.loading[0][0] <= number:
+                self.loading.popleft()[1].result()
             part = boxes.overlap(box, block)
             out[boxes.slices(part, box)] = self._recall(number, block, part)
 

@@ -2,6 +2,7 @@
 
 import ctypes
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 from resample_cli.core.errors import ResampleError
@@ -30,7 +31,9 @@ def list_gpus(only: int | None = None) -> list[Gpu]:
             f"the NVIDIA driver supports only CUDA {driver}; update it to release 525 or later."
         )
     install = f"pip install 'resample-cli[cuda{min(driver, 13)}]'"
-    cupy = _import_cupy(install)
+    with ThreadPoolExecutor(1) as meanwhile:
+        meanwhile.submit(_start_cuda, only)
+        cupy = _import_cupy(install)
     try:
         indices = range(cupy.cuda.runtime.getDeviceCount())
         gpus = [_describe(cupy, index) for index in indices if only in (None, index)]
@@ -53,6 +56,15 @@ def driver_version() -> int | None:
     except OSError:
         return None
     return version.value // 1000 or None
+
+
+def _start_cuda(index: int | None) -> None:
+    """This takes as long as importing CuPy, and needs no GIL. CuPy reports any failure."""
+    driver = ctypes.CDLL(_DRIVER_LIBRARY)
+    device, context = ctypes.c_int(), ctypes.c_void_p()
+    if driver.cuInit(0) or index is None or driver.cuDeviceGet(ctypes.byref(device), index):
+        return
+    driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), device)
 
 
 def _import_cupy(install: str) -> Any:
