@@ -9,8 +9,8 @@ from types import ModuleType
 
 def trim_imports() -> None:
     # CuPy loads these where they are installed, for parts that we do not use.
-    for name in ("ml_dtypes", "scipy"):
-        sys.modules.setdefault(name, None)  # type: ignore[arg-type]
+    sys.modules.setdefault("scipy", None)  # type: ignore[arg-type]
+    sys.meta_path.insert(0, _WithoutMlDtypes())
     # These only attach docstrings.
     _stand_in("numpy._core._add_newdocs")
     _stand_in("numpy._core._add_newdocs_scalars")
@@ -28,6 +28,14 @@ def _stand_in(name: str, **contents: object) -> None:
     if name not in sys.modules:
         sys.modules[name] = ModuleType(name)
         vars(sys.modules[name]).update(contents)
+
+
+class _WithoutMlDtypes:
+    """Cython, which imports it, would take a None in sys.modules for the module."""
+
+    def find_spec(self, name: str, path: object, target: object = None) -> None:
+        if name == "ml_dtypes":
+            raise ModuleNotFoundError(name=name)
 
 
 class _LateRequest:

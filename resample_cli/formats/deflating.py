@@ -9,6 +9,7 @@ buffer, and releases the GIL once for a whole block.
 
 import math
 import threading
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -56,73 +57,70 @@ class Strides(NamedTuple):
 class Deflated(NamedTuple):
     """Deflate blocks that end on a whole byte, with their input's CRC and length."""
 
-    data: bytes
+    data: Bytes
     crc: int
     length: int
 
 
-class _Tools(threading.local):
-    """Kept from block to block, as fresh memory costs a page fault for every 4 KiB."""
-
-    _output = np.empty(0, np.uint8)
-
+class _Isal(threading.local):
     @cached_property
-    def isal(self) -> isal_zlib._ParallelCompress:
-        return isal_zlib._ParallelCompress(_room_for(_BLOCK_BYTES), _LEVEL)
+    def _compressor(self) -> isal_zlib._ParallelCompress:
+        return isal_zlib._ParallelCompress(room_for(_BLOCK_BYTES), _LEVEL)
 
-    def output(self, length: int) -> Bytes:
-        if len(self._output) < _room_for(length):
-            self._output = np.empty(_room_for(length), np.uint8)
-        return self._output[: _room_for(length)]
+    def deflate(self, data: Bytes, history: Bytes | None = None) -> Deflated:
+        before = b"" if history is None else history.data
+        deflated, crc = self._compressor.compress_and_crc(data.data, before)
+        return Deflated(np.frombuffer(deflated, np.uint8), crc, len(data))
 
 
 _core = native.load()
-_tools = _Tools()
+_isal = _Isal()
 
 
-def deflate_block(block: Bytes, strides: Strides) -> list[Deflated]:
-    if min(strides.plane, len(block)) >= _WINDOW_BYTES and _suits_ours(block, strides):
-        output = _tools.output(len(block))
-        if (size := _core.deflate(block, 0, strides, output)) is not None:
-            return [Deflated(output[:size].tobytes(), isal_zlib.crc32(block.data), len(block))]
-    return _by_isal(block, strides)
+def room_for(length: int) -> int:
+    return length * 9 // 8 + 1024  # noise grows a little
 
 
-def deflate_bytes(data: Bytes) -> list[Deflated]:
-    parts = (data[start : start + _BLOCK_BYTES] for start in range(0, len(data), _BLOCK_BYTES))
-    return [Deflated(*_tools.isal.compress_and_crc(part.data, b""), len(part)) for part in parts]
+def deflate_block(block: Bytes, strides: Strides, output: Bytes) -> Deflated:
+    """The result lies in `output`. Fresh memory would cost page faults, with the GIL held."""
+    if min(strides.plane, len(block)) >= _WINDOW_BYTES and _suits_ours(block, strides, output):
+        size = _core.deflate(block, 0, strides, output)
+        if size is not None:
+            return Deflated(output[:size], isal_zlib.crc32(block.data), len(block))
+    size = crc = 0
+    for part in _by_isal(block, strides):
+        output[size:][: len(part.data)] = part.data
+        size, crc = size + len(part.data), isal_zlib.crc32_combine(crc, part.crc, part.length)
+    return Deflated(output[:size], crc, len(block))
 
 
-def _room_for(length: int) -> int:
-    return length * 9 // 8  # noise grows a little
+def deflate_bytes(data: Bytes) -> Iterator[Deflated]:
+    return (_isal.deflate(data[at : at + _BLOCK_BYTES]) for at in range(0, len(data), _BLOCK_BYTES))
 
 
-def _suits_ours(block: Bytes, strides: Strides) -> bool:
+def _suits_ours(block: Bytes, strides: Strides, scratch: Bytes) -> bool:
     """The sample is from the midst of the detail, since any deflater packs the background."""
     later = block[strides.voxel :: _SAMPLE_STEP]
     (changes,) = (later != block[::_SAMPLE_STEP][: len(later)]).nonzero()
     middle = int(changes[len(changes) // 2] if len(changes) else len(later) // 2) * _SAMPLE_STEP
     start = max(middle - _TRIAL_BYTES // 2, 0)
     history, stop = max(start - _WINDOW_BYTES, 0), start + _TRIAL_BYTES
-    theirs, _ = _tools.isal.compress_and_crc(block[start:stop].data, block[history:start].data)
-    ours = _core.deflate(block[history:stop], start - history, strides, _tools.output(len(block)))
-    return ours is not None and ours <= _TOLERATED_GROWTH * len(theirs)
+    theirs = _isal.deflate(block[start:stop], block[history:start])
+    ours = _core.deflate(block[history:stop], start - history, strides, scratch)
+    return ours is not None and ours <= _TOLERATED_GROWTH * len(theirs.data)
 
 
-def _by_isal(block: Bytes, strides: Strides) -> list[Deflated]:
+def _by_isal(block: Bytes, strides: Strides) -> Iterator[Deflated]:
     """A plane that repeats the one before, as `nearest` makes them, is deflated once."""
-    if strides.plane not in _PLANE_BYTES:
-        return deflate_bytes(block)
-    planes = block.reshape(-1, strides.plane)
+    planes = block.reshape(-1, strides.plane) if strides.plane in _PLANE_BYTES else block[None]
     if not any(_repeats(planes[:, ::_SAMPLE_STEP])):
-        return deflate_bytes(block)
+        yield from deflate_bytes(block)
+        return
     words = planes.view(f"u{math.gcd(planes.shape[1], 8)}")
-    parts: list[Deflated] = []
     for plane, repeats in zip(planes, _repeats(words), strict=True):
         if not repeats:
-            last = deflate_bytes(plane)
-        parts += last
-    return parts
+            parts = list(deflate_bytes(plane))
+        yield from parts
 
 
 def _repeats(rows: NDArray[Any]) -> list[bool]:

@@ -7,17 +7,23 @@ works in the caller's buffer, and releases the GIL once for a whole block.
 import io
 import struct
 import threading
-from collections import deque
+from collections import defaultdict, deque
 from concurrent.futures import Future, wait
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 from isal import isal_zlib
-from numpy.typing import NDArray
 
 from resample_cli.core.errors import ResampleError
 from resample_cli.formats.base import Resources
-from resample_cli.formats.deflating import Deflated, Strides, deflate_block, deflate_bytes
+from resample_cli.formats.deflating import (
+    Bytes,
+    Deflated,
+    Strides,
+    deflate_block,
+    deflate_bytes,
+    room_for,
+)
 from resample_cli.formats.parallel import Inline
 
 MAGIC = b"\x1f\x8b\x08"
@@ -80,6 +86,11 @@ class Inflater(io.RawIOBase):
         return bool(found and self.tell()) and not rest.startswith(MAGIC[:1])
 
 
+class _Pending(NamedTuple):
+    result: Future[Deflated]
+    buffers: tuple[Bytes, ...]  # to be used again
+
+
 class Deflater:
     """Writes one gzip member. Blocks start at fixed offsets, however the data arrives."""
 
@@ -93,18 +104,19 @@ class Deflater:
         self._block_bytes = strides.block_bytes
         # A block in flight may hold a copy of its input, and its output.
         affordable = resources.scratch_bytes // (2 * self._block_bytes)
-        self._most_pending = max(1, min(4 * resources.threads, affordable))
-        is_inline = isinstance(self._pool, Inline)
-        self._most_copied = 0 if is_inline else min(2 * resources.threads, self._most_pending - 1)
-        self._pending: deque[tuple[Future[list[Deflated]], NDArray[np.uint8] | None]] = deque()
+        wanted = 1 if isinstance(self._pool, Inline) else 4 * resources.threads
+        self._most_pending = max(1, min(wanted, affordable))
+        self._most_copied = min(2 * resources.threads, self._most_pending - 1)
+        self._pending: deque[_Pending] = deque()
         # Fresh memory would cost a page fault for every 4 KiB, and hold up the other threads.
-        self._spare_blocks: list[NDArray[np.uint8]] = []
-        self._partial = self._spare_block()
+        self._spares: defaultdict[int, list[Bytes]] = defaultdict(list)  # by length
+        self._partial = self._spare(self._block_bytes)
         self._partial_bytes = 0
         self._crc = 0
         self._total_bytes = 0
         file.write(_HEADER)
-        self._append(deflate_bytes(np.frombuffer(start, np.uint8)))
+        for part in deflate_bytes(np.frombuffer(start, np.uint8)):
+            self._append(part)
 
     def write(self, data: bytes | memoryview, /) -> None:
         """Blocks are deflated where they lie, except the last few.
@@ -122,63 +134,65 @@ class Deflater:
         copies = [self._submit_copy(block) for block in blocks[borrowed:]]
         self._gather(rest[blocks.size :])
         self._drain(keep=len(copies) if borrowed else self._most_pending)
-        while self._pending and self._pending[0][0].done():
+        while self._pending and self._pending[0].result.done():
             self._drain(keep=len(self._pending) - 1)
         for copied in copies:
             copied.wait()
 
     def finish(self) -> None:
-        last = deflate_block(self._partial[: self._partial_bytes], self._strides)
+        if self._partial_bytes:
+            self._submit(self._partial[: self._partial_bytes])
         self._drain(keep=0)
-        self._append(last)
         self._file.write(_LAST_BLOCK + struct.pack("<II", self._crc, self._total_bytes % 2**32))
 
     def abandon(self) -> None:
         """Return once no thread reads the caller's memory."""
-        wait([future for future, _ in self._pending if not future.cancel()])
+        wait([result for result, _ in self._pending if not result.cancel()])
         self._pending.clear()
 
-    def _spare_block(self) -> NDArray[np.uint8]:
-        if self._spare_blocks:
-            return self._spare_blocks.pop()
-        return np.empty(self._block_bytes, np.uint8)
+    def _spare(self, length: int) -> Bytes:
+        return self._spares[length].pop() if self._spares[length] else np.empty(length, np.uint8)
 
-    def _gather(self, data: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    def _gather(self, data: Bytes) -> Bytes:
         """Add to the block that spans two writes, and return what did not fit."""
         taken = data[: self._block_bytes - self._partial_bytes]
         self._partial[self._partial_bytes :][: len(taken)] = taken
         self._partial_bytes += len(taken)
         if self._partial_bytes == self._block_bytes:
-            self._submit(self._partial, owned=self._partial)
-            self._partial = self._spare_block()
+            self._submit(self._partial, self._partial)
+            self._partial = self._spare(self._block_bytes)
             self._partial_bytes = 0
         return data[len(taken) :]
 
-    def _submit(self, block: NDArray[np.uint8], owned: NDArray[np.uint8] | None = None) -> None:
+    def _room_for_one(self) -> Bytes:
+        """Its output's buffer."""
         self._drain(keep=self._most_pending - 1)
-        self._pending.append((self._pool.submit(deflate_block, block, self._strides), owned))
+        return self._spare(room_for(self._block_bytes))
 
-    def _submit_copy(self, block: NDArray[np.uint8]) -> threading.Event:
-        self._drain(keep=self._most_pending - 1)
-        copy, copied = self._spare_block(), threading.Event()
+    def _submit(self, block: Bytes, *owned: Bytes) -> None:
+        output = self._room_for_one()
+        result = self._pool.submit(deflate_block, block, self._strides, output)
+        self._pending.append(_Pending(result, (output, *owned)))
 
-        def work() -> list[Deflated]:
+    def _submit_copy(self, block: Bytes) -> threading.Event:
+        output, copy, copied = self._room_for_one(), self._spare(len(block)), threading.Event()
+
+        def work() -> Deflated:
             copy[:] = block
             copied.set()
-            return deflate_block(copy, self._strides)
+            return deflate_block(copy, self._strides, output)
 
-        self._pending.append((self._pool.submit(work), copy))
+        self._pending.append(_Pending(self._pool.submit(work), (output, copy)))
         return copied
 
     def _drain(self, keep: int) -> None:
         """Write blocks until `keep` are left. Writing more before a submit would idle the pool."""
         while len(self._pending) > keep:
-            self._append(self._pending[0][0].result())
-            if (owned := self._pending.popleft()[1]) is not None:
-                self._spare_blocks.append(owned)
+            self._append(self._pending[0].result.result())
+            for buffer in self._pending.popleft().buffers:
+                self._spares[len(buffer)].append(buffer)
 
-    def _append(self, parts: list[Deflated]) -> None:
-        for part in parts:
-            self._file.write(part.data)
-            self._crc = isal_zlib.crc32_combine(self._crc, part.crc, part.length)
-            self._total_bytes += part.length
+    def _append(self, part: Deflated) -> None:
+        self._file.write(part.data.data)
+        self._crc = isal_zlib.crc32_combine(self._crc, part.crc, part.length)
+        self._total_bytes += part.length

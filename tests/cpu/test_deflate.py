@@ -5,6 +5,8 @@ import zlib
 import numpy as np
 import pytest
 
+from resample_cli import native
+
 LAST_BLOCK = b"\x03\x00"
 
 
@@ -54,6 +56,16 @@ def test_bytes_so_rare_that_their_codes_must_be_cut(backend):
     fibonacci = [round(1.618**power) for power in range(22)]
     data = np.random.default_rng(0).permutation(np.arange(22, dtype=np.uint8).repeat(fibonacci))
     round_trip(backend.core, data, (40_000, 40_000, 1 << 20))
+
+
+def test_every_instruction_set_writes_the_same_bytes(backend):
+    rng = np.random.default_rng(0)
+    runs = rng.integers(0, 9, 30_000, np.uint8).repeat(rng.geometric(0.3, 30_000))
+    outputs = [np.zeros(len(runs), np.uint8) for _ in range(2)]
+    for core, output in zip((backend.core, native.load("baseline")), outputs, strict=True):
+        size = core.deflate(runs, 0, (1, 300, 60_000), output)
+        output[size:] = 0
+    assert outputs[0].any() and outputs[0].tobytes() == outputs[1].tobytes()
 
 
 def test_a_small_target_is_refused_and_not_overrun(backend):

@@ -2,6 +2,8 @@
 
 import os
 import re
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -29,6 +31,13 @@ def test_reading_a_store_does_not_import_cupy(tmp_path):
     pytest.importorskip("cupy")
     store = succeed("pyramid", save(tmp_path / "a.nii", np.ones((8, 8, 8), np.uint8)))["output"]
     assert imports_of(store) & {"zarr", "cupy"} == {"zarr"}
+
+
+def test_cupy_loads_after_imports_are_trimmed():
+    pytest.importorskip("cupy")
+    code = "from resample_cli.cli.imports import trim_imports; trim_imports(); import cupy"
+    process = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert process.returncode == 0, process.stderr
 
 
 def test_cuda_without_a_gpu_is_an_error_and_no_fallback(tmp_path):

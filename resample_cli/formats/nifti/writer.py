@@ -17,7 +17,6 @@ from resample_cli.formats.image import Image
 from resample_cli.formats.raw import byte_view
 
 _COPY_BYTES = 4 << 20
-_BUFFER_BYTES = 512 << 10  # each write to the file hands the GIL over
 
 
 class NiftiWriter(Writer):
@@ -25,7 +24,7 @@ class NiftiWriter(Writer):
         self, path: Path, start: bytes, is_gzip: bool, resources: Resources, image: Image
     ) -> None:
         self._cleanup = ExitStack()
-        self._file = self._cleanup.enter_context(path.open("wb", _BUFFER_BYTES))
+        self._file = self._cleanup.enter_context(path.open("wb"))
         self._sink: Deflater | BinaryIO = self._file
         if is_gzip:
             self._sink = Deflater(self._file, resources, start, self._strides(image))
