@@ -5,7 +5,7 @@ find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.SABIModule)
 find_package(Threads REQUIRED)
 
 set(sources row_sum deflate/blocks deflate/planes filter2d gather halve module row_gather separable
-            shuffle_sum threads vote warp warp_interpolate)
+            shuffle_sum thin_out threads vote warp warp_interpolate)
 list(TRANSFORM sources REPLACE ".+" "kernels/cpu/\\0.cpp")
 
 # One module for each instruction set, all from the same sources.

@@ -8,7 +8,7 @@ import pytest
 PACKAGE = Path(__file__).parents[1] / "resample_cli"
 MAY_IMPORT = {
     "cli": {"pipeline", "formats", "backends", "core"},
-    "pipeline": {"formats", "backends", "core"},
+    "pipeline": {"formats", "backends", "native", "core"},
     "library": {"backends", "core"},
     "formats": {"native", "core"},
     "backends": {"native", "core"},

@@ -12,6 +12,7 @@
 
 #include "deflate/planes.h"
 #include "operations.h"
+#include "thin_out.h"
 #include "threads.h"
 
 #if defined(__x86_64__)
@@ -224,6 +225,24 @@ PyObject* deflate(PyObject* args, Borrowed& arrays) {
     return PyLong_FromLongLong(*size);
 }
 
+PyObject* thin_out(PyObject* args, Borrowed& arrays) {
+    PyObject *source, *target;
+    parse(args, "OO", &source, &target);
+    const Py_buffer& from = arrays.view(source, PyBUF_C_CONTIGUOUS);
+    const Py_buffer& to = arrays.view(target, PyBUF_C_CONTIGUOUS | PyBUF_WRITABLE);
+    if (from.ndim != 2 || to.len < from.len) {
+        PyErr_SetString(PyExc_ValueError, "the source must be rows, and the target as large");
+        throw PythonError{};
+    }
+    Index count;
+    {
+        WithoutGil released;
+        count = ::thin_out(static_cast<const Byte*>(from.buf), from.len,
+                           from.shape[1] * from.itemsize, static_cast<Byte*>(to.buf));
+    }
+    return PyLong_FromLongLong(count);
+}
+
 // These ask for what CMakeLists.txt builds each module with.
 PyObject* instruction_sets(PyObject*, Borrowed&) {
 #if defined(__x86_64__)
@@ -265,6 +284,7 @@ PyMethodDef functions[] = {FUNCTION(gather),
                            FUNCTION(run),
                            FUNCTION(costs),
                            FUNCTION(deflate),
+                           FUNCTION(thin_out),
                            FUNCTION(instruction_sets),
                            {}};
 

@@ -66,5 +66,8 @@ def deflate(
     before `start`. The result ends on a whole byte, and has no last block.
     """
 
+def thin_out(source: NDArray[np.uint8], target: NDArray[np.uint8], /) -> int:
+    """Copy every distinct row at least once, and few twice. Returns how many were copied."""
+
 def instruction_sets() -> list[str]:
     """The builds that this CPU can run, the fastest first."""

@@ -5,6 +5,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from resample_cli import native
 from resample_cli.backends.voxels import Voxels
 from resample_cli.core.values import cast, rescaled
 from resample_cli.formats.base import Warn
@@ -13,8 +14,8 @@ from resample_cli.pipeline.transform import Transform
 
 _MOST_LABELS = 200_000
 _MOST_NAMED = 20
-# Tiles are looked at in parts of this many voxels, which stay in the cache.
-_PART_VOXELS = 1 << 19
+# Noise is not thinned out, so this bounds what is sorted at once.
+_PART_BYTES = 4 << 20
 _ENOUGH_EVIDENCE = 1 << 17
 
 
@@ -85,22 +86,18 @@ def _spelled(value: Any) -> str:
 
 
 def _distinct(tile: NDArray[Any]) -> NDArray[Any]:
-    """The tile's voxels, each once. Labels lie in runs, so few are left to sort."""
-    voxels = tile.reshape(-1, tile.shape[-1])
-    if voxels.shape[1] > 1:
-        return np.unique(voxels[np.append(True, (voxels[1:] != voxels[:-1]).any(axis=1))], axis=0)
-    found = []
-    for start in range(0, len(voxels), _PART_VOXELS):
-        part = voxels[start : start + _PART_VOXELS, 0]
-        if part.nbytes % 8 == 0 and part.itemsize < 8:
-            # Eight bytes at a time first.
-            part = _run_starts(part.view(np.uint64)).view(part.dtype)
-        found.append(np.unique(_run_starts(part)))
-    return np.unique(np.concatenate(found))[:, None]
+    """The tile's voxels, each once. The core leaves few to sort."""
+    voxels = np.ascontiguousarray(tile).reshape(-1, tile.shape[-1])
+    kept, found = np.empty_like(voxels[: _PART_BYTES // voxels[0].nbytes + 1]), []
+    for start in range(0, len(voxels), len(kept)):
+        part = voxels[start : start + len(kept)]
+        count = native.load().thin_out(part.view(np.uint8), kept.view(np.uint8))
+        found.append(_unique_rows(kept[:count]))
+    return _unique_rows(np.concatenate(found))
 
 
-def _run_starts(values: NDArray[Any]) -> NDArray[Any]:
-    return np.compress(np.append(True, values[1:] != values[:-1]), values)
+def _unique_rows(voxels: NDArray[Any]) -> NDArray[Any]:
+    return np.unique(voxels, axis=0) if voxels.shape[1] > 1 else np.unique(voxels)[:, None]
 
 
 class _UndeclaredLabels(Watch):

@@ -38,6 +38,14 @@ def test_labels_that_vanish_are_named(tmp_path, memory):
     assert succeed(*command, "--scale", 3, "--force")["warnings"] == []
 
 
+@pytest.mark.parametrize("place", [(1, 1, 1), (9, 253, 509)])
+def test_a_lone_label_is_noticed_anywhere_in_a_large_tile(tmp_path, place):
+    data = np.zeros((12, 256, 512), np.int32)
+    data[place] = 70_000
+    command = "resize", save(tmp_path / "a.nii", data), "--method", "label", "--scale", "1/4"
+    assert succeed(*command)["warnings"] == ["labels vanish on the new grid: 70000."]
+
+
 def test_a_file_that_declares_labels_defaults_to_label(tmp_path):
     image = nifti(patches([0, 10, 300], "int16"))
     image.header.set_intent("label")
