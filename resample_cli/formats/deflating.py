@@ -22,9 +22,11 @@ from resample_cli import native
 Bytes = NDArray[np.uint8]
 
 # Level 1 saves about 3% of the time and is up to 4% larger; level 0 is a quarter larger.
-# Blocks of this size deflate as well and as fast as larger ones, with no shared dictionary.
 _LEVEL = 2
-_BLOCK_BYTES = 1 << 20
+# Parts of this size deflate as well and as fast as larger ones, with no shared dictionary.
+_ISAL_BYTES = 1 << 20
+# The writing thread waits for the GIL a few times a block, which limits many cores.
+_BLOCK_BYTES = 2 << 20
 _WINDOW_BYTES = 32 << 10
 # A smaller plane repeats within deflate's own window; a larger one would take too much memory.
 _PLANE_BYTES = range(_WINDOW_BYTES, (2 << 20) + 1)
@@ -51,7 +53,7 @@ class Strides(NamedTuple):
         """Whole pairs of planes, so that a block holds each one's repeat."""
         if self.plane not in _PLANE_BYTES:
             return _BLOCK_BYTES
-        return 2 * self.plane * max(1, _BLOCK_BYTES // self.plane)
+        return 2 * self.plane * max(1, _BLOCK_BYTES // (2 * self.plane))
 
 
 class Deflated(NamedTuple):
@@ -65,7 +67,7 @@ class Deflated(NamedTuple):
 class _Isal(threading.local):
     @cached_property
     def _compressor(self) -> isal_zlib._ParallelCompress:
-        return isal_zlib._ParallelCompress(room_for(_BLOCK_BYTES), _LEVEL)
+        return isal_zlib._ParallelCompress(room_for(_ISAL_BYTES), _LEVEL)
 
     def deflate(self, data: Bytes, history: Bytes | None = None) -> Deflated:
         before = b"" if history is None else history.data
@@ -95,7 +97,7 @@ def deflate_block(block: Bytes, strides: Strides, output: Bytes) -> Deflated:
 
 
 def deflate_bytes(data: Bytes) -> Iterator[Deflated]:
-    return (_isal.deflate(data[at : at + _BLOCK_BYTES]) for at in range(0, len(data), _BLOCK_BYTES))
+    return (_isal.deflate(data[at : at + _ISAL_BYTES]) for at in range(0, len(data), _ISAL_BYTES))
 
 
 def _suits_ours(block: Bytes, strides: Strides, scratch: Bytes) -> bool:

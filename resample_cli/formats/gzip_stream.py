@@ -134,10 +134,10 @@ class Deflater:
         copies = [self._submit_copy(block) for block in blocks[borrowed:]]
         self._gather(rest[blocks.size :])
         self._drain(keep=len(copies) if borrowed else self._most_pending)
-        while self._pending and self._pending[0].result.done():
-            self._drain(keep=len(self._pending) - 1)
+        self._drain_finished()
         for copied in copies:
             copied.wait()
+            self._drain_finished()
 
     def finish(self) -> None:
         if self._partial_bytes:
@@ -191,6 +191,10 @@ class Deflater:
             self._append(self._pending[0].result.result())
             for buffer in self._pending.popleft().buffers:
                 self._spares[len(buffer)].append(buffer)
+
+    def _drain_finished(self) -> None:
+        while self._pending and self._pending[0].result.done():
+            self._drain(keep=len(self._pending) - 1)
 
     def _append(self, part: Deflated) -> None:
         self._file.write(part.data.data)
