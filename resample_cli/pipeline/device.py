@@ -18,8 +18,9 @@ _INFLATED_BYTES_PER_SECOND = 0.5e9
 _DEFLATED_BYTES_PER_SECOND = 0.4e9
 _FILE_BYTES_PER_SECOND = 2.4e9
 _GPU_START_SECONDS = 0.6
-# With a GPU, all files' Python shares one core; without, small ones go to forks.
 _PYTHON_SECONDS_PER_FILE = 0.005
+# With a GPU, all files' Python shares one core; without, small ones go to forks.
+_GPU_SECONDS_PER_FILE = 0.012
 
 _SAMPLED_TASKS = 4
 
@@ -59,5 +60,5 @@ def _job_seconds_saved(job: Job, threads: int, tasks: int) -> float:
     serial /= min(tasks, threads)
     others = inflating + deflating + (source.nbytes + written) / _FILE_BYTES_PER_SECOND
     others += _PYTHON_SECONDS_PER_FILE
-    on_gpu = max(serial, others / threads, _PYTHON_SECONDS_PER_FILE)
+    on_gpu = max(serial, others / threads, _GPU_SECONDS_PER_FILE)
     return max(serial, (others + kernels) / threads) - on_gpu

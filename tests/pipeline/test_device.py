@@ -56,6 +56,15 @@ def test_devices_lists_what_device_accepts(tmp_path, device):
     assert succeed("up3d", source, "--scale", 2, "--device", name)["device"] == name
 
 
+@pytest.fixture
+def asked(monkeypatch):
+    """Gains an item when a GPU is asked for."""
+    asked = []
+    monkeypatch.setattr(choice, "has_cupy", lambda: True)
+    monkeypatch.setattr(choice, "gpu_or_cpu", lambda n: asked.append(n) or backend_for("cpu"))
+    return asked
+
+
 @pytest.mark.parametrize(
     ("job", "takes_gpu"),
     [
@@ -65,10 +74,15 @@ def test_devices_lists_what_device_accepts(tmp_path, device):
         ("upfirdn --filter jinc --up 100 --down 99 --pad 100000", True),
     ],
 )
-def test_auto_weighs_the_work_against_the_start_up(tmp_path, monkeypatch, job, takes_gpu):
-    asked = []
-    monkeypatch.setattr(choice, "has_cupy", lambda: True)
-    monkeypatch.setattr(choice, "gpu_or_cpu", lambda n: asked.append(n) or backend_for("cpu"))
+def test_auto_weighs_the_work_against_the_start_up(tmp_path, asked, job, takes_gpu):
     source = save(tmp_path / "a.nii", np.ones((200, 32, 32), np.uint8))
     succeed(*job.split(), source, "--threads", 2, "--dry-run")
     assert bool(asked) == takes_gpu
+
+
+def test_auto_keeps_many_small_files_on_the_cpu(tmp_path, asked):
+    first = save(tmp_path / "0.nii.gz", np.ones((60, 96, 96), np.int16))
+    for number in range(1, 640):
+        (tmp_path / f"{number}.nii.gz").write_bytes(first.read_bytes())
+    job = "--scale 0.9 --method spline --threads 2 --dry-run"
+    assert run("resize", tmp_path, *job.split()).code == 0 and not asked
