@@ -13,6 +13,8 @@ from typing import BinaryIO, Generic, NamedTuple, NoReturn, TypeVar
 
 Answer = TypeVar("Answer")
 
+_ENDING_SIGNALS = signal.SIGINT, signal.SIGTERM, signal.SIGHUP
+
 
 class _Fork(NamedTuple):
     pid: int
@@ -26,9 +28,14 @@ class Forks(Generic[Answer]):
     def __init__(self, count: int, work: Callable[[int], Answer]) -> None:
         self._forks: list[_Fork] = []
         self._idle: SimpleQueue[_Fork] = SimpleQueue()
-        with suppress(OSError):  # at the system's limit, there are fewer
-            for _ in range(count):
-                self._start(work)
+        # Forks keep these blocked: a terminal signals the whole group, but the parent cleans up.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, _ENDING_SIGNALS)
+        try:
+            with suppress(OSError):  # at the system's limit, there are fewer
+                for _ in range(count):
+                    self._start(work)
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
     def __len__(self) -> int:
         return len(self._forks)
@@ -72,9 +79,6 @@ class Forks(Generic[Answer]):
 
     def _serve(self, work: Callable[[int], Answer], asked: BinaryIO, answers: BinaryIO) -> NoReturn:
         try:
-            # A terminal signals the whole group, but it is the parent that cleans up.
-            for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-                signal.signal(number, signal.SIG_IGN)
             for fork in self._forks:
                 _close(fork)  # or no pipe would end with the parent
             while True:

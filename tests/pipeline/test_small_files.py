@@ -2,6 +2,7 @@
 
 import os
 import signal
+import subprocess
 import sys
 from pathlib import Path
 
@@ -124,3 +125,25 @@ def test_forks_end_with_the_command_and_leave_only_whole_files(
     assert (long_batch.returncode, stderr) == (code, "")
     sizes = [path.stat().st_size for path in (tmp_path / "out").iterdir()]
     assert set(sizes) == {352 + 80 * 120 * 120 * 2} and len(sizes) < 3000
+
+
+INTERRUPTED_IN_A_HOOK = """
+import os, signal
+from resample_cli.cli import main
+
+def interrupt():
+    if callable(handler := signal.getsignal(signal.SIGINT)):
+        handler(signal.SIGINT, None)
+
+os.register_at_fork(after_in_parent=interrupt)
+main()
+"""
+
+
+def test_an_interrupt_while_forking_is_not_lost(tmp_path):
+    source = save(tmp_path / "in/0.nii", random_array((40, 60, 60), "int16"))
+    for number in range(1, 1000):
+        source.with_stem(str(number)).symlink_to(source)
+    words = [sys.executable, "-c", INTERRUPTED_IN_A_HOOK, *map(str, COMMAND)]
+    process = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True)
+    assert (process.returncode, process.stderr) == (130, "")
