@@ -33,6 +33,7 @@ _PLANE_BYTES = range(_WINDOW_BYTES, (2 << 20) + 1)
 _TRIAL_BYTES = 16 << 10
 _TOLERATED_GROWTH = 1.02
 _SAMPLE_STEP = 4099
+_STORES_ONE_BYTE = b"\x00\x01\x00\xfe\xff"
 
 
 class Strides(NamedTuple):
@@ -69,9 +70,9 @@ class _Isal(threading.local):
     def _compressor(self) -> isal_zlib._ParallelCompress:
         return isal_zlib._ParallelCompress(room_for(_ISAL_BYTES), _LEVEL)
 
-    def deflate(self, data: Bytes, history: Bytes | None = None) -> Deflated:
-        before = b"" if history is None else history.data
-        deflated, crc = self._compressor.compress_and_crc(data.data, before)
+    def deflate(self, data: Bytes, history: Bytes) -> Deflated:
+        """With an empty history, about one compressor in 3,000 would give other bytes."""
+        deflated, crc = self._compressor.compress_and_crc(data.data, history.data)
         return Deflated(np.frombuffer(deflated, np.uint8), crc, len(data))
 
 
@@ -97,7 +98,11 @@ def deflate_block(block: Bytes, strides: Strides, output: Bytes) -> Deflated:
 
 
 def deflate_bytes(data: Bytes) -> Iterator[Deflated]:
-    return (_isal.deflate(data[at : at + _ISAL_BYTES]) for at in range(0, len(data), _ISAL_BYTES))
+    """The first byte is stored as it is, to give ISA-L a history."""
+    if first := data[:1].tobytes():
+        yield Deflated(np.frombuffer(_STORES_ONE_BYTE + first, np.uint8), isal_zlib.crc32(first), 1)
+    for at in range(1, len(data), _ISAL_BYTES):
+        yield _isal.deflate(data[at : at + _ISAL_BYTES], data[at - 1 : at])
 
 
 def _suits_ours(block: Bytes, strides: Strides, scratch: Bytes) -> bool:
@@ -105,7 +110,7 @@ def _suits_ours(block: Bytes, strides: Strides, scratch: Bytes) -> bool:
     later = block[strides.voxel :: _SAMPLE_STEP]
     (changes,) = (later != block[::_SAMPLE_STEP][: len(later)]).nonzero()
     middle = int(changes[len(changes) // 2] if len(changes) else len(later) // 2) * _SAMPLE_STEP
-    start = max(middle - _TRIAL_BYTES // 2, 0)
+    start = max(middle - _TRIAL_BYTES // 2, 1)
     history, stop = max(start - _WINDOW_BYTES, 0), start + _TRIAL_BYTES
     theirs = _isal.deflate(block[start:stop], block[history:start])
     ours = _core.deflate(block[history:stop], start - history, strides, scratch)

@@ -8,6 +8,7 @@ import pytest
 from formats.nifti_support import doubled, voxels
 
 from resample_cli.core.errors import ResampleError
+from resample_cli.formats import deflating
 from resample_cli.formats.base import Resources
 from resample_cli.formats.deflating import Strides
 from resample_cli.formats.gzip_stream import Deflater, Inflater
@@ -31,7 +32,7 @@ def deflated(data, piece=1 << 30, threads=2, scratch_bytes=64 * MIB, head=b"", s
     return file.getvalue()
 
 
-@pytest.mark.parametrize("length", [0, 1, MIB - 1, MIB, MIB + 1, len(MIXED)])
+@pytest.mark.parametrize("length", [0, 1, 2, MIB + 1, MIB + 2, 2 * MIB, 2 * MIB + 1, len(MIXED)])
 def test_zlib_reads_one_member(length):
     member = zlib.decompressobj(31)
     assert member.decompress(deflated(MIXED[:length])) == MIXED[:length]
@@ -42,6 +43,17 @@ def test_zlib_reads_one_member(length):
 @pytest.mark.parametrize(("threads", "scratch_bytes"), [(1, 0), (3, 5 * MIB), (16, 256 * MIB)])
 def test_bytes_depend_on_the_data_alone(piece, threads, scratch_bytes):
     assert deflated(MIXED, piece, threads, scratch_bytes) == deflated(MIXED)
+
+
+def test_bytes_do_not_depend_on_where_the_compressor_lies():
+    inputs = np.random.default_rng(0).integers(0, 3, (8, 600), np.uint8)
+    results, displacers = set(), []
+    for _ in range(12_000):
+        vars(deflating._isal).clear()
+        displacers.append(np.empty(80 << 10, np.uint8))  # takes the place of the last one
+        parts = (part for data in inputs for part in deflating.deflate_bytes(data))
+        results.add(b"".join(part.data for part in parts))
+    assert len(results) == 1
 
 
 @pytest.mark.parametrize("plane_bytes", [100, 32 << 10, 70_001, MIB + 3, 2 * MIB])
