@@ -5,13 +5,17 @@
 FOLDER needs 16 GB. The peer loads the same 2 GB stack whole.
 """
 
+import subprocess
 import sys
+import time
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import phantoms
+import psutil
 import tifffile
-from processes import header, measure, peer, remove, repeated, resample, row, size_mib
+from processes import MIB, header, measure, peer, remove, repeated, resample, row, size_mib
 
 RESIZE = "resize", "--scale", 0.8, "--method", "cubic"
 
@@ -31,6 +35,23 @@ def check_doubled(source: Path, output: Path) -> None:
         assert np.array_equal(tifffile.imread(output, key=2 * plane + 1), expected)
 
 
+def batch_peak_mib(folder: Path) -> float:
+    """A batch has child processes, so this samples their sum, with shared pages counted once."""
+    for number in range(200):
+        phantoms.scan(folder / f"small/{number}.nii.gz", (60, 96, 96), "int16", seed=number)
+    out, peak = folder / "out-small", 0
+    command = resample("up3d", folder / "small", "--scale", 2, "--memory", "128M", "-o", f"{out}/")
+    process = psutil.Popen(list(map(str, command)), stdout=subprocess.DEVNULL)
+    while process.poll() is None:
+        with suppress(psutil.NoSuchProcess):
+            family = process, *process.children()
+            peak = max(peak, sum(member.memory_full_info().pss for member in family))
+        time.sleep(0.005)
+    assert process.returncode == 0
+    remove(out)
+    return peak / MIB
+
+
 def main(folder: Path) -> None:
     header("Input", "Job", "Output MiB", "Peak MiB", "Seconds", "A tenth: peak MiB", "Seconds")
     for name, *shapes, dtype, job in CASES:
@@ -47,6 +68,9 @@ def main(folder: Path) -> None:
         remove(out)
         size = "x".join(map(str, shapes[0][::-1]))
         row([f"{name}, {size} {dtype}", " ".join(map(str, job)), *cells])
+
+    peak = f"{batch_peak_mib(folder):.0f}"
+    row(["200 files, 96x96x60 int16", "up3d --scale 2", "", peak, "", "", ""])
 
     out = folder / "out-peer.tif"
     command = peer("simpleitk", folder / "large-stack.tif", out, "sitkLinear", 819, 819, 800)
