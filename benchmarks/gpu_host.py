@@ -14,8 +14,8 @@ import subprocess
 import sys
 import time
 import timeit
-from collections.abc import Iterator
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
@@ -143,29 +143,40 @@ def open_reader(path: Path) -> Reader:
     return format_of(path.name).open_reader(str(path), ReadOptions(), ignore)
 
 
-def file_stages(source: Path, output: Path) -> tuple[float, float]:
-    """Seconds to read the input alone, and to write the finished output's voxels alone."""
+def file_stages(source: Path, output: Path, pool: Executor) -> Callable[[], tuple[float, float]]:
+    """A timer of reading the input alone, and of writing the finished output's voxels alone."""
     with closing(open_reader(output)) as reader:
         regrid = Regrid(reader.image.size_xyz, np.eye(4))
         options = WriteOptions(split_extension(output.name)[1])
         plan = format_of(output.name).plan_output(reader.image, regrid, options, ignore)
+    resources = Resources(pool, usable_cores(), 128 * MIB)
+    slabs = [(box, slab.copy()) for box, slab in slabs_of(output, resources)]
+
+    def read() -> None:
+        for _ in slabs_of(source, resources):
+            pass
+
+    def write() -> None:
+        with closing(plan.create(output, resources)) as writer:
+            for box, slab in slabs:
+                writer.write(box, slab)
+            writer.finish()
+
+    return lambda: (timeit.timeit(read, number=1), timeit.timeit(write, output.unlink, number=1))
+
+
+def stage_seconds(job: str, folder: Path) -> list[float]:
+    """Reading alone, writing alone, the job and its process: in turns, as hosts drift."""
+    source, out = folder / job.split()[1], folder / job.split()[-1]
+    timed_once(job, folder, "--device", "cuda")  # also compiles the kernels
+    turns = []
     with ThreadPoolExecutor(usable_cores()) as pool:
-        resources = Resources(pool, usable_cores(), 128 * MIB)
-        slabs = [(box, slab.copy()) for box, slab in slabs_of(output, resources)]
-
-        def read() -> None:
-            for _ in slabs_of(source, resources):
-                pass
-
-        def write() -> None:
-            with closing(plan.create(output, resources)) as writer:
-                for box, slab in slabs:
-                    writer.write(box, slab)
-                writer.finish()
-
-        readings = timeit.repeat(read, repeat=_RUNS, number=1)
-        writings = timeit.repeat(write, output.unlink, repeat=_RUNS, number=1)
-    return statistics.median(readings), statistics.median(writings)
+        alone = file_stages(source, out, pool)
+        for _ in range(_RUNS):
+            whole, record = timed_once(job, folder, "--device", "cuda")
+            turns.append((*alone(), record["seconds"], whole))
+    remove(out)
+    return [statistics.median(column) for column in zip(*turns, strict=True)]
 
 
 def stages(folder: Path) -> None:
@@ -179,14 +190,10 @@ def stages(folder: Path) -> None:
         on_gpu.get(out=pinned)
     print(f"\nPinned copies: {100 * _SLAB_BYTES / (time.perf_counter() - start) / 1e9:.0f} GB/s")
     header("Job", "Read alone s", "Write alone s", "Job s", "Share", "Process s", "Share")
-    compile_kernels(STAGE_JOBS, folder)
     for job in STAGE_JOBS:
-        whole, record = timed(job, folder, "--device", "cuda")
-        own, out = record["seconds"], folder / job.split()[-1]
-        alone = file_stages(folder / job.split()[1], out)
+        *alone, own, whole = stage_seconds(job, folder)
         shares = [(f"{taken:.2f}", f"{max(alone) / taken:.0%}") for taken in (own, whole)]
         row([f"`{job}`", *(f"{stage:.2f}" for stage in alone), *shares[0], *shares[1]])
-        remove(out)
 
 
 def threads(folder: Path) -> None:
