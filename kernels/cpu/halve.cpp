@@ -11,6 +11,10 @@ namespace {
 
 constexpr Index kStripBytes = 16 << 10;
 constexpr Index kLongRowBytes = 4 << 10;  // the next pair of these is far enough ahead
+// Memory serves eight rows of twice that side by side about a seventh faster than two.
+constexpr Index kRowsAtOnce = 8, kAheadInRow = 512;
+
+using RowList = std::array<const Byte*, kRowsAtOnce>;
 
 bool halves(const Table<double>& table) {
     for (Index o = 0; o < table.length; ++o) {
@@ -33,7 +37,7 @@ ALWAYS_INLINE auto sum_of(Term term, Index first = 0) {
 
 // Plain loops, which the compiler vectorises.
 template <class T, Index RowCount>
-ALWAYS_INLINE void average_some(std::array<const Byte*, 4> rows, Byte* __restrict to, Index first,
+ALWAYS_INLINE void average_some(const Byte* const* rows, Byte* __restrict to, Index first,
                                 Index count) {
     constexpr Index terms = 2 * RowCount, size = sizeof(T);
     for (Index done = 0; done < count; ++done) {
@@ -43,7 +47,7 @@ ALWAYS_INLINE void average_some(std::array<const Byte*, 4> rows, Byte* __restric
                 const Index at = (2 * i + side) * size;
                 return sum_of<RowCount>([&](Index row) { return read<T>(rows[row] + at) / terms; });
             };
-            write(to + i * size, column(0) + column(1));
+            write(to + done * size, column(0) + column(1));
         } else {
             // Both partners are read as one number. An even bias makes them unsigned.
             using Both = std::conditional_t<size == 1, std::uint16_t, std::uint32_t>;
@@ -54,24 +58,46 @@ ALWAYS_INLINE void average_some(std::array<const Byte*, 4> rows, Byte* __restric
                 return (both & low) + (both >> bits);
             });
             const Both half_to_even = sum + (terms / 2 - 1) + (sum / terms & 1);
-            write(to + i * size, T(half_to_even / terms ^ bias));
+            write(to + done * size, T(half_to_even / terms ^ bias));
         }
     }
 }
 
+// Rows of the output, side by side. Each averages the next `RowCount` of the `inputs`.
 template <class T, Index RowCount>
-void average_partners(std::array<const Byte*, 4> rows, Byte* __restrict to, Index length,
-                      Index ahead, Index to_ahead) {
-    constexpr Index step = kCacheLine / sizeof(T);
-    Index i = 0;
+void average_partners(const RowList inputs, Index ahead, const Rows to, Span ys, Index length) {
+    constexpr Index size = sizeof(T), step = kCacheLine / size;
+    const auto each_row = [&](auto work) {
+        for (Index n = 0; n < ys.size(); ++n) work(&inputs[n * RowCount], to[ys.begin + n]);
+    };
+    const auto write_part = [&](Index first, Index stop) {
+        each_row([&](auto rows, Byte* row) {
+            average_some<T, RowCount>(rows, row + first * size, first, stop - first);
+        });
+    };
+    const auto address = std::uintptr_t(to[ys.begin]);
+    const bool streams = to.streams && length * size >= kLeastStreamedBytes &&
+                         address % size == 0 && to.stride % kCacheLine == 0;
+    Index i = streams ? -address % kCacheLine / size : 0;
+    write_part(0, i);
     for (; i + step <= length; i += step) {
-        for (Index r = 0; r < RowCount; ++r) {
-            prefetch<2 * kCacheLine>(rows[r] + 2 * i * sizeof(T), ahead);
-        }
-        prefetch<kCacheLine>(to + i * sizeof(T), to_ahead);
-        average_some<T, RowCount>(rows, to, i, step);
+        each_row([&](auto rows, Byte* row) {
+            for (Index r = 0; r < RowCount; ++r) {
+                prefetch<2 * kCacheLine>(rows[r] + 2 * i * size, ahead);
+            }
+            Byte line[kCacheLine];
+            average_some<T, RowCount>(rows, line, i, step);
+            if (streams) {
+                UNROLLED for (Index at = 0; at < kCacheLine; at += kVectorBytes) {
+                    stream(row + i * size + at, read<Bytes>(line + at));
+                }
+            } else {
+                prefetch<kCacheLine>(row + i * size, to.ahead);
+                std::memcpy(row + i * size, line, kCacheLine);
+            }
+        });
     }
-    average_some<T, RowCount>(rows, to, i, length - i);
+    write_part(i, length);
 }
 
 // Copies a row so that partners lie side by side.
@@ -141,8 +167,7 @@ class Halve : public Kernel {
     }
 
   private:
-    using Average = void (*)(std::array<const Byte*, 4> rows, Byte* to, Index length, Index ahead,
-                             Index to_ahead);
+    using Average = void (*)(RowList inputs, Index ahead, Rows to, Span ys, Index length);
 
     struct Halver : Worker {
         Halver(const Halve& kernel, Rows shuffled) : kernel(kernel), shuffled(shuffled) {}
@@ -158,20 +183,28 @@ class Halve : public Kernel {
     void fill(const Tile& source, const Tile& target, const Block& block, Rows shuffled) const {
         const Index inputs = std::min(2 * block.x.end, source_shape_[X]) - 2 * block.x.begin;
         const bool in_place = samples_ == 1 && inputs % 2 == 0;
-        const Index ahead =
-            (source.strides[Y] < kLongRowBytes ? kRowsAhead : 2) * source.strides[Y];
-        const Rows to = target.rows(block.batch, block.z.begin, block.x.begin);
-        for (Index y = block.y.begin; y < block.y.end; ++y) {
-            std::array<const Byte*, 4> rows{};
-            for (Index r = 0; r < 2 * planes_; ++r) {
-                const Index plane = std::min(planes_ * block.z.begin + r / 2, source_shape_[Z] - 1);
-                const Index row = std::min(2 * y + r % 2, source_shape_[Y] - 1);
-                rows[r] = source.at(block.batch, plane, row, 2 * block.x.begin);
-                if (in_place) continue;
+        const Index stride = source.strides[Y], terms = 2 * planes_;
+        Index ahead = (stride < kLongRowBytes ? kRowsAhead : 2) * stride, at_once = 1;
+        Rows to = target.rows(block.batch, block.z.begin, block.x.begin);
+        if (in_place && inputs * voxel_bytes_ >= 2 * kLongRowBytes) {
+            at_once = kRowsAtOnce / terms, ahead = to.ahead = kAheadInRow;
+        }
+        for (Index y = block.y.begin; y < block.y.end; y += at_once) {
+            const Span ys = block.y & Span{y, y + at_once};
+            RowList rows{};
+            for (Index n = 0, r = 0; n < ys.size(); ++n) {
+                for (Index term = 0; term < terms; ++term) {
+                    const Index z =
+                        std::min(planes_ * block.z.begin + term / 2, source_shape_[Z] - 1);
+                    const Index row = std::min(2 * (y + n) + term % 2, source_shape_[Y] - 1);
+                    rows[r++] = source.at(block.batch, z, row, 2 * block.x.begin);
+                }
+            }
+            for (Index r = 0; r < terms && !in_place; ++r) {
                 match_(rows[r], inputs, ahead, shuffled[r]);
                 rows[r] = shuffled[r];
             }
-            average_(rows, to[y], block.x.size() * samples_, in_place ? ahead : 0, to.ahead);
+            average_(rows, in_place ? ahead : 0, to, ys, block.x.size() * samples_);
         }
     }
 

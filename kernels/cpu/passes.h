@@ -205,8 +205,8 @@ class YPass : public RowPass<Sum> {
                 this->sum_(list_pair(y, from), to, {y, y + 2}, length);
                 ++y;
             } else {
-                const auto terms =
-                    this->list_terms(y, from.ahead, [&](Index input) { return from[input]; });
+                const auto terms = this->list_terms(y, ahead_of(y, from),
+                                                    [&](Index input) { return from[input]; });
                 this->sum_(terms, to, {y, y + 1}, length);
             }
         }
@@ -219,6 +219,14 @@ class YPass : public RowPass<Sum> {
     static constexpr Index kLeastShared = 4096;
 
     void forget() override { held_ = {}; }
+
+    // Where outputs skip rows, a fixed distance would fetch those too.
+    Index ahead_of(Index y, const Rows& from) const {
+        const auto& reach = this->taps_.reach;
+        const bool skips = y + 2 < this->taps_.length() && from.ahead &&
+                           reach[y + 2].begin - reach[y].begin > 2 * reach[y].size();
+        return skips ? (reach[y + 2].begin - reach[y].begin) * from.stride : from.ahead;
+    }
 
     bool pairs_with_next(Index y, Index length) const {
         const Span own = this->taps_.reach[y], next = this->taps_.reach[y + 1];

@@ -33,7 +33,9 @@ def run_and_check(backend, job):
     return out
 
 
-@pytest.mark.parametrize("shape", [(1, 6, 130), (4, 5, 259), (3, 1, 2), (1, 2, 33_001)])
+@pytest.mark.parametrize(
+    "shape", [(1, 6, 130), (4, 5, 259), (3, 1, 2), (1, 2, 33_001), (1, 13, 8202), (3, 5, 8202)]
+)
 @pytest.mark.parametrize("samples", [1, 2, 3, 4])
 @pytest.mark.parametrize("dtype", ["u1", "i1", "u2", "i2", "f4"])
 def test_halving_is_the_mean_of_each_block(backend, shape, samples, dtype):

@@ -17,6 +17,7 @@ from cpu_jobs import (
 from support import random_array
 
 from resample_cli.backends import cpu
+from resample_cli.core.resize import resize_operation
 from resample_cli.core.up3d import up3d_operation
 
 FILTER = np.random.default_rng(0).standard_normal((5, 4)) / 9
@@ -27,6 +28,13 @@ def nearest(x, size):
     return Job(operation, x, by_sample(reference.up3d, x, size), x.dtype)
 
 
+def halved(x):
+    _, depth, height, width, _ = x.shape
+    mean = x.astype(float).reshape(1, depth, height // 2, 2, width // 2, 2, 1).mean((3, 5))
+    operation = resize_operation(grids(x.shape[1:4], mean.shape[1:4]), ["area"] * 3, True)
+    return Job(operation, x, mean, x.dtype, scale=4)
+
+
 JOBS = {
     "nearest": lambda x: nearest(x, (3, 45, 1100)),
     "x last": lambda x: resize_job(x, (2, 30, 416), "linear"),
@@ -34,6 +42,10 @@ JOBS = {
     "y alone": lambda x: resize_job(x, (2, 41, 1100), "lanczos"),
     "y in several rounds": lambda x: resize_job(x, (2, 3, 1100), "cubic"),
     "z last": lambda x: resize_job(x, (7, 11, 331), "cubic"),
+    "halved": halved,
+    "long rows halved": lambda x: halved(
+        np.concatenate([x[:, :, n:][:, :, :10] for n in range(8)], 3)
+    ),
     "up": lambda x: upfirdn_job(x, FILTER, (2, 2), (1, 1), (2, 1, 2, 2)),
     "down": lambda x: upfirdn_job(x, FILTER, (1, 1), (2, 2), (1, 1, 2, 2)),
 }
