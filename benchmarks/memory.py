@@ -41,7 +41,7 @@ def batch_peak_mib(folder: Path) -> float:
         phantoms.scan(folder / f"small/{number}.nii.gz", (60, 96, 96), "int16", seed=number)
     out, peak = folder / "out-small", 0
     command = resample("up3d", folder / "small", "--scale", 2, "--memory", "128M", "-o", f"{out}/")
-    process = psutil.Popen(list(map(str, command)), stdout=subprocess.DEVNULL)
+    process = psutil.Popen([*map(str, command), "--quiet"], stdout=subprocess.DEVNULL)
     while process.poll() is None:
         with suppress(psutil.NoSuchProcess):
             family = process, *process.children()
