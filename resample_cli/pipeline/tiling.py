@@ -25,7 +25,7 @@ BUFFERS = 2
 # Kernels' own few rows for each thread count with the interpreter, not with the tiles.
 _FREE_SCRATCH_BYTES = 16 * MIB
 _TOLERATED_REREADING = 1.25
-# While codecs contend for the GIL, a tile's calls to a GPU can take 20 ms. A long job hides
+# While codecs contend for the GIL, each of a tile's calls to a GPU waits for it. A long job hides
 # that behind larger tiles; for a short one, pinning them would cost more.
 _LONG_JOB_BYTES = 2048 * MIB
 _LONG_GPU_JOB_TILE_BYTES = 64 * MIB
