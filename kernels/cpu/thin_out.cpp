@@ -1,21 +1,10 @@
 #include "thin_out.h"
 
-#include "simd.h"
+#include "runs.h"
 
 namespace {
 
 constexpr int kSlotBits = 12;
-
-// The first byte from `at` on that differs from the one a voxel before, or else the end.
-ALWAYS_INLINE Index next_change(const Byte* source, Index at, Index length, Index voxel_bytes) {
-    constexpr std::uint64_t kAll = ~std::uint64_t(0) >> (64 - kVectorBytes);
-    for (; at + kVectorBytes <= length; at += kVectorBytes) {
-        const Bytes changes = read<Bytes>(source + at) ^ read<Bytes>(source + at - voxel_bytes);
-        if (const auto changed = zero_bytes(changes) ^ kAll) return at + __builtin_ctzll(changed);
-    }
-    while (at < length && source[at] == source[at - voxel_bytes]) ++at;
-    return at;
-}
 
 // `Size` is Index, or a constant that makes each copy and comparison one instruction.
 template <class Size>
@@ -31,7 +20,8 @@ Index thin_out_sized(const Byte* source, Index length, Size size, Byte* target) 
         if (!slot || std::memcmp(slot, voxel, size)) {
             slot = static_cast<Byte*>(std::memcpy(target + count++ * size, voxel, size));
         }
-        at = next_change(source, at + size, length, size) / size * size;
+        at += size;
+        at += run_length(source + at, size, length - at) / size * size;
     }
     return count;
 }

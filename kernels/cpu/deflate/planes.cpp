@@ -1,15 +1,13 @@
-// Finding the matches. A *glance* is 64 bytes, and in its masks bit i stands for byte i.
-// A *run* is bytes that each equal the one a voxel, or a row, before.
+// Finding the matches, which are runs (runs.h) at the distance of a voxel or of a row.
 #include "planes.h"
 
 #include "blocks.h"
+#include "runs.h"
 
 namespace {
 
-using Mask = std::uint64_t;
 enum Neighbour { kVoxel, kRow };
 
-constexpr Index kGlance = 64;
 // Shorter runs are matched many at once, and only with the voxel before, whose distance is cheap.
 constexpr Index kLongRun = 16;
 // Fewer matched bytes than this in a glance save too little to be worth the time.
@@ -19,28 +17,9 @@ constexpr Index kBlockTokens = 48 << 10;
 constexpr Index kFarthestRun = 256 * kLongestMatch;
 constexpr Index kSpareTokens = kFarthestRun / kLongestMatch + kGlance;
 
-ALWAYS_INLINE Mask equal_bytes(const Byte* here, Index distance) {
-    Mask mask = 0;
-    UNROLLED for (Index i = 0; i < kGlance; i += kVectorBytes) {
-        mask |= zero_bytes(read<Bytes>(here + i) ^ read<Bytes>(here + i - distance)) << i;
-    }
-    return mask;
-}
-
 ALWAYS_INLINE Mask long_run_starts(Mask equal) {
     UNROLLED for (Index shift = 1; shift < kLongRun; shift *= 2) equal &= equal >> shift;
     return equal;
-}
-
-ALWAYS_INLINE Index run_length(const Byte* here, Index distance, Index most) {
-    Index length = 0;
-    for (; length + kGlance <= most; length += kGlance) {
-        if (const Mask other = ~equal_bytes(here + length, distance)) {
-            return length + __builtin_ctzll(other);
-        }
-    }
-    while (length < most && here[length] == here[length - distance]) ++length;
-    return length;
 }
 
 #if VECTOR_BITS == 512
