@@ -32,7 +32,9 @@ def deflated(data, piece=1 << 30, threads=2, scratch_bytes=64 * MIB, head=b"", s
     return file.getvalue()
 
 
-@pytest.mark.parametrize("length", [0, 1, 2, MIB + 1, MIB + 2, 2 * MIB, 2 * MIB + 1, len(MIXED)])
+@pytest.mark.parametrize(
+    "length", [0, 1, 2, MIB - 1, MIB, MIB + 1, MIB + 2, 2 * MIB, 2 * MIB + 1, len(MIXED)]
+)
 def test_zlib_reads_one_member(length):
     member = zlib.decompressobj(31)
     assert member.decompress(deflated(MIXED[:length])) == MIXED[:length]
