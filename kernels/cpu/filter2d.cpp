@@ -4,10 +4,14 @@
 // (up and down, over their common factor). So each input row of a block is dealt into `advance`
 // *piles*, zero past the image's edges, and kept in a ring. Every tap of one output *phase* is then
 // a contiguous run of one pile. The phases of a row are summed apart and then interleaved.
+//
+// With an advance of two and few taps, grey rows stay whole: the sum *unzips* them in registers.
+// On float32 with 4x4 taps, that and reading them in the tile save about a tenth.
 #include <numeric>
 
 #include "filter_sum.h"
 #include "operations.h"
+#include "piles.h"
 #include "row_sum.h"
 
 namespace {
@@ -16,39 +20,8 @@ constexpr Index kPileBytes = 8 << 10;
 constexpr Index kRowBytes = 64 << 10;
 constexpr Index kRingBytes = 384 << 10;
 constexpr Index kBandRows = 256;
-
-// Moves element (i, sample) of a row to or from element (i / piles, sample) of pile i % piles.
-template <class Sum, bool Deals>
-void move_piles(Byte* row, Index voxels, Sum* piles, Index count, Index pile_length,
-                Index samples) {
-    const auto move = [row](Index in_row, Sum* in_pile) {
-        if constexpr (Deals)
-            *in_pile = read<Sum>(row + in_row * sizeof(Sum));
-        else
-            write(row + in_row * sizeof(Sum), *in_pile);
-    };
-    // With a constant count, the compiler vectorises this.
-    const auto move_greys = [=](auto constant) {
-        const Index whole = voxels / constant;
-        for (Index i = 0; i < whole; ++i) {
-            for (Index p = 0; p < constant; ++p)
-                move(constant * i + p, piles + p * pile_length + i);
-        }
-        for (Index p = 0; p < voxels % constant; ++p)
-            move(constant * whole + p, piles + p * pile_length + whole);
-    };
-    if (samples == 1 && count == 2) return move_greys(std::integral_constant<Index, 2>{});
-    if (samples == 1 && count == 3) return move_greys(std::integral_constant<Index, 3>{});
-    if (samples == 1 && count == 4) return move_greys(std::integral_constant<Index, 4>{});
-    for (Index pile = 0; pile < std::min(count, voxels); ++pile) {
-        for (Index sample = 0; sample < samples; ++sample) {
-            Sum* element = piles + pile * pile_length + sample;
-            for (Index i = pile; i < voxels; i += count, element += samples) {
-                move(i * samples + sample, element);
-            }
-        }
-    }
-}
+// Past these, unzipping for each tap costs more than dealing once.
+constexpr Index kMostUnzippedTaps = 8;
 
 // The first filter tap of an output that meets an input, and that input. The next is `up` taps on.
 struct Phase {
@@ -65,9 +38,14 @@ struct Polyphase : Kernel {
           pad(filter.pad),
           weights(filter.weights, filter.weights + taps[Y] * taps[X]),
           period(up[X] / std::gcd(up[X], down[X])),
-          advance(down[X] / std::gcd(up[X], down[X])) {
+          advance(down[X] / std::gcd(up[X], down[X])),
+          unzips(advance == 2 && format.samples == 1 && period * taps_met(X) <= kMostUnzippedTaps),
+          input_piles(unzips ? 1 : advance) {
         for (Sum& weight : weights) weight += Sum(0);  // only plus zero means no term
         weights.resize(weights.size() + taps[X]);      // for an output that does not meet an input
+        for (auto row = weights.begin(); Index(has_gaps.size()) < taps[Y]; row += taps[X]) {
+            has_gaps.push_back(std::count(row, row + taps[X], Sum(0)) > 0);
+        }
         rows_at_once = down[Y] <= taps[Y] ? kFilteredRows : 1;
         ring_rows = taps_met(Y) + ceil_div((rows_at_once - 1) * down[Y], up[Y]);
         const Index voxel_bytes = format.samples * sizeof(Sum);
@@ -78,10 +56,13 @@ struct Polyphase : Kernel {
         const Index width = strip_width(filter.shape[X], widest, widest < 256 ? 1 : 64);
         block_shape = {1, kBandRows, width};
         most_inputs = inputs_for(width);
-        input_pile_length = round_up(ceil_div(most_inputs, advance) * format.samples, kLanes<Sum>);
+        input_pile_length =
+            round_up(ceil_div(most_inputs, input_piles) * format.samples, kLanes<Sum>);
+        if (unzips) input_pile_length += kLanes<Sum>;  // a short row is overrun by two vectors
         output_pile_length = round_up(ceil_div(width, period) * format.samples, kLanes<Sum>);
         for (Index i = 0; i < most_inputs; ++i) {
-            const Index element = i % advance * input_pile_length + i / advance * format.samples;
+            const Index element =
+                i % input_piles * input_pile_length + i / input_piles * format.samples;
             input_offsets.push_back(element * sizeof(Sum));
         }
         cycles_per_voxel = (3.0 + taps_met(Y) * taps_met(X)) * format.samples / kLanes<Sum>;
@@ -91,12 +72,21 @@ struct Polyphase : Kernel {
     Index inputs_for(Index outputs) const {
         return ((outputs - 1) * down[X] + taps[X] - 1) / up[X] + 1;
     }
-    const Sum* weights_of(Index row) const {
-        return &weights[(0 <= row && row < taps[Y] ? row : taps[Y]) * taps[X]];
-    }
     Phase phase(Axis axis, Index output) const {
         const Index start = output * down[axis] - pad[axis], input = ceil_div(start, up[axis]);
         return {input * up[axis] - start, input};
+    }
+
+    // For an input that the first of `outputs` rows meets with this row of the filter.
+    void weigh(FilterInput<Sum>& input, Index tap, Index outputs) const {
+        Span met{kFilteredRows, 0};
+        bool some_are_gaps = false;
+        for (Index o = 0; o < kFilteredRows; ++o, tap -= down[Y]) {
+            const bool meets = o < outputs && 0 <= tap && tap < taps[Y];
+            input.weights[o] = &weights[(meets ? tap : taps[Y]) * taps[X]];
+            if (meets) met = {std::min(met.begin, o), o + 1}, some_are_gaps |= has_gaps[tap];
+        }
+        input.outputs = met, input.has_gaps = some_are_gaps;
     }
 
     std::unique_ptr<Worker> make_worker(Scratch& scratch) const override;
@@ -104,7 +94,10 @@ struct Polyphase : Kernel {
     Format format;
     Triple taps, up, down, pad;
     std::vector<Sum> weights;
+    std::vector<Byte> has_gaps;  // for each row of the filter
     Index period, advance;
+    bool unzips;
+    Index input_piles;
     Index rows_at_once, ring_rows;
     Index most_inputs, input_pile_length, output_pile_length;
     std::vector<Index> input_offsets;  // where a block's input i lies in a dealt row
@@ -119,13 +112,11 @@ class Filterer : public Worker {
           load_(filter.format.source, filter.format.sum),
           store_(filter.format.sum, filter.format.target) {
         const Index width = filter.block_shape[X], phases = std::min(filter.period, width);
-        const Index piles = std::min(filter.advance, filter.most_inputs);
+        const Index piles = std::min(filter.input_piles, filter.most_inputs);
         const Index rows = filter.ring_rows;
         ring_ = scratch.take_rows(rows, piles * filter.input_pile_length * sizeof(Sum));
-        // Lanes past a row's end sum what lies here, and stray subnormals would be slow.
-        std::memset(ring_.data, 0, rows * ring_.stride - kCacheLine);
         held_ = scratch.take<Index>(rows);
-        rows_ = scratch.take<Row>(rows);
+        rows_ = scratch.take<FilterInput<Sum>>(rows);
         phases_ = scratch.take<Phase>(phases);
         sums_ = scratch.take_rows(kFilteredRows, phases * filter.output_pile_length * sizeof(Sum));
         line_ = scratch.take<Byte>(std::max(filter.most_inputs, width) * samples_ * sizeof(Sum));
@@ -133,133 +124,135 @@ class Filterer : public Worker {
 
     void fill(const Tile& source, const Tile& target, const Block& block) override {
         const Index first = filter_.phase(X, block.x.begin).input;
-        inputs_ = {first, first + filter_.inputs_for(block.x.size())};
+        const Span real = Span{first, first + filter_.inputs_for(block.x.size())} & source.box[X];
+        real_ = {real.begin - first, real.end - first};
         for (Index p = 0; p < std::min(filter_.period, block.x.size()); ++p) {
             phases_[p] = filter_.phase(X, block.x.begin + p);
+            phases_[p].input -= first;
         }
+        plan_in_place(block.x.size());
         std::fill_n(held_, filter_.ring_rows, -1);
         const Rows to = target.rows(block.batch, block.z.begin, block.x.begin);
         for (Index y = block.y.begin; y < block.y.end; y += filter_.rows_at_once) {
             const Span ys = block.y & Span{y, y + filter_.rows_at_once};
-            fetch_rows(source, block, ys);
-            look_ahead(source, block, ys);
+            row_count_ = 0;
+            // A tile holds every input that its outputs meet, so what it lacks is past the edge.
+            if (real.size() > 0 && source.box[Y].size() > 0) {
+                fetch_rows(source.rows(block.batch, block.z.begin, real.begin), source.box[Y], ys);
+            }
             sum_rows(to, ys, block.x.size());
         }
     }
 
   private:
-    using Row = typename FilterSum<Sum>::Input;
-
-    // A tile holds every input that its outputs meet, so whatever it lacks is past the edge.
-    void fetch_rows(const Tile& source, const Block& block, Span ys) {
-        const Index up = filter_.up[Y], down = filter_.down[Y], taps = filter_.taps[Y];
-        row_count_ = 0;
-        auto [tap, input] = filter_.phase(Y, ys.begin);
-        for (; tap - (ys.size() - 1) * down < taps; tap += up, ++input) {
-            if (!source.box[Y].holds({input, input + 1})) continue;
-            const Index slot = input % filter_.ring_rows;
-            if (held_[slot] != input) deal_row(source, block, input, ring_[slot]);
-            held_[slot] = input;
-            Row& row = rows_[row_count_++];
-            row.piles = ring_[slot];
-            for (Index o = 0; o < kFilteredRows; ++o) {
-                row.weights[o] = filter_.weights_of(o < ys.size() ? tap - o * down : -1);
-            }
-        }
-        next_input_ = input;
-    }
-
-    // Plans to ask for the inputs that come after the next outputs' own, while those are dealt.
-    void look_ahead(const Tile& source, const Block& block, Span ys) {
-        const Index added =
-            std::min(ceil_div(ys.size() * filter_.down[Y], filter_.up[Y]), filter_.ring_rows);
-        const Index first =
-            std::max(next_input_ + added, filter_.phase(Y, ys.end + ys.size()).input);
-        const Span rows = Span{first, first + added} & source.box[Y], xs = inputs_ & source.box[X];
-        upcoming_ = {};
-        if (rows.size() <= 0 || xs.size() <= 0 || row_count_ == 0) return;
-        // Summing takes these steps for each input. Moving a row takes as long as two of its taps.
-        const Index steps = FilterSum<Sum>::steps_for(block.x.size() * samples_);
-        steps_for_a_row_ = std::max<Index>(2 * steps / filter_.taps_met(X), 1);
-        upcoming_ = {source.at(block.batch, block.z.begin, rows.begin, xs.begin), rows.size(),
-                     xs.size() * source.strides[X], source.strides[Y],
-                     row_count_ * steps + (added + ys.size()) * steps_for_a_row_};
-    }
-
-    void deal_row(const Tile& source, const Block& block, Index y, Byte* piles) {
-        upcoming_.step(steps_for_a_row_);
-        const Span real = inputs_ & source.box[X];
-        Byte* const from =
-            real.size() > 0 ? source.at(block.batch, block.z.begin, y, real.begin) : nullptr;
-        const Index advance = filter_.advance, first = inputs_.begin;
-        // What is of the sums' type already is dealt straight from the tile, less its ragged ends.
-        const Span direct{first + round_up(real.begin - first, advance),
-                          first + floor_div(real.end - first, advance) * advance};
-        if (advance == 1 || direct.size() <= 0 || !(filter_.format.source == filter_.format.sum)) {
-            return deal_by_line(from, real, inputs_, piles);
-        }
-        deal_by_line(from, real, {first, direct.begin}, piles);
-        deal(from + (direct.begin - real.begin) * source.strides[X], direct, piles);
-        deal_by_line(from, real, {direct.end, inputs_.end}, piles);
-    }
-
-    // `from` holds the `real` inputs, and the rest are zero.
-    void deal_by_line(Byte* from, Span real, Span xs, Byte* piles) {
-        const Index voxel_bytes = samples_ * sizeof(Sum);
-        const Span part = real & xs;
-        Byte* const line = filter_.advance == 1 ? piles : line_;
-        if (part.size() > 0) {
-            Byte* const start = line + (part.begin - xs.begin) * voxel_bytes;
-            from += (part.begin - real.begin) * samples_ * filter_.format.source.bytes;
-            std::memset(line, 0, start - line);
-            load_.convert({from, 0}, {start, 0}, 0, part.size() * samples_);
-            std::memset(start + part.size() * voxel_bytes, 0, (xs.end - part.end) * voxel_bytes);
+    // What needs neither converting nor dealing is read in the tile, all but its ends.
+    void plan_in_place(Index voxels) {
+        constexpr Index lanes = kLanes<Sum>;
+        const Index advance = filter_.advance, reach = advance + filter_.taps_met(X);
+        const Index shortest = voxels / filter_.period * samples_;
+        in_place_ = {
+            round_up(ceil_div(real_.begin * samples_, advance), lanes),
+            std::min(floor_div((real_.end - reach) * samples_, advance), shortest - lanes)};
+        if (filter_.input_piles == 1 && filter_.format.source == filter_.format.sum &&
+            in_place_.size() >= 4 * lanes) {
+            ring_parts_ = {real_ & Span{0, ceil_div(in_place_.begin * advance, samples_) + reach},
+                           real_ & Span{in_place_.end * advance / samples_, real_.end}};
         } else {
-            std::memset(line, 0, xs.size() * voxel_bytes);
+            in_place_ = {}, ring_parts_ = {real_, Span{}};
         }
-        if (filter_.advance > 1) deal(line, xs, piles);
     }
 
-    // The first of `xs` belongs in the first pile.
-    void deal(Byte* from, Span xs, Byte* piles) const {
-        Sum* const to =
-            reinterpret_cast<Sum*>(piles) + (xs.begin - inputs_.begin) / filter_.advance * samples_;
-        move_piles<Sum, true>(from, xs.size(), to, filter_.advance, filter_.input_pile_length,
-                              samples_);
+    void fetch_rows(const Rows& from, Span present, Span ys) {
+        const Index up = filter_.up[Y], down = filter_.down[Y], taps = filter_.taps[Y];
+        auto [tap, input] = filter_.phase(Y, ys.begin);
+        const Index stop = input + ceil_div(taps + (ys.size() - 1) * down - tap, up);
+        // Memory brings the next outputs' new inputs while the core sums.
+        const Index onward = filter_.phase(Y, ys.end).input - input;
+        for (; input < stop; tap += up, ++input) {
+            if (!present.holds({input, input + 1})) continue;
+            const Index slot = input % filter_.ring_rows, next = input + onward;
+            // What lies past the edges is the same in every row of a block.
+            if (held_[slot] < 0) std::memset(ring_[slot], 0, ring_.stride - kCacheLine);
+            if (held_[slot] != input) {
+                for (Span part : ring_parts_) deal(from[input], part, ring_[slot]);
+            }
+            held_[slot] = input;
+            FilterInput<Sum>& row = rows_[row_count_++];
+            row.in_ring = ring_[slot], row.in_tile = from[input];
+            row.upcoming = stop <= next && next < present.end ? from[next] : nullptr;
+            filter_.weigh(row, tap, ys.size());
+        }
+    }
+
+    void deal(Byte* real_row, Span inputs, Byte* piles) {
+        if (inputs.size() <= 0) return;
+        const Format& format = filter_.format;
+        const Index length = inputs.size() * samples_;
+        Byte* from = real_row + (inputs.begin - real_.begin) * samples_ * format.source.bytes;
+        if (filter_.input_piles == 1) {
+            Byte* const to = piles + inputs.begin * samples_ * sizeof(Sum);
+            return load_.convert({from, 0}, {to, 0}, 0, length);
+        }
+        if (!(format.source == format.sum)) {
+            load_.convert({from, 0}, {line_, 0}, 0, length);
+            from = line_;
+        }
+        const Piles<Sum> dealt{reinterpret_cast<Sum*>(piles), filter_.input_piles,
+                               filter_.input_pile_length, samples_};
+        dealt.deal(from, inputs);
     }
 
     void sum_rows(const Rows& to, Span ys, Index voxels) {
         const Index period = filter_.period, pile_length = filter_.output_pile_length;
+        const bool is_direct = period == 1 && filter_.format.sum == filter_.format.target &&
+                               ys.size() == kFilteredRows && voxels * samples_ >= kLanes<Sum>;
+        if (is_direct) {
+            return sum_phase(0, {to[ys.begin], to.stride, 0, -1, kFilteredRows * to.stride},
+                             voxels);
+        }
         sums_.origin = ys.begin;
         for (Index p = 0; p < std::min(period, voxels); ++p) {
-            const Index* offsets =
-                filter_.input_offsets.data() + (phases_[p].input - inputs_.begin);
-            const Rows piles{sums_.data + p * pile_length * sizeof(Sum), sums_.stride};
-            const FilterSum<Sum> sum{rows_,         rows_ + row_count_, phases_[p].tap,
-                                     filter_.up[X], filter_.taps[X],    offsets,
-                                     piles};
-            sum.run(ceil_div(voxels - p, period) * samples_, upcoming_);
+            const Rows pile{sums_.data + p * pile_length * sizeof(Sum), sums_.stride};
+            sum_phase(p, pile, ceil_div(voxels - p, period));
         }
         for (Index y = ys.begin; y < ys.end; ++y) {
-            upcoming_.step(steps_for_a_row_);
             if (period > 1) {
-                move_piles<Sum, false>(line_, voxels, reinterpret_cast<Sum*>(sums_[y]), period,
-                                       pile_length, samples_);
+                const Piles<Sum> phases{reinterpret_cast<Sum*>(sums_[y]), period, pile_length,
+                                        samples_};
+                phases.interleave(line_, voxels);
             }
             store_.convert(period > 1 ? Rows{line_, 0} : sums_, to, y, voxels * samples_);
         }
     }
 
+    void sum_phase(Index p, const Rows& outputs, Index voxels) const {
+        const Index input_bytes = filter_.format.source.bytes, voxel_bytes = samples_ * input_bytes;
+        const FilterSum<Sum> sum{rows_,
+                                 rows_ + row_count_,
+                                 phases_[p].tap,
+                                 filter_.up[X],
+                                 filter_.taps[X],
+                                 filter_.unzips,
+                                 filter_.input_offsets.data() + phases_[p].input,
+                                 outputs,
+                                 p == 0 ? real_.size() * voxel_bytes : 0,
+                                 filter_.advance * input_bytes};
+        sum.from_ring({0, in_place_.begin});
+        sum.from_ring({in_place_.end, voxels * samples_});
+        sum.from_tile(in_place_, real_.begin * voxel_bytes);
+    }
+
     const Polyphase<Sum>& filter_;
     Index samples_;
     RowSum<Sum> load_, store_;
-    Span inputs_;  // of the block along x, those past the edges included
+    // Along x, inputs count from the block's first, which may lie past the edge.
+    Span real_;                       // those that do not
+    std::array<Span, 2> ring_parts_;  // those that the ring takes
+    Span in_place_;                   // the elements of each phase that are summed from the tile
     Rows ring_{};
     Index* held_;  // the input row in each slot of the ring
-    Row* rows_;
-    Index row_count_ = 0, next_input_ = 0;
-    Prefetcher upcoming_;
-    Index steps_for_a_row_ = 0;
+    FilterInput<Sum>* rows_;
+    Index row_count_ = 0;
     Phase* phases_;
     Rows sums_{};
     Byte* line_;

@@ -1,101 +1,148 @@
-// The inner loop of the 2-D filter: one phase of several output rows, from dealt input rows.
-// filter2d.cpp defines the terms. Each input is loaded once for all the rows, as loads limit a sum.
+// The inner loop of the 2-D filter: one phase of several output rows. filter2d.cpp defines the
+// terms. Each input is loaded once for all the rows, as loads limit a sum.
 #pragma once
 
 #include "simd.h"
 
 // With these, the sums fill most of the registers.
 constexpr Index kFilteredRows = kVectorBytes == 64 ? 4 : 2;
-constexpr Index kFilteredVectors = 5;
+constexpr Index kFilteredVectors = 5, kUnzippedVectors = kVectorBytes == 64 ? 4 : 3;
 
-// Asks for rows a little at a time, so that memory works while the core sums.
-class Prefetcher {
-  public:
-    Prefetcher() = default;
-    Prefetcher(const Byte* first, Index rows, Index row_bytes, Index stride, Index steps)
-        : row_(std::uintptr_t(first)),
-          rows_left_(rows),
-          row_bytes_(row_bytes),
-          stride_(stride),
-          step_bytes_(round_up(ceil_div(row_bytes, std::max<Index>(steps / rows, 1)), kCacheLine)) {
-    }
-
-    ALWAYS_INLINE void step(Index count = 1) {
-        if (rows_left_ == 0) return;
-        const auto* const row = reinterpret_cast<const Byte*>(row_);
-        const Index stop = std::min(done_ + count * step_bytes_, row_bytes_);
-        for (Index at = done_; at < stop; at += kCacheLine) prefetch<1>(row, at);
-        done_ = stop;
-        if (stop == row_bytes_) done_ = 0, row_ += stride_, --rows_left_;
-    }
-
-  private:
-    std::uintptr_t row_ = 0;
-    Index rows_left_ = 0, row_bytes_ = 0, stride_ = 0, step_bytes_ = 0, done_ = 0;
+template <class Sum>
+struct FilterInput {
+    const Byte *in_ring, *in_tile;
+    std::array<const Sum*, kFilteredRows> weights;  // a row of the filter for each output
+    Span outputs;                                   // those that meet this input
+    bool has_gaps;                                  // some of their weights are no term
+    const Byte* upcoming;  // a row of the tile to ask for meanwhile, or null
 };
 
 template <class Sum>
 struct FilterSum {
-    struct Input {
-        const Byte* piles;
-        std::array<const Sum*, kFilteredRows> weights;  // a row of the filter for each output
-    };
+    using Input = FilterInput<Sum>;
 
     const Input *inputs, *inputs_end;
     Index first_tap, tap_step, taps;
-    const Index* offsets;  // in a dealt row, of the input that each of those taps meets
-    Rows outputs;          // whole vectors long
+    bool unzips;           // outputs lie two inputs apart
+    const Index* offsets;  // in a row of the ring, of the input that each of those taps meets
+    Rows outputs;          // at least a vector long
+    Index upcoming_bytes, upcoming_bytes_per_output;
 
-    static Index steps_for(Index length) {
-        return ceil_div(length, kFilteredVectors * kLanes<Sum>);
-    }
-
-    // Takes about steps_for(length) steps of `upcoming` for each input.
-    void run(Index length, Prefetcher& upcoming) const {
-        const Index bytes = round_up(length, kLanes<Sum>) * sizeof(Sum);
-        Index done = sum_vectors<kFilteredVectors>(0, bytes, upcoming);
-        done = sum_vectors<2>(done, bytes, upcoming);
-        sum_vectors<1>(done, bytes, upcoming);
+    // Outputs are counted in elements. Unless they are all there are, they fill a vector.
+    void from_ring(Span elements) const { run({&Input::in_ring, 0}, elements); }
+    // The tile's rows lack the first `skipped` bytes of the ring's.
+    void from_tile(Span elements, Index skipped) const {
+        run({&Input::in_tile, skipped}, elements);
     }
 
   private:
+    struct Source {
+        const Byte* Input::* row;
+        Index skipped;
+    };
+
     template <Index Vectors>
-    __attribute__((noinline)) Index sum_vectors(Index at, Index stop, Prefetcher& upcoming) const {
-        for (; at + Vectors * kVectorBytes <= stop; at += Vectors * kVectorBytes) {
-            Vector<Sum> sums[kFilteredRows][Vectors];
+    using Sums = Vector<Sum>[kFilteredRows][Vectors];
+
+    void run(Source source, Span elements) const {
+        if (elements.size() == 0) return;
+        const Span bytes{elements.begin * Index(sizeof(Sum)),
+                         std::max(elements.end, kLanes<Sum>) * Index(sizeof(Sum))};
+        unzips ? sum_bytes<true, kUnzippedVectors>(source, bytes)
+               : sum_bytes<false, kFilteredVectors>(source, bytes);
+    }
+
+    template <bool Unzips, Index Vectors>
+    void sum_bytes(Source source, Span bytes) const {
+        Index at = sum_vectors<Unzips, Vectors>(source, bytes.begin, bytes.end);
+        at = sum_vectors<Unzips, 2>(source, at, bytes.end);
+        at = sum_vectors<Unzips, 1>(source, at, bytes.end);
+        if (at < bytes.end) sum_vectors<Unzips, 1>(source, bytes.end - kVectorBytes, bytes.end);
+    }
+
+    Index upcoming_at(Index at) const {
+        return std::min(at / Index(sizeof(Sum)) * upcoming_bytes_per_output, upcoming_bytes);
+    }
+
+    template <bool Unzips, Index Vectors>
+    __attribute__((noinline)) Index sum_vectors(Source source, Index at, Index stop) const {
+        constexpr Index step = Vectors * kVectorBytes;
+        for (; at + step <= stop; at += step) {
+            const Span asked{upcoming_at(at), upcoming_at(at + step)};
+            const Index start = (Unzips ? 2 * at : at) - source.skipped;
+            Sums<Vectors> sums;
             UNROLLED for (auto& row : sums) UNROLLED for (auto& sum : row) sum = Vector<Sum>{};
             for (const Input* input = inputs; input < inputs_end; ++input) {
-                upcoming.step();
-                add_row(*input, at, sums);
+                if (const Byte* const row = input->upcoming) {
+                    for (Index i = asked.begin; i < asked.end; i += kCacheLine) prefetch<1>(row, i);
+                }
+                const Byte* const row = input->*source.row + start;
+                if (input->has_gaps)
+                    add_row<Unzips, 0, kFilteredRows, true>(*input, row, sums);
+                else
+                    add_row_to_its_outputs<Unzips>(*input, row, sums);
             }
             UNROLLED for (Index o = 0; o < kFilteredRows; ++o) {
+                Byte* const to = outputs.data + o * outputs.stride + at;
+                if (outputs.ahead) prefetch<step>(to, outputs.ahead);
                 UNROLLED for (Index v = 0; v < Vectors; ++v) {
-                    write(outputs.data + o * outputs.stride + at + v * kVectorBytes, sums[o][v]);
+                    const auto sum = Bytes(sums[o][v]);
+                    write(to + v * kVectorBytes, Unzips ? in_order(sum) : sum);
                 }
             }
         }
         return at;
     }
 
-    template <Index Vectors>
-    ALWAYS_INLINE void add_row(const Input input, Index at,
-                               Vector<Sum> (&sums)[kFilteredRows][Vectors]) const {
-        using Bits = std::conditional_t<sizeof(Sum) == 4, std::uint32_t, std::uint64_t>;
-        const Index* offset = offsets;
-        for (Index tap = first_tap; tap < taps; tap += tap_step) {
-            const Byte* from = opaque(input.piles + at + *offset++);
-            Vector<Sum> values[Vectors];
-            UNROLLED for (Index v = 0; v < Vectors; ++v) {
-                values[v] = read<Vector<Sum>>(from + v * kVectorBytes);
-                keep_in_register(values[v]);
+    // Each span of outputs has a loop of its own, so that the taps need no tests.
+    template <bool Unzips, Index First = 0, Index Stop = kFilteredRows, Index Vectors>
+    ALWAYS_INLINE void add_row_to_its_outputs(const Input& input, const Byte* row,
+                                              Sums<Vectors>& sums) const {
+        if constexpr (Stop - First > 1) {
+            if constexpr (Stop == kFilteredRows) {
+                if (input.outputs.begin > First)
+                    return add_row_to_its_outputs<Unzips, First + 1>(input, row, sums);
             }
-            UNROLLED for (Index o = 0; o < kFilteredRows; ++o) {
-                // Plus zero is no term. Testing the bits leaves the vector units to the sums.
-                if (__builtin_expect(read<Bits>(input.weights[o] + tap) == 0, false)) continue;
+            if (input.outputs.end < Stop) {
+                return add_row_to_its_outputs<Unzips, First, Stop - 1>(input, row, sums);
+            }
+        }
+        add_row<Unzips, First, Stop, false>(input, row, sums);
+    }
+
+    template <bool Unzips, Index First, Index Stop, bool HasGaps, Index Vectors>
+    ALWAYS_INLINE void add_row(const Input input, const Byte* row, Sums<Vectors>& sums) const {
+        const auto add = [&](const auto& values, Index tap) __attribute__((always_inline)) {
+            UNROLLED for (Index o = First; o < Stop; ++o) {
+                if (HasGaps && __builtin_expect(!is_term(input.weights[o] + tap), false)) continue;
                 const Vector<Sum> weight = splat(opaque(input.weights[o])[tap]);
                 UNROLLED for (Index v = 0; v < Vectors; ++v) {
                     sums[o][v] = multiply_add(values[v], weight, sums[o][v]);
                 }
+            }
+        };
+        const auto load = [](const Byte* from) __attribute__((always_inline)) {
+            auto value = read<Vector<Sum>>(from);
+            if constexpr (Unzips || Stop - First > 1) keep_in_register(value);
+            return value;
+        };
+        const Index* offset = offsets;
+        for (Index tap = first_tap; tap < taps; tap += tap_step) {
+            const Byte* from = opaque(row + *offset++);
+            Vector<Sum> values[Vectors];
+            if constexpr (Unzips) {
+                Vector<Sum> next_values[Vectors];
+                UNROLLED for (Index v = 0; v < Vectors; ++v, from += 2 * kVectorBytes) {
+                    const auto [even, odd] = unzip(load(from), load(from + kVectorBytes));
+                    values[v] = even, next_values[v] = odd;
+                }
+                add(values, tap);
+                tap += tap_step, ++offset;
+                if (tap < taps) add(next_values, tap);
+            } else {
+                UNROLLED for (Index v = 0; v < Vectors; ++v) values[v] =
+                    load(from + v * kVectorBytes);
+                add(values, tap);
             }
         }
     }

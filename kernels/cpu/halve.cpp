@@ -75,10 +75,8 @@ void average_partners(const RowList inputs, Index ahead, const Rows to, Span ys,
             average_some<T, RowCount>(rows, row + first * size, first, stop - first);
         });
     };
-    const auto address = std::uintptr_t(to[ys.begin]);
-    const bool streams = to.streams && length * size >= kLeastStreamedBytes &&
-                         address % size == 0 && to.stride % kCacheLine == 0;
-    Index i = streams ? -address % kCacheLine / size : 0;
+    const bool streams = to.streams && can_stream(to[ys.begin], to.stride, length, size);
+    Index i = streams ? -std::uintptr_t(to[ys.begin]) % kCacheLine / size : 0;
     write_part(0, i);
     for (; i + step <= length; i += step) {
         each_row([&](auto rows, Byte* row) {

@@ -19,10 +19,8 @@ struct Summing {
     template <Index Vectors>
     using Sums = Vector<Sum>[Outputs][Vectors];
 
-    // Testing the bits leaves the floating-point units to the sums.
     ALWAYS_INLINE bool is_term(Index tap, Index o) const {
-        using Bits = std::conditional_t<sizeof(Sum) == 4, std::uint32_t, std::uint64_t>;
-        return Outputs == 1 || read<Bits>(terms.weights + tap * Outputs + o) != 0;
+        return Outputs == 1 || ::is_term(terms.weights + tap * Outputs + o);
     }
 
     template <Index First, Index Stop, Index Vectors>
@@ -85,11 +83,8 @@ struct Summing {
     // As stream_row, but straight from the registers.
     ALWAYS_INLINE bool try_streaming(Index length) const {
         constexpr Index size = sizeof(Sum), line = kCacheLine / size;
+        if (!can_stream(targets[0], targets[1] - targets[0], length, size)) return false;
         const auto address = std::uintptr_t(targets[0]);
-        if (length * size < kLeastStreamedBytes || address % size ||
-            (targets[1] - targets[0]) % kCacheLine) {
-            return false;
-        }
         const Index head = -address % kCacheLine / size, tail = (length - head) % line;
         write_part(0, {0, head});
         stream_vectors<1>(stream_vectors<4>(head, length - tail), length - tail);

@@ -103,6 +103,12 @@ ALWAYS_INLINE void prefetch(const Byte* bytes, Index ahead) {
 // Only whole cache lines are streamed, as one that also had a usual write would be very slow.
 constexpr Index kLeastStreamedBytes = 16 * kCacheLine;
 
+// Whether rows that lie `stride` apart all reach a cache line's start after the same elements.
+inline bool can_stream(const Byte* row, Index stride, Index length, Index element_bytes) {
+    return length * element_bytes >= kLeastStreamedBytes &&
+           std::uintptr_t(row) % element_bytes == 0 && stride % kCacheLine == 0;
+}
+
 // `ahead` is as in Rows.
 inline void stream_row(Byte* to, const Byte* from, Index bytes, Index ahead) {
     const Index head = std::min<Index>(-std::uintptr_t(to) % kCacheLine, bytes);
@@ -137,6 +143,12 @@ ALWAYS_INLINE T multiply_add(T a, T b, T sum) {
 #else
     return a * b + sum;
 #endif
+}
+
+// Plus zero stands for no term. Testing the bits leaves the floating-point units to the sums.
+template <class Sum>
+ALWAYS_INLINE bool is_term(const Sum* weight) {
+    return read<std::conditional_t<sizeof(Sum) == 4, std::uint32_t, std::uint64_t>>(weight) != 0;
 }
 
 // Hides where a pointer came from, so that the compiler loads through it and does nothing cleverer.
@@ -188,6 +200,33 @@ ALWAYS_INLINE Bytes shuffle(Bytes windows, Bytes picks) {
     return Bytes(X86(shuffle_epi8)(Packed(windows), Packed(picks)));
 #else
     return vqtbl1q_u8(windows, picks);
+#endif
+}
+
+// The even and the odd lanes of two vectors. Past 16 bytes they are in the order of x86's pack
+// instructions, which in_order undoes.
+template <class V>
+ALWAYS_INLINE std::array<V, 2> unzip(V a, V b) {
+#if defined(__x86_64__)
+    if constexpr (sizeof(a[0]) == 4)
+        return {X86(shuffle_ps)(a, b, 0x88), X86(shuffle_ps)(a, b, 0xDD)};
+    else
+        return {X86(unpacklo_pd)(a, b), X86(unpackhi_pd)(a, b)};
+#else
+    if constexpr (sizeof(a[0]) == 4)
+        return {vuzp1q_f32(a, b), vuzp2q_f32(a, b)};
+    else
+        return {vuzp1q_f64(a, b), vuzp2q_f64(a, b)};
+#endif
+}
+
+ALWAYS_INLINE Bytes in_order(Bytes packed) {
+#if VECTOR_BITS == 512
+    return Bytes(_mm512_permutexvar_epi64(Packed{0, 2, 4, 6, 1, 3, 5, 7}, Packed(packed)));
+#elif VECTOR_BITS == 256
+    return Bytes(_mm256_permute4x64_epi64(Packed(packed), 0xD8));
+#else
+    return packed;
 #endif
 }
 
@@ -288,14 +327,7 @@ ALWAYS_INLINE Bytes round_and_narrow(Vector<float> a, Vector<float> b, Vector<fl
                                      Vector<float> d) {
     constexpr bool is_signed = std::is_signed_v<T>;
     if constexpr (sizeof(T) == 2) {
-        const Bytes packed = round_to_16_bits<is_signed>(a, b);
-#if VECTOR_BITS == 512
-        return Bytes(_mm512_permutexvar_epi64(Packed{0, 2, 4, 6, 1, 3, 5, 7}, Packed(packed)));
-#elif VECTOR_BITS == 256
-        return Bytes(_mm256_permute4x64_epi64(Packed(packed), 0xD8));
-#else
-        return packed;
-#endif
+        return in_order(round_to_16_bits<is_signed>(a, b));
     } else {
         const Bytes low = round_to_16_bits<true, is_signed>(a, b);
         const Bytes high = round_to_16_bits<true, is_signed>(c, d);

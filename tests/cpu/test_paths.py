@@ -62,6 +62,20 @@ def test_long_rows_summed_in_pairs(backend, dtype, taps, up, down):
     run_and_check(backend, job)
 
 
+@pytest.mark.parametrize(("up", "down"), [(1, 1), (1, 2), (2, 1), (3, 2), (1, 3), (4, 1), (1, 4)])
+@pytest.mark.parametrize(("dtype", "samples"), [("f4", 1), ("f4", 3), ("f8", 1), ("u2", 1)])
+def test_a_2d_filter_on_rows_of_many_vectors(backend, dtype, samples, up, down):
+    rng = np.random.default_rng([up, down, samples])
+    for taps in (1, 3, 4, 5, 8, 9):
+        x = random_array((1, 1, 11, int(rng.integers(150, 500)), samples), dtype)
+        f = random_array((5, taps), float, seed=taps)
+        f[rng.integers(5), ::2] = 0
+        if x.dtype.kind == "f":
+            x.flat[rng.integers(x.size, size=4)] = np.nan
+        pad = (*rng.choice([-3, 0, 1, 2, 40], 2).tolist(), 2, 3)
+        run_and_check(backend, upfirdn_job(x, f / np.abs(f).sum(), (up, up), (down, down), pad))
+
+
 @pytest.mark.parametrize(
     ("shape", "size"),
     [
