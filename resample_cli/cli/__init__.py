@@ -7,6 +7,7 @@ import sys
 from contextlib import suppress
 
 from resample_cli.cli.imports import trim_imports
+from resample_cli.pipeline.signals import ENDING_SIGNALS
 
 INTERRUPTED = 130
 
@@ -16,7 +17,7 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(100_000)
     trim_imports()
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+    for number in ENDING_SIGNALS:
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, _interrupt)
     sys.unraisablehook = _repeat_lost_interrupt
@@ -40,7 +41,7 @@ def main() -> None:
 
 def _interrupt(number: int, frame: object) -> None:
     # A second signal must not cut the clean-up short.
-    for each in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+    for each in ENDING_SIGNALS:
         signal.signal(each, signal.SIG_IGN)
     raise KeyboardInterrupt
 

@@ -31,7 +31,10 @@ def _stand_in(name: str, **contents: object) -> None:
 
 
 class _WithoutMlDtypes:
-    """Cython, which imports it, would take a None in sys.modules for the module."""
+    """Cython, which imports it, would take a None in sys.modules for the module.
+
+    SciPy keeps the None, since this would raise in any library that probes for it by find_spec.
+    """
 
     def find_spec(self, name: str, path: object, target: object = None) -> None:
         if name == "ml_dtypes":

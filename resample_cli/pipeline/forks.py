@@ -11,9 +11,9 @@ from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import BinaryIO, Generic, NamedTuple, NoReturn, TypeVar
 
-Answer = TypeVar("Answer")
+from resample_cli.pipeline.signals import ENDING_SIGNALS
 
-_ENDING_SIGNALS = signal.SIGINT, signal.SIGTERM, signal.SIGHUP
+Answer = TypeVar("Answer")
 
 
 class _Fork(NamedTuple):
@@ -29,7 +29,7 @@ class Forks(Generic[Answer]):
         self._forks: list[_Fork] = []
         self._idle: SimpleQueue[_Fork] = SimpleQueue()
         # Forks keep these blocked: a terminal signals the whole group, but the parent cleans up.
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, _ENDING_SIGNALS)
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, ENDING_SIGNALS)
         try:
             with suppress(OSError):  # at the system's limit, there are fewer
                 for _ in range(count):

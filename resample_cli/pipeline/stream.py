@@ -53,9 +53,8 @@ class Stream:
     def plan(self, warn: Warn, region: Box | None = None) -> Tiling:
         budget, reader = self.runtime.budget, self.reader
         region = region or boxes.whole(self.transform.target.shape)
-        on_gpu = self.runtime.backend.name != "cpu"
         tiling = plan_tiles(
-            self.transform, self.view, region, self.block, budget, reader.is_sequential, on_gpu
+            self.transform, self.view, region, self.block, budget, reader.is_sequential
         )
         chunk_bytes = int(np.prod(reader.chunk or 0)) * reader.image.dtype.itemsize
         if chunk_bytes > max(budget.total // 2, _NOTICEABLE_BYTES):

@@ -25,10 +25,6 @@ BUFFERS = 2
 # Kernels' own few rows for each thread count with the interpreter, not with the tiles.
 _FREE_SCRATCH_BYTES = 16 * MIB
 _TOLERATED_REREADING = 1.25
-# While codecs contend for the GIL, each of a tile's calls to a GPU waits for it. A long job hides
-# that behind larger tiles; for a short one, pinning them would cost more.
-_LONG_JOB_BYTES = 2048 * MIB
-_LONG_GPU_JOB_TILE_BYTES = 64 * MIB
 
 
 @record
@@ -83,7 +79,6 @@ def plan_tiles(
     block: Shape | None,
     budget: Budget,
     is_sequential: bool,
-    on_gpu: bool,
 ) -> Tiling:
     """The smallest slab that is worth a call and rereads little, or else the largest that fits."""
     shape = boxes.shape_of(region)
@@ -109,11 +104,9 @@ def plan_tiles(
         return piece
 
     def is_worth_a_call(slab: Shape) -> bool:
-        return math.prod(slab) * itemsize + source_bytes(slab) >= worth
+        return math.prod(slab) * itemsize + source_bytes(slab) >= budget.preferred_tile
 
     itemsize = transform.target.dtype.itemsize
-    is_long = math.prod(shape) * itemsize >= _LONG_JOB_BYTES
-    worth = _LONG_GPU_JOB_TILE_BYTES if on_gpu and is_long else budget.preferred_tile
     most = budget.quarter // BUFFERS // itemsize
     is_small = math.prod(shape) <= min(most, budget.preferred_tile * 3 // 2 // itemsize)
     # In a batch of small files, the search would take a twentieth of the time.
