@@ -9,7 +9,7 @@ buffer, and releases the GIL once for a whole block.
 
 import math
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -70,10 +70,12 @@ class _Isal(threading.local):
     def _compressor(self) -> isal_zlib._ParallelCompress:
         return isal_zlib._ParallelCompress(room_for(_ISAL_BYTES), _LEVEL)
 
-    def deflate(self, data: Bytes, history: Bytes) -> Deflated:
+    def deflate(self, data: Bytes, history: Bytes, output: Bytes) -> Deflated:
         """With an empty history, about one compressor in 3,000 would give other bytes."""
         deflated, crc = self._compressor.compress_and_crc(data.data, history.data)
-        return Deflated(np.frombuffer(deflated, np.uint8), crc, len(data))
+        # Were two results alive at once, malloc would return their pages, and fault them in anew.
+        output.data[: len(deflated)] = deflated
+        return Deflated(output[: len(deflated)], crc, len(data))
 
 
 _core = native.load()
@@ -91,18 +93,25 @@ def deflate_block(block: Bytes, strides: Strides, output: Bytes) -> Deflated:
         if size is not None:
             return Deflated(output[:size], isal_zlib.crc32(block.data), len(block))
     size = crc = 0
-    for part in _by_isal(block, strides):
-        output[size:][: len(part.data)] = part.data
+    for plane, repeats in _planes(block, strides):
+        if not repeats:
+            part = deflate_bytes(plane, output[size:])
+        else:
+            output[size:][: len(part.data)] = part.data
         size, crc = size + len(part.data), isal_zlib.crc32_combine(crc, part.crc, part.length)
     return Deflated(output[:size], crc, len(block))
 
 
-def deflate_bytes(data: Bytes) -> Iterator[Deflated]:
+def deflate_bytes(data: Bytes, output: Bytes) -> Deflated:
     """The first byte is stored as it is, to give ISA-L a history."""
-    if first := data[:1].tobytes():
-        yield Deflated(np.frombuffer(_STORES_ONE_BYTE + first, np.uint8), isal_zlib.crc32(first), 1)
+    first = data[:1].tobytes()
+    stored = _STORES_ONE_BYTE + first if first else b""
+    size, crc = len(stored), isal_zlib.crc32(first)
+    output.data[:size] = stored
     for at in range(1, len(data), _ISAL_BYTES):
-        yield _isal.deflate(data[at : at + _ISAL_BYTES], data[at - 1 : at])
+        part = _isal.deflate(data[at : at + _ISAL_BYTES], data[at - 1 : at], output[size:])
+        size, crc = size + len(part.data), isal_zlib.crc32_combine(crc, part.crc, part.length)
+    return Deflated(output[:size], crc, len(data))
 
 
 def _suits_ours(block: Bytes, strides: Strides, scratch: Bytes) -> bool:
@@ -112,22 +121,19 @@ def _suits_ours(block: Bytes, strides: Strides, scratch: Bytes) -> bool:
     middle = int(changes[len(changes) // 2] if len(changes) else len(later) // 2) * _SAMPLE_STEP
     start = max(middle - _TRIAL_BYTES // 2, 1)
     history, stop = max(start - _WINDOW_BYTES, 0), start + _TRIAL_BYTES
-    theirs = _isal.deflate(block[start:stop], block[history:start])
+    theirs = _isal.deflate(block[start:stop], block[history:start], scratch)
     ours = _core.deflate(block[history:stop], start - history, strides, scratch)
     return ours is not None and ours <= _TOLERATED_GROWTH * len(theirs.data)
 
 
-def _by_isal(block: Bytes, strides: Strides) -> Iterator[Deflated]:
-    """A plane that repeats the one before, as `nearest` makes them, is deflated once."""
-    planes = block.reshape(-1, strides.plane) if strides.plane in _PLANE_BYTES else block[None]
-    if not any(_repeats(planes[:, ::_SAMPLE_STEP])):
-        yield from deflate_bytes(block)
-        return
-    words = planes.view(f"u{math.gcd(planes.shape[1], 8)}")
-    for plane, repeats in zip(planes, _repeats(words), strict=True):
-        if not repeats:
-            parts = list(deflate_bytes(plane))
-        yield from parts
+def _planes(block: Bytes, strides: Strides) -> Iterable[tuple[Bytes, bool]]:
+    """Each, and whether it repeats the last, as `nearest` makes them. If none does, the block."""
+    if strides.plane in _PLANE_BYTES:
+        planes = block.reshape(-1, strides.plane)
+        if any(_repeats(planes[:, ::_SAMPLE_STEP])):
+            words = planes.view(f"u{math.gcd(strides.plane, 8)}")
+            return zip(planes, _repeats(words), strict=True)
+    return [(block, False)]
 
 
 def _repeats(rows: NDArray[Any]) -> list[bool]:

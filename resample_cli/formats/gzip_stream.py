@@ -115,8 +115,8 @@ class Deflater:
         self._crc = 0
         self._total_bytes = 0
         file.write(_HEADER)
-        for part in deflate_bytes(np.frombuffer(start, np.uint8)):
-            self._append(part)
+        room = np.empty(room_for(len(start)), np.uint8)
+        self._append(deflate_bytes(np.frombuffer(start, np.uint8), room))
 
     def write(self, data: bytes | memoryview, /) -> None:
         """Blocks are deflated where they lie, except the last few.

@@ -49,11 +49,12 @@ def test_bytes_depend_on_the_data_alone(piece, threads, scratch_bytes):
 
 def test_bytes_do_not_depend_on_where_the_compressor_lies():
     inputs = np.random.default_rng(0).integers(0, 3, (8, 600), np.uint8)
+    outputs = np.empty((8, deflating.room_for(600)), np.uint8)
     results, displacers = set(), []
     for _ in range(12_000):
         vars(deflating._isal).clear()
         displacers.append(np.empty(80 << 10, np.uint8))  # takes the place of the last one
-        parts = (part for data in inputs for part in deflating.deflate_bytes(data))
+        parts = map(deflating.deflate_bytes, inputs, outputs)
         results.add(b"".join(part.data for part in parts))
     assert len(results) == 1
 
