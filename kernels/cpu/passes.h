@@ -197,18 +197,18 @@ class YPass : public RowPass<Sum> {
     void produce(Index z, Span ys, Rows to) override {
         const Rows from = this->before_ ? ring_ : this->source_rows(z);
         const Index length = this->link_.elements(*this->place_);
+        const auto& reach = this->taps_.reach;
         if (z != plane_) forget();
         plane_ = z;
         for (Index y = ys.begin; y < ys.end; ++y) {
-            if (this->before_ && !held_.holds(this->taps_.reach[y])) fetch(y);
-            if (y + 1 < ys.end && pairs_with_next(y, length)) {
-                this->sum_(list_pair(y, from), to, {y, y + 2}, length);
-                ++y;
-            } else {
-                const auto terms = this->list_terms(y, ahead_of(y, from),
-                                                    [&](Index input) { return from[input]; });
-                this->sum_(terms, to, {y, y + 1}, length);
-            }
+            if (this->before_ && !held_.holds(reach[y])) fetch(y);
+            const bool pairs = y + 1 < ys.end && pairs_with_next(y, length);
+            auto terms = pairs ? list_pair(y, from)
+                               : this->list_terms(y, ahead_of(y, from),
+                                                  [&](Index input) { return from[input]; });
+            if (y > 0) terms.repeated = (reach[y - 1] & reach[y]).size();
+            this->sum_(terms, to, {y, y + 1 + pairs}, length);
+            y += pairs;
         }
     }
 

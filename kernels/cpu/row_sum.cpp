@@ -7,6 +7,8 @@ namespace {
 
 // More rows of a tile than this at once defeat the prefetcher and the cache's ways.
 constexpr Index kRowsAtOnce = 8;
+// Streaming to two rows in shorter turns than this halves the speed on AMD's Zen 3.
+constexpr Index kStreamedRunBytes = 1 << 10;
 
 template <class In, class Sum, class Out, Index Outputs>
 struct Summing {
@@ -29,7 +31,9 @@ struct Summing {
         Vector<Sum> weights[Outputs];
         const Sum* given = opaque(terms.weights + tap * Outputs);
         UNROLLED for (Index o = First; o < Stop; ++o) weights[o] = splat(given[o]);
-        if (terms.ahead) prefetch<Vectors * kLanes<Sum> * sizeof(In)>(from, terms.ahead);
+        if (terms.ahead && tap >= terms.repeated) {
+            prefetch<Vectors * kLanes<Sum> * sizeof(In)>(from, terms.ahead);
+        }
         UNROLLED for (Index v = 0; v < Vectors; ++v) {
             auto values = read_vector<In, Sum>(from + v * kLanes<Sum> * sizeof(In));
             if constexpr (Stop - First > 1) keep_in_register(values);
@@ -87,7 +91,14 @@ struct Summing {
         const auto address = std::uintptr_t(targets[0]);
         const Index head = -address % kCacheLine / size, tail = (length - head) % line;
         write_part(0, {0, head});
-        stream_vectors<1>(stream_vectors<4>(head, length - tail), length - tail);
+        for (Index first = head; first < length - tail; first += kStreamedRunBytes / size) {
+            const Span run{first, std::min(first + kStreamedRunBytes / size, length - tail)};
+            alignas(kCacheLine) Byte second[kStreamedRunBytes];
+            stream_vectors<1>(stream_vectors<4>(first, run, second), run, second);
+            for (Index at = 0; Outputs == 2 && at < run.size() * size; at += kVectorBytes) {
+                stream(targets[1] + first * size + at, read<Bytes>(second + at));
+            }
+        }
         write_part(length - line, {length - tail, length});
         return true;
     }
@@ -106,14 +117,17 @@ struct Summing {
         }
     }
 
+    // The run of a second target waits in `second`.
     template <Index Vectors>
-    ALWAYS_INLINE Index stream_vectors(Index i, Index stop) const {
-        for (; i + Vectors * kLanes<Sum> <= stop; i += Vectors * kLanes<Sum>) {
+    ALWAYS_INLINE Index stream_vectors(Index i, Span run, Byte* second) const {
+        for (; i + Vectors * kLanes<Sum> <= run.end; i += Vectors * kLanes<Sum>) {
             Sums<Vectors> sums;
             sum_at(i, sums);
-            UNROLLED for (Index o = 0; o < Outputs; ++o) {
-                UNROLLED for (Index v = 0; v < Vectors; ++v) {
-                    stream(targets[o] + i * sizeof(Sum) + v * kVectorBytes, Bytes(sums[o][v]));
+            UNROLLED for (Index v = 0; v < Vectors; ++v) {
+                const Index at = i + v * kLanes<Sum>;
+                stream(targets[0] + at * sizeof(Sum), Bytes(sums[0][v]));
+                if constexpr (Outputs == 2) {
+                    write(second + (at - run.begin) * sizeof(Sum), sums[1][v]);
                 }
             }
         }
@@ -177,11 +191,13 @@ void RowSum<Sum>::operator()(Terms<Sum> terms, Rows target, Span ys, Index lengt
     bool resumes = false;
     for (; can_resume_ && terms.ahead && terms.count > kRowsAtOnce * 3 / 2; resumes = true) {
         target.streams = false;
-        loop({terms.rows, terms.weights, kRowsAtOnce, terms.ahead}, 0, resumes, target, ys.begin,
-             length);
+        Terms<Sum> first = terms;
+        first.count = kRowsAtOnce;
+        loop(first, 0, resumes, target, ys.begin, length);
         terms.rows += kRowsAtOnce;
         terms.weights += kRowsAtOnce * ys.size();
         terms.count -= kRowsAtOnce;
+        terms.repeated -= kRowsAtOnce;
     }
     loop(terms, 0, resumes, target, ys.begin, length);
 }

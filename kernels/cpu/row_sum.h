@@ -16,7 +16,8 @@ struct Terms {
     const Byte* const* rows;
     const Sum* weights;
     Index count;
-    Index ahead = 0;  // as in Rows
+    Index ahead = 0;     // as in Rows
+    Index repeated = 0;  // this many rows were terms of the last sum, which prefetched for them
 };
 
 template <class Sum>

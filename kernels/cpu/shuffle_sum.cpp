@@ -8,6 +8,7 @@ namespace {
 constexpr Index kNoTap = std::numeric_limits<Index>::max();
 constexpr Index kLongestPeriod = 6;  // in groups
 constexpr Index kSampledGroups = 8;
+constexpr Index kPrefetchLag = 512;  // keeps clear of the cache sets in use; see `prefetch`
 
 // The taps that one output element has yet to add.
 template <class Sum>
@@ -159,16 +160,19 @@ void ShuffleSum<Sum>::sum_groups(Rows input, Rows output, Index y, Span elements
     const Pattern* const patterns = patterns_.data();
     const Group* const stop = groups_.data() + ceil_div(elements.end, kLanes<Sum>);
     const Group* group = groups_.data() + elements.begin / kLanes<Sum>;
-    Index fetched = 0;
+    Index fetched = 0, reached = 0;
+    const auto fetch_to = [&](Index last) __attribute__((always_inline)) {
+        for (; input.ahead && fetched <= last; fetched += kCacheLine) {
+            UNROLLED for (const Byte* row : from) prefetch<1>(row, input.ahead + fetched);
+        }
+    };
     for (Index offset = 0; group < stop; ++group, offset += kVectorBytes) {
         Vector<Sum> sums[RowCount];
         UNROLLED for (Index r = 0; r < RowCount; ++r) sums[r] = Vector<Sum>{};
         const WindowStarts* starts = windows + group->first_window;
         const Pattern* pattern = patterns + group->first_pattern;
-        for (; input.ahead && group->steps && fetched <= (*starts)[0]; fetched += kCacheLine) {
-            UNROLLED for (Index r = 0; r < RowCount; ++r)
-                prefetch<1>(from[r], input.ahead + fetched);
-        }
+        if (group->steps) reached = (*starts)[0];
+        fetch_to(reached - kPrefetchLag);
         for (const Pattern* const end = pattern + group->steps; pattern < end;
              ++pattern, ++starts) {
             UNROLLED for (Index r = 0; r < RowCount; ++r) {
@@ -182,6 +186,7 @@ void ShuffleSum<Sum>::sum_groups(Rows input, Rows output, Index y, Span elements
         }
         UNROLLED for (Index r = 0; r < RowCount; ++r) write(to[r] + offset, sums[r]);
     }
+    fetch_to(reached);
 }
 
 template <class Sum>

@@ -92,6 +92,8 @@ inline void finish_streams() {
 }
 
 // Asks for the bytes that lie `ahead` of these, and perhaps outside the array, which does no harm.
+// AMD's CPUs bring them into the first-level cache, where a line evicts those that lie a multiple
+// of 4 KiB away, as the same column of other rows often does.
 template <Index Count>
 ALWAYS_INLINE void prefetch(const Byte* bytes, Index ahead) {
     UNROLLED for (Index line = 0; line < Count; line += kCacheLine) {
