@@ -60,21 +60,15 @@ struct FilterSum {
         if (at < bytes.end) sum_vectors<Unzips, 1>(source, bytes.end - kVectorBytes, bytes.end);
     }
 
-    // Turned round the row, so as to keep clear of the cache sets in use; see `prefetch`.
-    Span upcoming_for(Span bytes) const {
-        const Index turn = std::min<Index>(upcoming_bytes / 2, 2 << 10);
-        const auto at = [&](Index byte) {
-            return std::min(byte / Index(sizeof(Sum)) * upcoming_bytes_per_output, upcoming_bytes);
-        };
-        const Index shift = at(bytes.end) + turn <= upcoming_bytes ? turn : turn - upcoming_bytes;
-        return {at(bytes.begin) + shift, at(bytes.end) + shift};
+    Index upcoming_at(Index at) const {
+        return std::min(at / Index(sizeof(Sum)) * upcoming_bytes_per_output, upcoming_bytes);
     }
 
     template <bool Unzips, Index Vectors>
     __attribute__((noinline)) Index sum_vectors(Source source, Index at, Index stop) const {
         constexpr Index step = Vectors * kVectorBytes;
         for (; at + step <= stop; at += step) {
-            const Span asked = upcoming_for({at, at + step});
+            const Span asked{upcoming_at(at), upcoming_at(at + step)};
             const Index start = (Unzips ? 2 * at : at) - source.skipped;
             Sums<Vectors> sums;
             UNROLLED for (auto& row : sums) UNROLLED for (auto& sum : row) sum = Vector<Sum>{};
