@@ -5,12 +5,12 @@
 // *piles*, zero past the image's edges, and kept in a ring. Every tap of one output *phase* is then
 // a contiguous run of one pile. The phases of a row are summed apart and then interleaved.
 //
-// With an advance of two and few taps, grey rows stay whole: the sum *unzips* them in registers.
-// On float32 with 4x4 taps, that and reading them in the tile save about a tenth.
+// With an advance of two and few taps, grey rows stay whole, and pair_sum.h sums them.
 #include <numeric>
 
 #include "filter_sum.h"
 #include "operations.h"
+#include "pair_sum.h"
 #include "piles.h"
 #include "row_sum.h"
 
@@ -20,8 +20,8 @@ constexpr Index kPileBytes = 8 << 10;
 constexpr Index kRowBytes = 64 << 10;
 constexpr Index kRingBytes = 384 << 10;
 constexpr Index kBandRows = 256;
-// Past these, unzipping for each tap costs more than dealing once.
-constexpr Index kMostUnzippedTaps = 8;
+// Past these, loading the inputs anew for each output row costs more than dealing them.
+constexpr Index kMostPairedTaps = 8;
 
 // The first filter tap of an output that meets an input, and that input. The next is `up` taps on.
 struct Phase {
@@ -39,8 +39,9 @@ struct Polyphase : Kernel {
           weights(filter.weights, filter.weights + taps[Y] * taps[X]),
           period(up[X] / std::gcd(up[X], down[X])),
           advance(down[X] / std::gcd(up[X], down[X])),
-          unzips(advance == 2 && format.samples == 1 && period * taps_met(X) <= kMostUnzippedTaps),
-          input_piles(unzips ? 1 : advance) {
+          sums_pairs(advance == 2 && format.samples == 1 &&
+                     period * taps_met(X) <= kMostPairedTaps),
+          input_piles(sums_pairs ? 1 : advance) {
         for (Sum& weight : weights) weight += Sum(0);  // only plus zero means no term
         weights.resize(weights.size() + taps[X]);      // for an output that does not meet an input
         for (auto row = weights.begin(); Index(has_gaps.size()) < taps[Y]; row += taps[X]) {
@@ -58,7 +59,7 @@ struct Polyphase : Kernel {
         most_inputs = inputs_for(width);
         input_pile_length =
             round_up(ceil_div(most_inputs, input_piles) * format.samples, kLanes<Sum>);
-        if (unzips) input_pile_length += kLanes<Sum>;  // a short row is overrun by two vectors
+        if (sums_pairs) input_pile_length += kLanes<Sum>;  // a short row is overrun by two vectors
         output_pile_length = round_up(ceil_div(width, period) * format.samples, kLanes<Sum>);
         for (Index i = 0; i < most_inputs; ++i) {
             const Index element =
@@ -96,7 +97,7 @@ struct Polyphase : Kernel {
     std::vector<Sum> weights;
     std::vector<Byte> has_gaps;  // for each row of the filter
     Index period, advance;
-    bool unzips;
+    bool sums_pairs;
     Index input_piles;
     Index rows_at_once, ring_rows;
     Index most_inputs, input_pile_length, output_pile_length;
@@ -110,7 +111,8 @@ class Filterer : public Worker {
         : filter_(filter),
           samples_(filter.format.samples),
           load_(filter.format.source, filter.format.sum),
-          store_(filter.format.sum, filter.format.target) {
+          store_(filter.format.sum, filter.format.target),
+          sum_pairs_(filter.ring_rows, filter.sums_pairs ? filter.taps_met(X) : 0, scratch) {
         const Index width = filter.block_shape[X], phases = std::min(filter.period, width);
         const Index piles = std::min(filter.input_piles, filter.most_inputs);
         const Index rows = filter.ring_rows;
@@ -168,9 +170,11 @@ class Filterer : public Worker {
         const Index stop = input + ceil_div(taps + (ys.size() - 1) * down - tap, up);
         // Memory brings the next outputs' new inputs while the core sums.
         const Index onward = filter_.phase(Y, ys.end).input - input;
-        for (; input < stop; tap += up, ++input) {
-            if (!present.holds({input, input + 1})) continue;
-            const Index slot = input % filter_.ring_rows, next = input + onward;
+        const Span inputs = Span{input, stop} & present;
+        tap += (inputs.begin - input) * up;
+        Index slot = inputs.begin % filter_.ring_rows;
+        for (input = inputs.begin; input < inputs.end; tap += up, ++input) {
+            const Index next = input + onward;
             // What lies past the edges is the same in every row of a block.
             if (held_[slot] < 0) std::memset(ring_[slot], 0, ring_.stride - kCacheLine);
             if (held_[slot] != input) {
@@ -181,6 +185,7 @@ class Filterer : public Worker {
             row.in_ring = ring_[slot], row.in_tile = from[input];
             row.upcoming = stop <= next && next < present.end ? from[next] : nullptr;
             filter_.weigh(row, tap, ys.size());
+            if (++slot == filter_.ring_rows) slot = 0;
         }
     }
 
@@ -191,6 +196,8 @@ class Filterer : public Worker {
         Byte* from = real_row + (inputs.begin - real_.begin) * samples_ * format.source.bytes;
         if (filter_.input_piles == 1) {
             Byte* const to = piles + inputs.begin * samples_ * sizeof(Sum);
+            if (format.source == format.sum)
+                return void(std::memcpy(to, from, length * sizeof(Sum)));
             return load_.convert({from, 0}, {to, 0}, 0, length);
         }
         if (!(format.source == format.sum)) {
@@ -208,12 +215,12 @@ class Filterer : public Worker {
                                ys.size() == kFilteredRows && voxels * samples_ >= kLanes<Sum>;
         if (is_direct) {
             return sum_phase(0, {to[ys.begin], to.stride, 0, -1, kFilteredRows * to.stride},
-                             voxels);
+                             ys.size(), voxels);
         }
         sums_.origin = ys.begin;
         for (Index p = 0; p < std::min(period, voxels); ++p) {
             const Rows pile{sums_.data + p * pile_length * sizeof(Sum), sums_.stride};
-            sum_phase(p, pile, ceil_div(voxels - p, period));
+            sum_phase(p, pile, ys.size(), ceil_div(voxels - p, period));
         }
         for (Index y = ys.begin; y < ys.end; ++y) {
             if (period > 1) {
@@ -225,26 +232,27 @@ class Filterer : public Worker {
         }
     }
 
-    void sum_phase(Index p, const Rows& outputs, Index voxels) const {
+    void sum_phase(Index p, const Rows& outputs, Index rows, Index voxels) {
         const Index input_bytes = filter_.format.source.bytes, voxel_bytes = samples_ * input_bytes;
-        const FilterSum<Sum> sum{rows_,
-                                 rows_ + row_count_,
-                                 phases_[p].tap,
-                                 filter_.up[X],
-                                 filter_.taps[X],
-                                 filter_.unzips,
-                                 filter_.input_offsets.data() + phases_[p].input,
-                                 outputs,
-                                 p == 0 ? real_.size() * voxel_bytes : 0,
-                                 filter_.advance * input_bytes};
-        sum.from_ring({0, in_place_.begin});
-        sum.from_ring({in_place_.end, voxels * samples_});
-        sum.from_tile(in_place_, real_.begin * voxel_bytes);
+        const FilterPhase<Sum> phase{rows_,
+                                     rows_ + row_count_,
+                                     phases_[p].tap,
+                                     filter_.up[X],
+                                     filter_.taps[X],
+                                     filter_.input_offsets.data() + phases_[p].input,
+                                     outputs,
+                                     voxels * samples_,
+                                     in_place_,
+                                     real_.begin * voxel_bytes,
+                                     p == 0 ? real_.size() * voxel_bytes : 0,
+                                     filter_.advance * input_bytes};
+        filter_.sums_pairs ? sum_pairs_(phase, rows) : FilterSum<Sum>{phase}();
     }
 
     const Polyphase<Sum>& filter_;
     Index samples_;
     RowSum<Sum> load_, store_;
+    PairSum<Sum> sum_pairs_;
     // Along x, inputs count from the block's first, which may lie past the edge.
     Span real_;                       // those that do not
     std::array<Span, 2> ring_parts_;  // those that the ring takes

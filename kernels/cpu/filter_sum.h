@@ -1,148 +1,99 @@
-// The inner loop of the 2-D filter: one phase of several output rows. filter2d.cpp defines the
-// terms. Each input is loaded once for all the rows, as loads limit a sum.
+// The 2-D filter's usual inner loop. Each input is loaded once for all the output rows, as loads
+// limit a sum.
 #pragma once
 
-#include "simd.h"
+#include "filter_phase.h"
 
 // With these, the sums fill most of the registers.
-constexpr Index kFilteredRows = kVectorBytes == 64 ? 4 : 2;
-constexpr Index kFilteredVectors = 5, kUnzippedVectors = kVectorBytes == 64 ? 4 : 3;
-
-template <class Sum>
-struct FilterInput {
-    const Byte *in_ring, *in_tile;
-    std::array<const Sum*, kFilteredRows> weights;  // a row of the filter for each output
-    Span outputs;                                   // those that meet this input
-    bool has_gaps;                                  // some of their weights are no term
-    const Byte* upcoming;  // a row of the tile to ask for meanwhile, or null
-};
+constexpr Index kFilteredVectors = 5;
 
 template <class Sum>
 struct FilterSum {
-    using Input = FilterInput<Sum>;
+    const FilterPhase<Sum> phase;
 
-    const Input *inputs, *inputs_end;
-    Index first_tap, tap_step, taps;
-    bool unzips;           // outputs lie two inputs apart
-    const Index* offsets;  // in a row of the ring, of the input that each of those taps meets
-    Rows outputs;          // at least a vector long
-    Index upcoming_bytes, upcoming_bytes_per_output;
-
-    // Outputs are counted in elements. Unless they are all there are, they fill a vector.
-    void from_ring(Span elements) const { run({&Input::in_ring, 0}, elements); }
-    // The tile's rows lack the first `skipped` bytes of the ring's.
-    void from_tile(Span elements, Index skipped) const {
-        run({&Input::in_tile, skipped}, elements);
+    void operator()() const {
+        phase.for_each_part([&](bool is_in_tile, Span bytes) {
+            const Source source =
+                is_in_tile ? Source{&Input::in_tile, phase.skipped} : Source{&Input::in_ring, 0};
+            Index at = sum_vectors<kFilteredVectors>(source, bytes.begin, bytes.end);
+            at = sum_vectors<2>(source, at, bytes.end);
+            at = sum_vectors<1>(source, at, bytes.end);
+            if (at < bytes.end) sum_vectors<1>(source, bytes.end - kVectorBytes, bytes.end);
+        });
     }
 
   private:
+    using Input = FilterInput<Sum>;
+
     struct Source {
-        const Byte* Input::* row;
+        const Byte* Input::*row;
         Index skipped;
     };
 
     template <Index Vectors>
     using Sums = Vector<Sum>[kFilteredRows][Vectors];
 
-    void run(Source source, Span elements) const {
-        if (elements.size() == 0) return;
-        const Span bytes{elements.begin * Index(sizeof(Sum)),
-                         std::max(elements.end, kLanes<Sum>) * Index(sizeof(Sum))};
-        unzips ? sum_bytes<true, kUnzippedVectors>(source, bytes)
-               : sum_bytes<false, kFilteredVectors>(source, bytes);
-    }
-
-    template <bool Unzips, Index Vectors>
-    void sum_bytes(Source source, Span bytes) const {
-        Index at = sum_vectors<Unzips, Vectors>(source, bytes.begin, bytes.end);
-        at = sum_vectors<Unzips, 2>(source, at, bytes.end);
-        at = sum_vectors<Unzips, 1>(source, at, bytes.end);
-        if (at < bytes.end) sum_vectors<Unzips, 1>(source, bytes.end - kVectorBytes, bytes.end);
-    }
-
-    Index upcoming_at(Index at) const {
-        return std::min(at / Index(sizeof(Sum)) * upcoming_bytes_per_output, upcoming_bytes);
-    }
-
-    template <bool Unzips, Index Vectors>
+    template <Index Vectors>
     __attribute__((noinline)) Index sum_vectors(Source source, Index at, Index stop) const {
         constexpr Index step = Vectors * kVectorBytes;
+        const Rows& outputs = phase.outputs;
         for (; at + step <= stop; at += step) {
-            const Span asked{upcoming_at(at), upcoming_at(at + step)};
-            const Index start = (Unzips ? 2 * at : at) - source.skipped;
+            const Span asked = phase.upcoming_for({at, at + step});
             Sums<Vectors> sums;
             UNROLLED for (auto& row : sums) UNROLLED for (auto& sum : row) sum = Vector<Sum>{};
-            for (const Input* input = inputs; input < inputs_end; ++input) {
+            for (const Input* input = phase.inputs; input < phase.inputs_end; ++input) {
                 if (const Byte* const row = input->upcoming) {
                     for (Index i = asked.begin; i < asked.end; i += kCacheLine) prefetch<1>(row, i);
                 }
-                const Byte* const row = input->*source.row + start;
+                const Byte* const row = input->*source.row + (at - source.skipped);
                 if (input->has_gaps)
-                    add_row<Unzips, 0, kFilteredRows, true>(*input, row, sums);
+                    add_row<0, kFilteredRows, true>(*input, row, sums);
                 else
-                    add_row_to_its_outputs<Unzips>(*input, row, sums);
+                    add_row_to_its_outputs(*input, row, sums);
             }
             UNROLLED for (Index o = 0; o < kFilteredRows; ++o) {
                 Byte* const to = outputs.data + o * outputs.stride + at;
                 if (outputs.ahead) prefetch<step>(to, outputs.ahead);
-                UNROLLED for (Index v = 0; v < Vectors; ++v) {
-                    const auto sum = Bytes(sums[o][v]);
-                    write(to + v * kVectorBytes, Unzips ? in_order(sum) : sum);
-                }
+                UNROLLED for (Index v = 0; v < Vectors; ++v)
+                    write(to + v * kVectorBytes, sums[o][v]);
             }
         }
         return at;
     }
 
     // Each span of outputs has a loop of its own, so that the taps need no tests.
-    template <bool Unzips, Index First = 0, Index Stop = kFilteredRows, Index Vectors>
+    template <Index First = 0, Index Stop = kFilteredRows, Index Vectors>
     ALWAYS_INLINE void add_row_to_its_outputs(const Input& input, const Byte* row,
                                               Sums<Vectors>& sums) const {
         if constexpr (Stop - First > 1) {
             if constexpr (Stop == kFilteredRows) {
                 if (input.outputs.begin > First)
-                    return add_row_to_its_outputs<Unzips, First + 1>(input, row, sums);
+                    return add_row_to_its_outputs<First + 1>(input, row, sums);
             }
             if (input.outputs.end < Stop) {
-                return add_row_to_its_outputs<Unzips, First, Stop - 1>(input, row, sums);
+                return add_row_to_its_outputs<First, Stop - 1>(input, row, sums);
             }
         }
-        add_row<Unzips, First, Stop, false>(input, row, sums);
+        add_row<First, Stop, false>(input, row, sums);
     }
 
-    template <bool Unzips, Index First, Index Stop, bool HasGaps, Index Vectors>
+    template <Index First, Index Stop, bool HasGaps, Index Vectors>
     ALWAYS_INLINE void add_row(const Input input, const Byte* row, Sums<Vectors>& sums) const {
-        const auto add = [&](const auto& values, Index tap) __attribute__((always_inline)) {
+        const Index* offset = phase.offsets;
+        for (Index tap = phase.first_tap; tap < phase.taps; tap += phase.tap_step) {
+            const Byte* const from = opaque(row + *offset++);
+            Vector<Sum> values[Vectors];
+            UNROLLED for (Index v = 0; v < Vectors; ++v) {
+                auto value = read<Vector<Sum>>(from + v * kVectorBytes);
+                if constexpr (Stop - First > 1) keep_in_register(value);
+                values[v] = value;
+            }
             UNROLLED for (Index o = First; o < Stop; ++o) {
                 if (HasGaps && __builtin_expect(!is_term(input.weights[o] + tap), false)) continue;
                 const Vector<Sum> weight = splat(opaque(input.weights[o])[tap]);
                 UNROLLED for (Index v = 0; v < Vectors; ++v) {
                     sums[o][v] = multiply_add(values[v], weight, sums[o][v]);
                 }
-            }
-        };
-        const auto load = [](const Byte* from) __attribute__((always_inline)) {
-            auto value = read<Vector<Sum>>(from);
-            if constexpr (Unzips || Stop - First > 1) keep_in_register(value);
-            return value;
-        };
-        const Index* offset = offsets;
-        for (Index tap = first_tap; tap < taps; tap += tap_step) {
-            const Byte* from = opaque(row + *offset++);
-            Vector<Sum> values[Vectors];
-            if constexpr (Unzips) {
-                Vector<Sum> next_values[Vectors];
-                UNROLLED for (Index v = 0; v < Vectors; ++v, from += 2 * kVectorBytes) {
-                    const auto [even, odd] = unzip(load(from), load(from + kVectorBytes));
-                    values[v] = even, next_values[v] = odd;
-                }
-                add(values, tap);
-                tap += tap_step, ++offset;
-                if (tap < taps) add(next_values, tap);
-            } else {
-                UNROLLED for (Index v = 0; v < Vectors; ++v) values[v] =
-                    load(from + v * kVectorBytes);
-                add(values, tap);
             }
         }
     }

@@ -127,6 +127,15 @@ ALWAYS_INLINE Vector<T> splat(T value) {
     return value - Vector<T>{};
 }
 
+// The two elements by turns.
+template <class T>
+ALWAYS_INLINE Vector<T> splat_pair(const T* pair) {
+    if constexpr (sizeof(T) == 4) return Vector<T>(splat(read<std::uint64_t>(pair)));
+    Vector<T> pairs;
+    UNROLLED for (Index i = 0; i < kLanes<T>; ++i) pairs[i] = pair[i % 2];
+    return pairs;
+}
+
 template <class T>
 ALWAYS_INLINE T multiply_add(T a, T b, T sum) {
 #if defined(__FMA__) || defined(__aarch64__)
