@@ -21,7 +21,7 @@ constexpr Index kRowBytes = 64 << 10;
 constexpr Index kRingBytes = 384 << 10;
 constexpr Index kBandRows = 256;
 // Past these, loading the inputs anew for each output row costs more than dealing them.
-constexpr Index kMostPairedTaps = 8;
+constexpr Index kMostPairedTaps = 4;
 
 // The first filter tap of an output that meets an input, and that input. The next is `up` taps on.
 struct Phase {
@@ -197,8 +197,10 @@ class Filterer : public Worker {
         if (filter_.input_piles == 1) {
             Byte* const to = piles + inputs.begin * samples_ * sizeof(Sum);
             if (format.source == format.sum)
-                return void(std::memcpy(to, from, length * sizeof(Sum)));
-            return load_.convert({from, 0}, {to, 0}, 0, length);
+                std::memcpy(to, from, length * sizeof(Sum));
+            else
+                load_.convert({from, 0}, {to, 0}, 0, length);
+            return;
         }
         if (!(format.source == format.sum)) {
             load_.convert({from, 0}, {line_, 0}, 0, length);

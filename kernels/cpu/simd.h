@@ -131,9 +131,13 @@ ALWAYS_INLINE Vector<T> splat(T value) {
 template <class T>
 ALWAYS_INLINE Vector<T> splat_pair(const T* pair) {
     if constexpr (sizeof(T) == 4) return Vector<T>(splat(read<std::uint64_t>(pair)));
-    Vector<T> pairs;
-    UNROLLED for (Index i = 0; i < kLanes<T>; ++i) pairs[i] = pair[i % 2];
-    return pairs;
+#if VECTOR_BITS == 512
+    return Vector<T>(_mm512_broadcast_i32x4(read<__m128i>(pair)));
+#elif VECTOR_BITS == 256
+    return Vector<T>(_mm256_broadcastsi128_si256(read<__m128i>(pair)));
+#else
+    return read<Vector<T>>(pair);
+#endif
 }
 
 template <class T>
