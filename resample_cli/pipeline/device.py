@@ -17,6 +17,7 @@ _MULTIPLY_ADDS_PER_SECOND = 8e9
 _INFLATED_BYTES_PER_SECOND = 0.5e9
 _DEFLATED_BYTES_PER_SECOND = 0.4e9
 _FILE_BYTES_PER_SECOND = 2.4e9
+_SECOND_THREAD_GAIN = 0.25
 _GPU_START_SECONDS = 0.6
 _PYTHON_SECONDS_PER_FILE = 0.005
 # With a GPU, all files' Python shares one core; without, small ones go to forks.
@@ -60,5 +61,13 @@ def _job_seconds_saved(job: Job, threads: int, tasks: int) -> float:
     serial /= min(tasks, threads)
     others = inflating + deflating + (source.nbytes + written) / _FILE_BYTES_PER_SECOND
     others += _PYTHON_SECONDS_PER_FILE
-    on_gpu = max(serial, others / threads, _GPU_SECONDS_PER_FILE)
-    return max(serial, (others + kernels) / threads) - on_gpu
+    cores = _in_whole_cores(threads)
+    on_gpu = max(serial, others / cores, _GPU_SECONDS_PER_FILE)
+    return max(serial, (others + kernels) / cores) - on_gpu
+
+
+def _in_whole_cores(threads: int) -> float:
+    """Most hosts run two threads on each core, and a virtual machine may not say so."""
+    usable = choice.usable_cores()
+    alone = min(threads, math.ceil(usable / 2))
+    return alone + (min(threads, usable) - alone) * _SECOND_THREAD_GAIN

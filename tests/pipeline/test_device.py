@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 
+import nibabel as nib
 import numpy as np
 import pytest
 from files import listing, save, start
@@ -77,6 +78,20 @@ def asked(monkeypatch):
 def test_auto_weighs_the_work_against_the_start_up(tmp_path, asked, job, takes_gpu):
     source = save(tmp_path / "a.nii", np.ones((200, 32, 32), np.uint8))
     succeed(*job.split(), source, "--threads", 2, "--dry-run")
+    assert bool(asked) == takes_gpu
+
+
+@pytest.mark.parametrize(("method", "takes_gpu"), [("linear", False), ("cubic", True)])
+def test_auto_takes_the_measured_winner_on_16_threads(
+    tmp_path, monkeypatch, asked, method, takes_gpu
+):
+    """The rotated jobs of docs/performance.md, which lie on either side of the break-even."""
+    monkeypatch.setattr(choice, "usable_cores", lambda: 16)
+    source = save(tmp_path / "a.nii", np.ones((8, 8, 8), np.int16))
+    turned = nib.affines.from_matvec(nib.eulerangles.euler2mat(0.2) / 80)
+    nib.save(nib.Nifti1Image(np.zeros((640,) * 3, np.uint8), turned), tmp_path / "b.nii.gz")
+    job = "--like", tmp_path / "b.nii.gz", "--method", method, "--threads", 16, "--dry-run"
+    succeed("resize", source, *job)
     assert bool(asked) == takes_gpu
 
 
