@@ -10,11 +10,10 @@
 namespace {
 
 constexpr Index kStripBytes = 16 << 10;
-constexpr Index kLongRowBytes = 4 << 10;  // the next pair of these is far enough ahead
-// Memory serves eight rows of twice that side by side about a seventh faster than two.
-constexpr Index kRowsAtOnce = 8, kAheadInRow = 512;
+constexpr Index kLongRowBytes = 4 << 10;      // the next pair of these is far enough ahead
+constexpr Index kClearOfCacheSets = 1 << 10;  // see `prefetch`
 
-using RowList = std::array<const Byte*, kRowsAtOnce>;
+using RowList = std::array<const Byte*, 4>;
 
 bool halves(const Table<double>& table) {
     for (Index o = 0; o < table.length; ++o) {
@@ -63,39 +62,38 @@ ALWAYS_INLINE void average_some(const Byte* const* rows, Byte* __restrict to, In
     }
 }
 
-// Rows of the output, side by side. Each averages the next `RowCount` of the `inputs`.
+// `ahead` is for the inputs, as in Rows.
 template <class T, Index RowCount>
-void average_partners(const RowList inputs, Index ahead, const Rows to, Span ys, Index length) {
+void average_partners(const RowList& inputs, Index ahead, const Rows& to, Index y, Index length) {
     constexpr Index size = sizeof(T), step = kCacheLine / size;
-    const auto each_row = [&](auto work) {
-        for (Index n = 0; n < ys.size(); ++n) work(&inputs[n * RowCount], to[ys.begin + n]);
+    // Copies, which the stores cannot change, so they stay in registers.
+    const Byte* rows[RowCount];
+    UNROLLED for (Index r = 0; r < RowCount; ++r) rows[r] = inputs[r];
+    Byte* const row = to[y];
+    const Index row_ahead = to.ahead;
+    const auto prefetch_inputs = [&](Index i) __attribute__((always_inline)) {
+        UNROLLED for (const Byte* input : rows)
+            prefetch<2 * kCacheLine>(input + 2 * i * size, ahead);
     };
-    const auto write_part = [&](Index first, Index stop) {
-        each_row([&](auto rows, Byte* row) {
-            average_some<T, RowCount>(rows, row + first * size, first, stop - first);
-        });
-    };
-    const bool streams = to.streams && can_stream(to[ys.begin], to.stride, length, size);
-    Index i = streams ? -std::uintptr_t(to[ys.begin]) % kCacheLine / size : 0;
-    write_part(0, i);
-    for (; i + step <= length; i += step) {
-        each_row([&](auto rows, Byte* row) {
-            for (Index r = 0; r < RowCount; ++r) {
-                prefetch<2 * kCacheLine>(rows[r] + 2 * i * size, ahead);
-            }
+    Index i = 0;
+    if (to.streams && can_stream(row, 0, length, size)) {
+        i = -std::uintptr_t(row) % kCacheLine / size;
+        average_some<T, RowCount>(rows, row, 0, i);
+        for (; i + step <= length; i += step) {
+            prefetch_inputs(i);
             Byte line[kCacheLine];
             average_some<T, RowCount>(rows, line, i, step);
-            if (streams) {
-                UNROLLED for (Index at = 0; at < kCacheLine; at += kVectorBytes) {
-                    stream(row + i * size + at, read<Bytes>(line + at));
-                }
-            } else {
-                prefetch<kCacheLine>(row + i * size, to.ahead);
-                std::memcpy(row + i * size, line, kCacheLine);
+            UNROLLED for (Index at = 0; at < kCacheLine; at += kVectorBytes) {
+                stream(row + i * size + at, read<Bytes>(line + at));
             }
-        });
+        }
     }
-    write_part(i, length);
+    for (; i + step <= length; i += step) {
+        prefetch_inputs(i);
+        prefetch<kCacheLine>(row + i * size, row_ahead);
+        average_some<T, RowCount>(rows, row + i * size, i, step);
+    }
+    average_some<T, RowCount>(rows, row + i * size, i, length - i);
 }
 
 // Copies a row so that partners lie side by side.
@@ -165,7 +163,8 @@ class Halve : public Kernel {
     }
 
   private:
-    using Average = void (*)(RowList inputs, Index ahead, Rows to, Span ys, Index length);
+    using Average = void (*)(const RowList& inputs, Index ahead, const Rows& to, Index y,
+                             Index length);
 
     struct Halver : Worker {
         Halver(const Halve& kernel, Rows shuffled) : kernel(kernel), shuffled(shuffled) {}
@@ -182,27 +181,19 @@ class Halve : public Kernel {
         const Index inputs = std::min(2 * block.x.end, source_shape_[X]) - 2 * block.x.begin;
         const bool in_place = samples_ == 1 && inputs % 2 == 0;
         const Index stride = source.strides[Y], terms = 2 * planes_;
-        Index ahead = (stride < kLongRowBytes ? kRowsAhead : 2) * stride, at_once = 1;
-        Rows to = target.rows(block.batch, block.z.begin, block.x.begin);
-        if (in_place && inputs * voxel_bytes_ >= 2 * kLongRowBytes) {
-            at_once = kRowsAtOnce / terms, ahead = to.ahead = kAheadInRow;
-        }
-        for (Index y = block.y.begin; y < block.y.end; y += at_once) {
-            const Span ys = block.y & Span{y, y + at_once};
-            RowList rows{};
-            for (Index n = 0, r = 0; n < ys.size(); ++n) {
-                for (Index term = 0; term < terms; ++term) {
-                    const Index z =
-                        std::min(planes_ * block.z.begin + term / 2, source_shape_[Z] - 1);
-                    const Index row = std::min(2 * (y + n) + term % 2, source_shape_[Y] - 1);
-                    rows[r++] = source.at(block.batch, z, row, 2 * block.x.begin);
-                }
+        const Index ahead = (stride < kLongRowBytes ? kRowsAhead : 2) * stride + kClearOfCacheSets;
+        const Rows to = target.rows(block.batch, block.z.begin, block.x.begin);
+        for (Index y = block.y.begin; y < block.y.end; ++y) {
+            RowList rows;
+            for (Index term = 0; term < terms; ++term) {
+                const Index z = std::min(planes_ * block.z.begin + term / 2, source_shape_[Z] - 1);
+                const Index row = std::min(2 * y + term % 2, source_shape_[Y] - 1);
+                rows[term] = source.at(block.batch, z, row, 2 * block.x.begin);
+                if (in_place) continue;
+                match_(rows[term], inputs, ahead, shuffled[term]);
+                rows[term] = shuffled[term];
             }
-            for (Index r = 0; r < terms && !in_place; ++r) {
-                match_(rows[r], inputs, ahead, shuffled[r]);
-                rows[r] = shuffled[r];
-            }
-            average_(rows, in_place ? ahead : 0, to, ys, block.x.size() * samples_);
+            average_(rows, in_place ? ahead : 0, to, y, block.x.size() * samples_);
         }
     }
 
