@@ -69,10 +69,16 @@ struct Rows {
     Index stride;
     Index origin = 0;
     Index mask = -1;
-    Index ahead = 0;       // how many bytes on to prefetch; 0 for scratch, which is in cache
-    bool streams = false;  // as in Tile
+    Index ahead = 0;              // how many bytes on to prefetch; 0 for scratch, which is in cache
+    bool streams = false;         // as in Tile
+    const Index* used = nullptr;  // if set, y indexes this list, which has kRowsAhead to spare
 
-    Byte* operator[](Index y) const { return data + ((y - origin) & mask) * stride; }
+    Byte* operator[](Index y) const {
+        return data + (((used ? used[y] : y) - origin) & mask) * stride;
+    }
+    Index ahead_of(Index y) const {
+        return used ? (used[y + kRowsAhead] - used[y]) * stride : ahead;
+    }
 };
 
 struct Tile {

@@ -15,7 +15,8 @@ struct Place {
     Index batch;
     Span inputs, outputs;  // along x
     Span input_ys;
-    Span strip;  // the inputs of the whole strip
+    Span strip;            // the inputs of the whole strip
+    const Index* used_ys;  // as in Rows
 };
 
 class Pass {
@@ -33,7 +34,9 @@ class Pass {
     explicit Pass(std::unique_ptr<Pass> before) : before_(std::move(before)) {}
     virtual void forget() {}
     Rows source_rows(Index z) const {
-        return place_->source->rows(place_->batch, z, place_->inputs.begin);
+        Rows rows = place_->source->rows(place_->batch, z, place_->inputs.begin);
+        rows.used = place_->used_ys;
+        return rows;
     }
 
     std::unique_ptr<Pass> before_;
@@ -223,9 +226,8 @@ class YPass : public RowPass<Sum> {
     // Where outputs skip rows, a fixed distance would fetch those too.
     Index ahead_of(Index y, const Rows& from) const {
         const auto& reach = this->taps_.reach;
-        const bool skips = y + 2 < this->taps_.length() && from.ahead &&
-                           reach[y + 2].begin - reach[y].begin > 2 * reach[y].size();
-        return skips ? (reach[y + 2].begin - reach[y].begin) * from.stride : from.ahead;
+        if (!from.used || y + 2 >= this->taps_.length()) return from.ahead;
+        return (from.used[reach[y + 2].begin] - from.used[reach[y].begin]) * from.stride;
     }
 
     bool pairs_with_next(Index y, Index length) const {
@@ -251,8 +253,7 @@ class YPass : public RowPass<Sum> {
         }
     }
 
-    // Brings in the inputs of output y. The x pass likes whole batches of rows, so it reads ahead,
-    // unless the next output skips some inputs.
+    // Brings in the inputs of output y. The x pass likes whole batches of rows, so it reads ahead.
     void fetch(Index y) {
         const auto& reach = this->taps_.reach;
         const Span needed = reach[y], next = reach[std::min(y + 1, this->taps_.length() - 1)];
@@ -261,11 +262,8 @@ class YPass : public RowPass<Sum> {
         if (needed.begin < held_.begin || first > held_.end) {
             held_.begin = held_.end = std::max(first, this->place_->input_ys.begin);
         }
-        Index end = needed.end;
-        if (next.begin <= needed.end) {
-            end = std::min({held_.end + round_up(needed.end - held_.end, kRows),
-                            needed.begin + ring_.mask + 1, this->place_->input_ys.end});
-        }
+        const Index end = std::min({held_.end + round_up(needed.end - held_.end, kRows),
+                                    needed.begin + ring_.mask + 1, this->place_->input_ys.end});
         this->before_->produce(plane_, {held_.end, end}, ring_);
         held_ = {std::max(held_.begin, end - ring_.mask - 1), end};
     }

@@ -29,6 +29,9 @@ class Separable : public Kernel {
         : format_(format), taps_{Taps<Sum>(tables[Z]), Taps<Sum>(tables[Y]), Taps<Sum>(tables[X])} {
         choose_order();
         choose_block();
+        used_ys_ = taps_[Y].drop_skipped_inputs();
+        if (!used_ys_.empty())
+            used_ys_.resize(used_ys_.size() + kRowsAhead, Index(used_ys_.back()));
         if (filters(X) && is_shuffled_) {
             shuffle_sum_.emplace(taps_[X], format.samples, shuffled_type(order_[0] == X),
                                  block_shape[X]);
@@ -50,7 +53,8 @@ class Separable : public Kernel {
             const Span inputs =
                 block.x.size() == width ? strip : kernel.taps_[X].source_span(block.x);
             const Span input_ys = kernel.taps_[Y].source_span(block.y);
-            const Place place{&source, block.batch, inputs, block.x, input_ys, strip};
+            const Index* used_ys = kernel.used_ys_.empty() ? nullptr : kernel.used_ys_.data();
+            const Place place{&source, block.batch, inputs, block.x, input_ys, strip, used_ys};
             last->begin(place);
             for (Index z = block.z.begin; z < block.z.end; ++z) {
                 last->produce(z, block.y, target.rows(block.batch, z, block.x.begin));
@@ -199,6 +203,7 @@ class Separable : public Kernel {
     double x_cycles_[2] = {};  // after another pass, and as the first
     Order order_;              // of the axes that change
     std::vector<Span> strips_;
+    std::vector<Index> used_ys_;  // the input rows that taps_[Y] counts, if not all
     std::optional<ShuffleSum<Sum>> shuffle_sum_;
 };
 

@@ -152,8 +152,10 @@ template <Index RowCount, bool Integers, bool Shared>
 void ShuffleSum<Sum>::sum_groups(Rows input, Rows output, Index y, Span elements) const {
     const Byte* from[RowCount];
     Byte* to[RowCount];
+    Index ahead[RowCount];
     UNROLLED for (Index r = 0; r < RowCount; ++r) {
         from[r] = input[y + r];
+        ahead[r] = input.ahead_of(y + r);
         to[r] = output[y + r] - elements.begin % kLanes<Sum> * sizeof(Sum);
     }
     const WindowStarts* const windows = windows_.data();
@@ -163,7 +165,7 @@ void ShuffleSum<Sum>::sum_groups(Rows input, Rows output, Index y, Span elements
     Index fetched = 0, reached = 0;
     const auto fetch_to = [&](Index last) __attribute__((always_inline)) {
         for (; input.ahead && fetched <= last; fetched += kCacheLine) {
-            UNROLLED for (const Byte* row : from) prefetch<1>(row, input.ahead + fetched);
+            UNROLLED for (Index r = 0; r < RowCount; ++r) prefetch<1>(from[r], ahead[r] + fetched);
         }
     };
     for (Index offset = 0; group < stop; ++group, offset += kVectorBytes) {

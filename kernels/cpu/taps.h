@@ -53,6 +53,26 @@ struct Taps {
         return spans;
     }
 
+    // Renumbers the inputs without those that no output reaches, and returns the old numbers.
+    // If none is skipped, or the reaches go backwards, nothing changes and the list is empty.
+    std::vector<Index> drop_skipped_inputs() {
+        bool skips = false;
+        for (Index o = 1; o < length(); ++o) {
+            if (reach[o].begin < reach[o - 1].begin) return {};
+            skips |= reach[o].begin > reach[o - 1].end;
+        }
+        std::vector<Index> used;
+        for (Index o = 0, end = 0; skips && o < length(); ++o) {
+            for (end = std::max(end, reach[o].begin); end < reach[o].end; ++end)
+                used.push_back(end);
+            const Index dropped = end - Index(used.size());
+            reach[o] = {reach[o].begin - dropped, reach[o].end - dropped};
+            for (Index tap = starts[o]; tap < starts[o + 1]; ++tap) sources[tap] -= dropped;
+            source_length = Index(used.size());
+        }
+        return used;
+    }
+
     bool is_identity() const {
         if (length() != source_length) return false;
         for (Index o = 0; o < length(); ++o) {

@@ -90,6 +90,14 @@ def test_extreme_factors(backend, shape, size, dtype):
     run_and_check(backend, resize_job(random_array((1, *shape, 1), dtype), size, "linear"))
 
 
+@pytest.mark.parametrize(("depth", "width"), [(3, 150), (3, 56), (1, 56), (7, 56), (7, 300)])
+@pytest.mark.parametrize(("method", "height"), [("linear", 74), ("linear", 9), ("cubic", 43)])
+@pytest.mark.parametrize(("dtype", "samples"), [("u1", 3), ("f2", 1), ("f4", 1), ("u2", 17)])
+def test_rows_that_no_output_reaches(backend, dtype, samples, method, height, depth, width):
+    x = random_array((1, 3, 200, 150, samples), dtype)
+    run_and_check(backend, resize_job(x, (depth, height, width), method, antialias=False))
+
+
 @pytest.mark.parametrize(("dtype", "width"), [("u1", 40_011), ("f4", 30_011), ("f8", 70_001)])
 def test_rows_of_several_strips(backend, dtype, width):
     x = random_array((1, 1, 2, width, 1), dtype)
