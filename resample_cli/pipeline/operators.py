@@ -78,8 +78,8 @@ class Upfirdn:
             regrid_of(grids),
             "upfirdn",
             partial(upfirdn_operation, extended[::-1], filters, self.flip, gain),
-            # A 2-D filter's sums stay in registers, and take half as long as a table's.
-            work=taps[0] * taps[1] / 2 if len(filters) == 1 else separable_work(grids, taps),
+            # A 2-D filter's sums stay in registers, and take a third as long as a table's.
+            work=taps[0] * taps[1] / 3 if len(filters) == 1 else separable_work(grids, taps),
             index_maps=index_maps,
             keeps_constants=False,
         )

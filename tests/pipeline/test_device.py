@@ -1,5 +1,6 @@
 """Which back end runs, and what a job imports."""
 
+import math
 import os
 import re
 import subprocess
@@ -81,17 +82,36 @@ def test_auto_weighs_the_work_against_the_start_up(tmp_path, asked, job, takes_g
     assert bool(asked) == takes_gpu
 
 
-@pytest.mark.parametrize(("method", "takes_gpu"), [("linear", False), ("cubic", True)])
-def test_auto_takes_the_measured_winner_on_16_threads(
-    tmp_path, monkeypatch, asked, method, takes_gpu
-):
-    """The rotated jobs of docs/performance.md, which lie on either side of the break-even."""
+def save_sparse(path, shape, affine):
+    header = nib.Nifti1Header()
+    header.set_data_shape(shape)
+    header.set_data_dtype(np.int16)
+    header.set_sform(affine, 1)
+    with path.open("wb") as file:
+        header.write_to(file)
+        file.truncate(352 + 2 * math.prod(shape))
+
+
+@pytest.mark.parametrize(
+    ("job", "takes_gpu"),
+    [
+        ("resize ct.nii --like turned.nii --threads 16", False),
+        ("resize ct.nii --like turned.nii --threads 2", True),
+        ("resize ct.nii --like turned.nii --method cubic --threads 16", True),
+        ("resize large.nii --scale 0.8 --method spline --threads 16", False),
+        ("resize large.nii --scale 0.8 --method spline --threads 2", True),
+        ("upfirdn large.nii --filter jinc --down 2 --threads 2", False),
+    ],
+)
+def test_auto_takes_the_measured_winner(tmp_path, monkeypatch, asked, job, takes_gpu):
+    """The jobs of docs/performance.md that lie nearest the break-even."""
     monkeypatch.setattr(choice, "usable_cores", lambda: 16)
-    source = save(tmp_path / "a.nii", np.ones((8, 8, 8), np.int16))
-    turned = nib.affines.from_matvec(nib.eulerangles.euler2mat(0.2) / 80)
-    nib.save(nib.Nifti1Image(np.zeros((640,) * 3, np.uint8), turned), tmp_path / "b.nii.gz")
-    job = "--like", tmp_path / "b.nii.gz", "--method", method, "--threads", 16, "--dry-run"
-    succeed("resize", source, *job)
+    monkeypatch.chdir(tmp_path)
+    turned = nib.affines.from_matvec(nib.eulerangles.euler2mat(0.2, 0.1, 0.05) / 2)
+    save_sparse(tmp_path / "turned.nii", (640, 640, 640), turned)
+    save_sparse(tmp_path / "ct.nii", (512, 512, 200), np.diag([0.7, 0.7, 2.5, 1]))
+    save_sparse(tmp_path / "large.nii", (1024, 1024, 1024), np.eye(4))
+    succeed(*job.split(), "--dry-run")
     assert bool(asked) == takes_gpu
 
 
