@@ -6,7 +6,6 @@ Times are medians of three runs, or of as many as the variable RUNS says.
 FOLDER needs 20 GB, and the machine 32 GB of memory.
 """
 
-import itertools
 import json
 import os
 import statistics
@@ -17,6 +16,7 @@ import timeit
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import nibabel as nib
@@ -100,22 +100,25 @@ def timed_once(job: str, folder: Path, *options: object) -> tuple[float, dict]:
     return time.perf_counter() - start, json.loads(report.stdout.splitlines()[0])
 
 
-def compile_kernels(jobs: list[str], folder: Path) -> None:
-    """CuPy keeps them on disk, as it does for a user after the first run."""
-
-    def run(number: int, job: str) -> None:
-        command, out = command_for(
-            job.replace("-o out", f"-o out{number}"), folder, "--device", "cuda"
-        )
-        subprocess.run(list(map(str, command)), capture_output=True, check=True)
+def side_by_side(jobs: list[str], folder: Path, at_once: int, *options: object) -> float:
+    """The seconds that all took, each with an output of its own."""
+    runs = [
+        command_for(job.replace("-o out", f"-o out{number}"), folder, *options)
+        for number, job in enumerate(jobs)
+    ]
+    run = partial(subprocess.run, capture_output=True, check=True)
+    start = time.perf_counter()
+    with ThreadPoolExecutor(at_once) as pool:
+        list(pool.map(run, (list(map(str, command)) for command, _ in runs)))
+    taken = time.perf_counter() - start
+    for _, out in runs:
         remove(out)
-
-    with ThreadPoolExecutor(4) as pool:
-        list(pool.map(run, itertools.count(), jobs))
+    return taken
 
 
 def devices(folder: Path) -> None:
-    compile_kernels(DEVICE_JOBS, folder)
+    # Compiles the kernels, which CuPy then keeps on disk, as it does for a user.
+    side_by_side(DEVICE_JOBS, folder, 4, "--device", "cuda")
     header("Job", "Threads", "CPU s", "GPU s", "auto takes", "auto s", "Over the better")
     for job in DEVICE_JOBS:
         for threads in (usable_cores(), 2):
@@ -197,11 +200,14 @@ def stages(folder: Path) -> None:
 
 
 def threads(folder: Path) -> None:
+    """The host's limit is a job's share of the time when each core runs a copy of its own."""
     counts = [count for count in (1, 2, 4, 8, 16) if count <= usable_cores()]
-    header("Seconds on the CPU, by threads", *map(str, counts))
+    header("Seconds on the CPU, by threads", *map(str, counts), "The host's limit")
     for job in THREAD_JOBS:
-        times = (timed(job, folder, "--device", "cpu", "--threads", n)[0] for n in counts)
-        row([f"`{job}`", *(f"{taken:.2f}" for taken in times)])
+        times = [timed(job, folder, "--device", "cpu", "--threads", n)[0] for n in counts]
+        most = counts[-1]
+        limit = side_by_side([job] * most, folder, most, "--device", "cpu", "--threads", 1) / most
+        row([f"`{job}`", *(f"{taken:.2f}" for taken in (*times, limit))])
 
 
 if __name__ == "__main__":
