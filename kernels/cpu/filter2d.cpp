@@ -182,7 +182,7 @@ class Filterer : public Worker {
             }
             held_[slot] = input;
             FilterInput<Sum>& row = rows_[row_count_++];
-            row.in_ring = ring_[slot], row.in_tile = from[input];
+            row.data = {ring_[slot], from[input]};
             row.upcoming = stop <= next && next < present.end ? from[next] : nullptr;
             filter_.weigh(row, tap, ys.size());
             if (++slot == filter_.ring_rows) slot = 0;

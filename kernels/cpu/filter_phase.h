@@ -6,9 +6,12 @@
 
 constexpr Index kFilteredRows = kVectorBytes == 64 ? 4 : 2;
 
+// Where an input row is read.
+enum Home { InRing, InTile };
+
 template <class Sum>
 struct FilterInput {
-    const Byte *in_ring, *in_tile;
+    std::array<const Byte*, 2> data;                // in each Home
     std::array<const Sum*, kFilteredRows> weights;  // a row of the filter for each output
     Span outputs;                                   // those that meet this input
     bool has_gaps;                                  // some of their weights are no term
@@ -26,18 +29,20 @@ struct FilterPhase {
     Index skipped;         // the tile's rows lack this many of the first bytes of the ring's
     Index upcoming_bytes, upcoming_bytes_per_output;
 
-    // Calls sum(is_in_tile, bytes) for parts of the output rows, each at least a vector long.
+    // Calls sum(home, bytes) for parts of the output rows, each at least a vector long.
     template <class Work>
     ALWAYS_INLINE void for_each_part(Work sum) const {
-        const auto part = [&](bool is_in_tile, Span elements) {
+        const auto part = [&](Home home, Span elements) {
             if (elements.size() == 0) return;
-            sum(is_in_tile, Span{elements.begin * Index(sizeof(Sum)),
-                                 std::max(elements.end, kLanes<Sum>) * Index(sizeof(Sum))});
+            sum(home, Span{elements.begin * Index(sizeof(Sum)),
+                           std::max(elements.end, kLanes<Sum>) * Index(sizeof(Sum))});
         };
-        part(false, {0, in_place.begin});
-        part(false, {in_place.end, length});
-        part(true, in_place);
+        part(InRing, {0, in_place.begin});
+        part(InRing, {in_place.end, length});
+        part(InTile, in_place);
     }
+
+    Index skipped_in(Home home) const { return home == InTile ? skipped : 0; }
 
     // The bytes of an upcoming row to ask for while these of the outputs are summed.
     Span upcoming_for(Span bytes) const {

@@ -12,30 +12,24 @@ struct FilterSum {
     const FilterPhase<Sum> phase;
 
     void operator()() const {
-        phase.for_each_part([&](bool is_in_tile, Span bytes) {
-            const Source source =
-                is_in_tile ? Source{&Input::in_tile, phase.skipped} : Source{&Input::in_ring, 0};
-            Index at = sum_vectors<kFilteredVectors>(source, bytes.begin, bytes.end);
-            at = sum_vectors<2>(source, at, bytes.end);
-            at = sum_vectors<1>(source, at, bytes.end);
-            if (at < bytes.end) sum_vectors<1>(source, bytes.end - kVectorBytes, bytes.end);
+        phase.for_each_part([&](Home home, Span bytes) {
+            Index at = sum_vectors<kFilteredVectors>(home, bytes.begin, bytes.end);
+            at = sum_vectors<2>(home, at, bytes.end);
+            at = sum_vectors<1>(home, at, bytes.end);
+            if (at < bytes.end) sum_vectors<1>(home, bytes.end - kVectorBytes, bytes.end);
         });
     }
 
   private:
     using Input = FilterInput<Sum>;
 
-    struct Source {
-        const Byte* Input::*row;
-        Index skipped;
-    };
-
     template <Index Vectors>
     using Sums = Vector<Sum>[kFilteredRows][Vectors];
 
     template <Index Vectors>
-    __attribute__((noinline)) Index sum_vectors(Source source, Index at, Index stop) const {
+    __attribute__((noinline)) Index sum_vectors(Home home, Index at, Index stop) const {
         constexpr Index step = Vectors * kVectorBytes;
+        const Index skipped = phase.skipped_in(home);
         const Rows& outputs = phase.outputs;
         for (; at + step <= stop; at += step) {
             const Span asked = phase.upcoming_for({at, at + step});
@@ -45,7 +39,7 @@ struct FilterSum {
                 if (const Byte* const row = input->upcoming) {
                     for (Index i = asked.begin; i < asked.end; i += kCacheLine) prefetch<1>(row, i);
                 }
-                const Byte* const row = input->*source.row + (at - source.skipped);
+                const Byte* const row = input->data[home] + (at - skipped);
                 if (input->has_gaps)
                     add_row<0, kFilteredRows, true>(*input, row, sums);
                 else

@@ -17,16 +17,16 @@ class PairSum {
         for (Index o = 0; o < rows; ++o) {
             list_pairs(phase, o);
             Byte* const to = phase.outputs.data + o * phase.outputs.stride;
-            phase.for_each_part([&](bool is_in_tile, Span bytes) {
-                bytes.size() >= 4 * kVectorBytes ? sum_vectors<4>(phase, is_in_tile, to, bytes)
-                                                 : sum_vectors<1>(phase, is_in_tile, to, bytes);
+            phase.for_each_part([&](Home home, Span bytes) {
+                bytes.size() >= 4 * kVectorBytes ? sum_vectors<4>(phase, home, to, bytes)
+                                                 : sum_vectors<1>(phase, home, to, bytes);
             });
         }
     }
 
   private:
     struct Pair {
-        const Byte* inputs[2];  // in the ring, and in the tile
+        const Byte* inputs[2];  // in each Home
         Sum weights[2];
         bool has_gap;
     };
@@ -42,7 +42,7 @@ class PairSum {
                 const Index next = tap + phase.tap_step;
                 const Sum even = input->weights[o][tap];
                 const Sum odd = next < phase.taps ? input->weights[o][next] : 0;
-                *pair++ = {{input->in_ring + *offset, input->in_tile + *offset},
+                *pair++ = {{input->data[InRing] + *offset, input->data[InTile] + *offset},
                            {even, odd},
                            !is_term(&even) || !is_term(&odd)};
                 offset += 2;
@@ -53,10 +53,10 @@ class PairSum {
 
     // The last step may overlap the one before.
     template <Index Vectors>
-    ALWAYS_INLINE void sum_vectors(const FilterPhase<Sum>& phase, bool is_in_tile, Byte* to,
+    ALWAYS_INLINE void sum_vectors(const FilterPhase<Sum>& phase, Home home, Byte* to,
                                    Span bytes) const {
         constexpr Index step = Vectors * kVectorBytes;
-        const Index skipped = is_in_tile ? phase.skipped : 0, ahead = phase.outputs.ahead;
+        const Index skipped = phase.skipped_in(home), ahead = phase.outputs.ahead;
         for (Index at = bytes.begin; at < bytes.end; at += step) {
             at = std::min(at, bytes.end - step);
             const Span asked = phase.upcoming_for({at, at + step});
@@ -66,7 +66,7 @@ class PairSum {
             Vector<Sum> sums[2 * Vectors];
             UNROLLED for (auto& sum : sums) sum = Vector<Sum>{};
             for (const Pair* pair = pairs_; pair < pairs_end_; ++pair) {
-                const Byte* const from = opaque(pair->inputs[is_in_tile] + (2 * at - skipped));
+                const Byte* const from = opaque(pair->inputs[home] + (2 * at - skipped));
                 if (pair->has_gap)
                     add<true>(from, splat_pair(pair->weights), sums);
                 else

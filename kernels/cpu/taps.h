@@ -61,15 +61,16 @@ struct Taps {
             if (reach[o].begin < reach[o - 1].begin) return {};
             skips |= reach[o].begin > reach[o - 1].end;
         }
+        if (!skips) return {};
         std::vector<Index> used;
-        for (Index o = 0, end = 0; skips && o < length(); ++o) {
+        for (Index o = 0, end = 0; o < length(); ++o) {
             for (end = std::max(end, reach[o].begin); end < reach[o].end; ++end)
                 used.push_back(end);
             const Index dropped = end - Index(used.size());
             reach[o] = {reach[o].begin - dropped, reach[o].end - dropped};
             for (Index tap = starts[o]; tap < starts[o + 1]; ++tap) sources[tap] -= dropped;
-            source_length = Index(used.size());
         }
+        source_length = Index(used.size());
         return used;
     }
 
