@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 
 from resample_cli.core.errors import UsageError
@@ -15,6 +16,9 @@ from resample_cli.formats import OUTPUT_EXTENSIONS, WRITTEN_AS, is_store, is_url
 from resample_cli.pipeline.publishing import is_store_name, store_draft
 
 _PLACEHOLDER = re.compile(r"\{(\w*)\}")
+
+# Resolving a path asks the disk about each of its folders, so a batch remembers the answers.
+_Resolve = Callable[[str | Path], str]
 
 
 @dataclass(frozen=True)
@@ -87,8 +91,10 @@ def images_in(location: str) -> list[str] | None:
     return sorted(images)
 
 
-def find_inputs(locations: Sequence[str], naming: Naming | None = None) -> list[Task]:
-    """Open folders, leaving out what this very command wrote there before."""
+def find_inputs(
+    locations: Sequence[str], sift: Callable[[list[str]], list[str]] = list
+) -> list[Task]:
+    """Open folders, and take those of their images that `sift` keeps."""
     tasks = []
     for location in locations:
         try:
@@ -101,18 +107,19 @@ def find_inputs(locations: Sequence[str], naming: Naming | None = None) -> list[
         elif not images:
             tasks.append(Task(location, error="the folder holds no images that can be read."))
         else:
-            tasks += map(Task, _less_outputs(images, naming) if naming else images)
+            tasks += map(Task, sift(images))
     return list(_less_second_halves(tasks))
 
 
 def batch_tasks(locations: Sequence[str], naming: Naming, kept: Sequence[str]) -> list[Task]:
     """`kept` are further files that the run reads."""
+    real, output_for = cache(_real), cache(naming.output_for)
     named = (
-        task if task.error else replace(task, output=naming.output_for(task.input))
-        for task in find_inputs(locations, naming)
+        task if task.error else Task(task.input, output_for(task.input))
+        for task in find_inputs(locations, lambda images: _less_outputs(images, output_for, real))
     )
-    once = {(_real(task.input), task.output and _real(task.output)): task for task in named}
-    return _checked(list(once.values()), kept)
+    once = {(real(task.input), task.output and real(task.output)): task for task in named}
+    return _checked(list(once.values()), kept, real)
 
 
 def stack_task(locations: Sequence[str], naming: Naming, kept: Sequence[str]) -> list[Task]:
@@ -129,14 +136,17 @@ def stack_task(locations: Sequence[str], naming: Naming, kept: Sequence[str]) ->
     slices = [task.input for task in found]
     if output.exists() and len(slices) > 1:
         slices = [path for path in slices if path in locations or _real(path) != _real(output)]
-    return _checked([Task(locations[0], output, tuple(slices))], kept)
+    return _checked([Task(locations[0], output, tuple(slices))], kept, cache(_real))
 
 
-def _less_outputs(images: list[str], naming: Naming) -> list[str]:
+def _less_outputs(
+    images: list[str], output_for: Callable[[str], Path], real: _Resolve
+) -> list[str]:
+    """Leave out what this very command wrote among them before."""
     writers = defaultdict(set)
     for image in images:
-        writers[_real(naming.output_for(image))].add(image)
-    return [image for image in images if not writers[_real(image)] - {image}]
+        writers[real(output_for(image))].add(image)
+    return [image for image in images if not writers[real(image)] - {image}]
 
 
 def _less_second_halves(tasks: list[Task]) -> Iterator[Task]:
@@ -148,31 +158,31 @@ def _less_second_halves(tasks: list[Task]) -> Iterator[Task]:
             yield task
 
 
-def _checked(tasks: list[Task], kept: Sequence[str]) -> list[Task]:
+def _checked(tasks: list[Task], kept: Sequence[str], real: _Resolve) -> list[Task]:
     """Fail each task whose output is or holds an input, under any name, or is another's."""
     read = [*kept, *(path for task in tasks for path in task.slices or [task.input])]
-    inputs = {identity(path): path for path in read}
+    inputs = {identity(path, real): path for path in read}
     writers = defaultdict(list)
     for task in tasks:
         if task.output:
-            writers[_real(task.output)].append(task.input)
+            writers[real(task.output)].append(task.input)
     cleared = _inputs_by_store(tasks, read)
     checked = []
     for task in tasks:
         error = task.error
-        if task.output and (same := inputs.get(identity(task.output))):
+        if task.output and (same := inputs.get(identity(task.output, real))):
             error = f"its output {task.output} is the input {same}; choose another with -o."
         elif task.output and (lost := cleared.get(task.output)):
             error = (
                 f"its output {task.output} would replace the input {lost}; choose another with -o."
             )
-        elif task.output and len(rivals := writers[_real(task.output)]) > 1:
+        elif task.output and len(rivals := writers[real(task.output)]) > 1:
             other = rivals[rivals[0] == task.input]
             error = (
                 f"it and {other} would both be written to {task.output}; "
                 "use a pattern such as -o 'out/{dir}/{stem}{ext}'."
             )
-        checked.append(replace(task, error=error))
+        checked.append(replace(task, error=error) if error else task)
     return checked
 
 
@@ -192,14 +202,14 @@ def _inputs_by_store(tasks: list[Task], read: Sequence[str]) -> dict[Path, str]:
     }
 
 
-def identity(path: str | Path) -> object:
-    """The same for every name of one file, hard links too."""
-    try:
-        status = os.stat(_real(path))  # noqa: PTH116
-    except OSError:
-        return _real(path)
-    return status.st_dev, status.st_ino
-
-
 def _real(path: str | Path) -> str:
     return os.path.realpath(path)
+
+
+def identity(path: str | Path, real: _Resolve = _real) -> object:
+    """The same for every name of one file, hard links too."""
+    try:
+        status = os.stat(real(path))  # noqa: PTH116
+    except OSError:
+        return real(path)
+    return status.st_dev, status.st_ino
