@@ -187,4 +187,4 @@ def test_shards_are_modest_and_made_of_whole_chunks(shape, dtype):
     assert math.prod(level.stored_shard) * np.dtype(dtype).itemsize <= 16 << 20
     assert not np.mod(level.stored_shard, level.stored_chunk).any()
     assert level.block[:3] == tuple(np.minimum(level.stored_shard, shape))
-    assert level.chunk == ome_zarr.chunk_shape(level.image)
+    assert ome_zarr.chunk_shape(level.image)[:3] == tuple(np.minimum(level.stored_chunk, shape))

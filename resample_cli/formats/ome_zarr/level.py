@@ -23,10 +23,6 @@ class Level:
         return chunking.block_shape(self.image)
 
     @property
-    def chunk(self) -> tuple[int, ...]:
-        return chunking.chunk_shape(self.image)
-
-    @property
     def stored_shard(self) -> tuple[int, ...]:
         return self._stored(chunking.shard_zyx(self.image))
 

@@ -37,11 +37,11 @@ def build_store(client: Client, job: StoreJob, order: Order, result: Result) -> 
             if not journal.is_there():
                 draft.clear()
                 journal.start()
-            if journal.finished():
+            if finished := journal.finished():
                 draft.keep()
             job.output.create_arrays(draft.path)
         template = ShardOrder(order, uuid.uuid4().hex, draft.path.absolute(), fingerprint, 0, 0, ())
-        _run_levels(client, job, template, journal, draft, result)
+        _run_levels(client, job, template, journal, finished, draft, result)
         with writing(job.path):
             job.output.write_metadata(draft.path)
             journal.path.unlink()
@@ -53,10 +53,10 @@ def _run_levels(
     job: StoreJob,
     template: ShardOrder,
     journal: Journal,
+    finished: set[int],
     draft: Draft,
     result: Result,
 ) -> None:
-    finished = journal.finished()
     if finished:
         result.warn(f"it resumed {draft.path}, where {len(finished):,} shards were finished.")
     devices = set()
