@@ -110,19 +110,29 @@ def test_a_gzipped_input_is_inflated_once(tmp_path, monkeypatch, inputs, job):
     assert sum(counts) == (inputs / "a.nii").stat().st_size
 
 
+def peak_bytes(*command):
+    tracemalloc.start()
+    try:
+        succeed(*command)
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
 @pytest.mark.parametrize("name", ["a.nii", "a.nii.gz", "a.tif"])
 @pytest.mark.parametrize("shape", [(96, 512, 512), (4096, 6144)])
 def test_a_volume_is_never_held_whole(tmp_path, name, shape):
     source = save(tmp_path / name, np.zeros(shape, np.uint16))
     command = "resize", source, "--method", "cubic", "--memory", "16M", "--device", "cpu"
     succeed(*command, "--size", 64, "-o", tmp_path / "warm" / name)  # imports count too
-    tracemalloc.start()
-    try:
-        succeed(*command, "--scale", 1.1)
-        _, peak = tracemalloc.get_traced_memory()
-    finally:
-        tracemalloc.stop()
-    assert peak < 24 << 20
+    assert peak_bytes(*command, "--scale", 1.1) < 24 << 20
+
+
+def test_many_threads_deflate_noise_within_the_budget(tmp_path):
+    source = save(tmp_path / "a.nii", random_array((48, 512, 512), "uint16"))
+    command = "resize", source, "--memory", "64M", "--threads", 16, "--device", "cpu"
+    succeed(*command, "--size", 64, "-o", tmp_path / "warm.nii.gz")
+    assert peak_bytes(*command, "--scale", 2, "-o", tmp_path / "out.nii.gz") < 64 << 20
 
 
 def test_a_flipped_gzip_stream_spills_only_past_the_budget(tmp_path, monkeypatch, inputs):
