@@ -129,6 +129,9 @@ class Separable : public Kernel {
                 cycles += vectors * (shuffled_type(true) == source ? 0.3 * source.bytes : 1.5);
             }
         }
+        // A short y pass only waits for memory, which then idles during x. As the first, x overlaps
+        // the two. In volumes, counting this gains nothing.
+        if (order == Order{Y, X}) cycles += 2.4 * inputs_per_output(X);
         return cycles;
     }
 
