@@ -1,13 +1,17 @@
 """Time whole processes, and print tables of them."""
 
+import compileall
 import os
 import shutil
 import statistics
 import subprocess
 import sys
 from collections.abc import Iterable, Sequence
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
+
+import resample_cli
 
 MIB = 1 << 20
 Command = Sequence[object]
@@ -29,7 +33,14 @@ class Cost(NamedTuple):
     peak_mib: float
 
 
+@cache
+def compile_bytecode() -> None:
+    """As pip did for the peers. A checkout has none under PYTHONDONTWRITEBYTECODE."""
+    compileall.compile_dir(Path(resample_cli.__file__).parent, quiet=1)
+
+
 def resample(*arguments: object) -> Command:
+    compile_bytecode()
     return ["resample", *arguments]
 
 
