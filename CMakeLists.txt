@@ -4,12 +4,10 @@ project(resample LANGUAGES CXX)
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.SABIModule)
 find_package(Threads REQUIRED)
 
-set(sources row_sum deflate/blocks deflate/planes filter2d gather halve module row_gather separable
-            shuffle_sum thin_out threads vote warp warp_interpolate)
-list(TRANSFORM sources REPLACE ".+" "kernels/cpu/\\0.cpp")
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS kernels/cpu/*.cpp)
 
 # One module for each instruction set, all from the same sources.
-function(add_core name)
+function(add_build name)
   set(module _cpu_${name})
   Python_add_library(${module} MODULE USE_SABI 3.11 WITH_SOABI ${sources})
   set_target_properties(${module} PROPERTIES CXX_STANDARD 17 CXX_VISIBILITY_PRESET hidden
@@ -26,12 +24,12 @@ include(CheckCXXSymbolExists)
 check_cxx_symbol_exists(__x86_64__ "" IS_X86)
 if(IS_X86)
   # SSE4.2 is the least that NumPy's own wheels ask for.
-  add_core(baseline -msse4.2)
+  add_build(baseline -msse4.2)
   set(avx2 -mavx2 -mfma -mf16c -mbmi -mbmi2)
-  add_core(avx2 ${avx2})
+  add_build(avx2 ${avx2})
   # From Ice Lake and Zen 4 on. Earlier CPUs with AVX-512 slow their clocks for it.
-  add_core(avx512 ${avx2} -mavx512bw -mavx512dq -mavx512vl -mavx512vbmi -mavx512vbmi2
+  add_build(avx512 ${avx2} -mavx512bw -mavx512dq -mavx512vl -mavx512vbmi -mavx512vbmi2
            -Wno-uninitialized -Wno-maybe-uninitialized) # GCC 12 warns of its own intrinsics
 else()
-  add_core(baseline)
+  add_build(baseline)
 endif()

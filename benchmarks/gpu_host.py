@@ -25,11 +25,12 @@ import phantoms
 from processes import MIB, Command, header, measure, remove, resample, row
 
 from resample_cli.backends.choice import open_backend, usable_cores
+from resample_cli.codecs.parallel import Resources
 from resample_cli.core import boxes
 from resample_cli.core.boxes import Box
-from resample_cli.formats import format_of, split_extension
-from resample_cli.formats.base import Reader, ReadOptions, Resources, WriteOptions, ignore
-from resample_cli.formats.image import Regrid
+from resample_cli.formats.base import Reader, ReadOptions, WriteOptions, ignore
+from resample_cli.formats.grid import OutputGrid
+from resample_cli.formats.table import extension_of, open_image, output_format
 
 LARGE, CT, SMALL = (1024, 1024, 1024), (200, 512, 512), (60, 96, 96)
 SMALL_FILES = 640
@@ -143,15 +144,15 @@ def slabs_of(path: Path, resources: Resources) -> Iterator[tuple[Box, np.ndarray
 
 
 def open_reader(path: Path) -> Reader:
-    return format_of(path.name).open_reader(str(path), ReadOptions(), ignore)
+    return open_image(str(path), ReadOptions(), ignore)
 
 
 def file_stages(source: Path, output: Path, pool: Executor) -> Callable[[], tuple[float, float]]:
     """A timer of reading the input alone, and of writing the finished output's voxels alone."""
     with closing(open_reader(output)) as reader:
-        regrid = Regrid(reader.image.size_xyz, np.eye(4))
-        options = WriteOptions(split_extension(output.name)[1])
-        plan = format_of(output.name).plan_output(reader.image, regrid, options, ignore)
+        grid = OutputGrid.of_source(reader.image.size_xyz, np.eye(4))
+        options = WriteOptions(extension_of(output))
+        plan = output_format(output).load().plan_output(reader.image, [grid], options, ignore)
     resources = Resources(pool, usable_cores(), 128 * MIB)
     slabs = [(box, slab.copy()) for box, slab in slabs_of(output, resources)]
 
@@ -160,7 +161,7 @@ def file_stages(source: Path, output: Path, pool: Executor) -> Callable[[], tupl
             pass
 
     def write() -> None:
-        with closing(plan.create(output, resources)) as writer:
+        with closing(plan.writer(output, 0, resources)) as writer:
             for box, slab in slabs:
                 writer.write(box, slab)
             writer.finish()

@@ -14,7 +14,7 @@ import phantoms
 import zarr
 from processes import header, measure, peer, remove, repeated, resample, row, size_mib
 
-from resample_cli.pipeline.cluster.connection import completed, connected
+from resample_cli.jobs.cluster.connection import completed, connected
 
 SHAPE, SIZE, LEVELS = (512, 2048, 2048), (1229, 1229, 307), 5
 LINEAR = "resize", "--size", *SIZE, "--no-antialias"  # as the peers have no antialiasing

@@ -14,10 +14,10 @@ from torch.utils.dlpack import to_dlpack  # type: ignore[attr-defined]
 from torch.utils.weak import WeakTensorKeyDictionary
 
 from resample_cli.library import arguments, calls
+from resample_cli.library.apply import run
 from resample_cli.library.arrays import import_cupy
 from resample_cli.library.functions import Integers, Scales
-from resample_cli.library.plans import Plan, Shape
-from resample_cli.library.running import run
+from resample_cli.library.plans import CallPlan, Shape
 
 __all__ = ["resize", "upfirdn2d", "upsample_nearest3d"]
 
@@ -75,7 +75,7 @@ class _LinearMap(torch.autograd.Function):
     """The gradient of a linear map is its adjoint, whose gradient is the map again."""
 
     @staticmethod
-    def forward(ctx: Any, x: torch.Tensor, plan: Plan, transposed: bool) -> torch.Tensor:
+    def forward(ctx: Any, x: torch.Tensor, plan: CallPlan, transposed: bool) -> torch.Tensor:
         ctx.plan, ctx.transposed = plan, transposed
         return _compute(x, plan.adjoint if transposed else plan)
 
@@ -85,12 +85,12 @@ class _LinearMap(torch.autograd.Function):
         return _apply(grad, ctx.plan, not ctx.transposed), None, None
 
 
-def _apply(x: torch.Tensor, plan: Plan, transposed: bool) -> torch.Tensor:
+def _apply(x: torch.Tensor, plan: CallPlan, transposed: bool) -> torch.Tensor:
     result: torch.Tensor = _LinearMap.apply(x, plan, transposed)
     return result
 
 
-def _compute(x: torch.Tensor, plan: Plan) -> torch.Tensor:
+def _compute(x: torch.Tensor, plan: CallPlan) -> torch.Tensor:
     if x.dtype == torch.bfloat16:
         # NumPy has no bfloat16: copy its bits, or sum in float32 and round once.
         if plan.only_copies:
@@ -105,7 +105,7 @@ def _compute(x: torch.Tensor, plan: Plan) -> torch.Tensor:
     return result
 
 
-def _run_on_gpu(plan: Plan, x: torch.Tensor, result: torch.Tensor) -> None:
+def _run_on_gpu(plan: CallPlan, x: torch.Tensor, result: torch.Tensor) -> None:
     """On PyTorch's own stream, so that bare capsules do: they skip DLPack's costly handshake."""
     cupy, index = import_cupy(), x.device.index
     with cupy.cuda.Device(index), _cupy_stream(index, torch.cuda.current_stream(index).cuda_stream):

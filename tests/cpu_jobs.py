@@ -12,7 +12,7 @@ from resample_cli.core.affine import warp_operation
 from resample_cli.core.grid import AxisGrid
 from resample_cli.core.resize import resize_operation
 from resample_cli.core.up3d import up3d_operation
-from resample_cli.core.upfirdn import Stage, upfirdn_operation
+from resample_cli.core.upfirdn import FilterAxis, upfirdn_operation
 
 POISON = 0x5A
 # Around the sizes of a window, a vector and an unrolled loop.
@@ -73,9 +73,9 @@ def resize_job(x, size, method, antialias=True, dtype=None):
 def upfirdn_job(x, f, up, down, pad):
     _, depth, height, width, _ = x.shape
     stages = [
-        Stage(depth),
-        Stage(height, f.shape[0], up[1], down[1], *pad[2:]),
-        Stage(width, f.shape[-1], up[0], down[0], *pad[:2]),
+        FilterAxis(depth),
+        FilterAxis(height, f.shape[0], up[1], down[1], *pad[2:]),
+        FilterAxis(width, f.shape[-1], up[0], down[0], *pad[:2]),
     ]
     operation = upfirdn_operation(stages, [f] if f.ndim == 2 else [np.ones(1), f, f], False, 1.0)
     exact = by_sample(reference.upfirdn, x, f, up, down, pad)
@@ -127,7 +127,7 @@ def random_vote(rng):
 def random_warp(rng):
     """In sixteenths, which fixed point holds exactly, so that the reference meets the same ties."""
     shape, size = (pick(rng, [1, 5]), 7, 9), (3, 4, 9)
-    method = pick(rng, ["nearest", "linear", "cubic", "label"])
+    method = pick(rng, ["nearest", "linear", "cubic", "lanczos", "label"])
     matrix = np.eye(4)
     matrix[:3] += rng.integers(-4, 5, (3, 4)) / 16
     if rng.random() < 0.5:
@@ -166,7 +166,7 @@ def run_whole(backend, job, threads=None):
     """A count of threads is forced on the core, which would give a small job only one."""
     kernel, out = prepare(backend, job), poisoned(job.exact.shape, job.dtype)
     if threads:
-        kernel._core.run(kernel._handle, job.x, out, (0, 0, 0), (0, 0, 0), threads, False)
+        kernel._build.run(kernel._handle, job.x, out, (0, 0, 0), (0, 0, 0), threads, False)
     else:
         kernel(job.x, out)
     return out

@@ -13,7 +13,7 @@ from resample_cli.core.affine import warp_operation
 from resample_cli.core.grid import AxisGrid
 from resample_cli.core.operations import Operation
 from resample_cli.core.resize import resize_operation
-from resample_cli.core.upfirdn import Stage, upfirdn_operation
+from resample_cli.core.upfirdn import FilterAxis, upfirdn_operation
 
 
 class Job(NamedTuple):
@@ -39,9 +39,9 @@ def upfirdn(kernels, taps, up, down, shape, *voxel, **settings):
         f.flat[1::5] = 0
     pad = (taps[-1] // 2, taps[-1] // 2, taps[0] // 2, taps[0] // 2)
     stages = [
-        Stage(shape[0]),
-        Stage(shape[1], taps[0], up, down, *pad[2:]),
-        Stage(shape[2], taps[-1], up, down, *pad[:2]),
+        FilterAxis(shape[0]),
+        FilterAxis(shape[1], taps[0], up, down, *pad[2:]),
+        FilterAxis(shape[2], taps[-1], up, down, *pad[:2]),
     ]
     expected = partial(reference.upfirdn, f=f, up=(up, up), down=(down, down), pad=pad)
     filters = [f] if f.ndim == 2 else [np.ones(1), f, f]
@@ -117,5 +117,6 @@ JOBS = {
     "warp, nearest": warp("nearest", 1, "f2"),
     "warp, linear": warp("linear", 1, "f4"),
     "warp, cubic": warp("cubic", 2, "i2", "f8", 2),
+    "warp, lanczos": warp("lanczos", 1, "f4"),
     "warp, label": warp("label", 2, "i4"),
 }

@@ -6,14 +6,16 @@ from fractions import Fraction
 import numpy as np
 import pytest
 import reference
+from scipy import ndimage
 from support import FLOATS, INTEGERS, backend_for, random_array, to_device, to_host
 
 from resample_cli.core import boxes
 from resample_cli.core.affine import warp_operation
 from resample_cli.core.grid import AxisGrid
-from resample_cli.core.resize import resize_operation
+from resample_cli.core.operations import Separable
+from resample_cli.core.resize import resize_operation, spline_coefficients_table, spline_margin
 from resample_cli.core.up3d import up3d_operation
-from resample_cli.core.upfirdn import Stage, upfirdn_operation
+from resample_cli.core.upfirdn import FilterAxis, upfirdn_operation
 
 POISON = 0x5A
 
@@ -110,7 +112,7 @@ def test_separable_types(compute, source, target, samples):
 def test_integers_round_half_to_even_and_saturate(compute, dtype):
     values = np.array([0.5, 1.5, 2.5, -0.5, -1.5, 126.5, 1e30, -1e30, np.inf, -np.inf, np.nan])
     x = (values / 2).reshape(1, 1, 1, -1, 1)
-    stages = [Stage(1), Stage(1), Stage(len(values))]
+    stages = [FilterAxis(1), FilterAxis(1), FilterAxis(len(values))]
     out = compute(upfirdn_operation(stages, [np.ones(1)] * 3, False, 2.0), x, dtype)
     np.testing.assert_array_equal(out.ravel(), reference.stored(values, dtype))
 
@@ -161,9 +163,9 @@ def test_upfirdn(compute, taps, up, down, pad, dtype, samples):
         x[0, 0, 13, 20] = np.nan
         f.flat[1::5] = 0
     stages = [
-        Stage(2),
-        Stage(27, taps[0], up[1], down[1], *pad[2:]),
-        Stage(45, taps[-1], up[0], down[0], *pad[:2]),
+        FilterAxis(2),
+        FilterAxis(27, taps[0], up[1], down[1], *pad[2:]),
+        FilterAxis(45, taps[-1], up[0], down[0], *pad[:2]),
     ]
     filters = [f] if f.ndim == 2 else [np.ones(1), f, f]
     out = compute(upfirdn_operation(stages, filters, False, 1.5), x)
@@ -216,6 +218,9 @@ def tilted(step):
         ("linear", "u1", 3),
         ("cubic", "i2", 1),
         ("cubic", "f8", 1),
+        ("lanczos", "f4", 1),
+        ("lanczos", "u2", 2),
+        ("lanczos", "f8", 1),
         ("label", "i2", 1),
     ],
 )
@@ -236,3 +241,23 @@ def test_warp(compute, step, subsamples, method, dtype, samples):
             np.testing.assert_array_equal(out[0, ..., sample], exact)
         else:
             reference.assert_rounds_to(out[0, ..., sample], exact)
+
+
+@pytest.mark.parametrize("shape", [(9, 11, 14), (1, 11, 14), (2, 3, 14)])
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_a_prefilter_and_a_b_spline_are_scipys_spline(compute, shape, dtype):
+    x = random_array((1, *shape, 1), dtype)
+    matrix, size = tilted(0.75), (9, 10, 17)
+    if shape[0] == 1:
+        matrix[0] = 0
+    in_xyz = matrix[np.ix_([2, 1, 0, 3], [2, 1, 0, 3])]
+    margin = [spline_margin(n) for n in shape[::-1]]
+    points = warp_operation(in_xyz, shape[::-1], size[::-1], "b-spline", False, margin)
+    coefficients = compute(Separable(tuple(map(spline_coefficients_table, shape))), x)
+    out = compute(replace(points, fill=7), coefficients)[0, ..., 0]
+
+    positions = np.tensordot(matrix[:3], [*np.indices(size), np.ones(size)], 1)
+    inside = ((positions >= -0.5) & (np.array(shape) - 0.5 > positions.T).T).all(axis=0)
+    exact = ndimage.map_coordinates(x[0, ..., 0].astype(float), positions, order=3, mode="nearest")
+    assert 0 < inside.sum() < inside.size
+    np.testing.assert_allclose(out, np.where(inside, exact, 7), atol=2e-5)

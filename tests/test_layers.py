@@ -1,16 +1,24 @@
-"""Imports point one way."""
+"""Imports point one way, and names stand for one thing."""
 
 import ast
+from collections import Counter
 from pathlib import Path
 
 import pytest
 
+from resample_cli.formats.table import FORMATS
+
 PACKAGE = Path(__file__).parents[1] / "resample_cli"
 MAY_IMPORT = {
-    "cli": {"pipeline", "formats", "backends", "core"},
-    "pipeline": {"formats", "backends", "native", "core"},
+    "cli": {"preview", "jobs", "requests", "formats", "backends", "core"},
+    "preview": {"jobs", "requests", "formats", "codecs", "core"},
+    "jobs": {"requests", "streaming", "planning", "formats", "codecs", "backends", "core"},
+    "requests": {"planning", "formats", "backends", "core"},
+    "streaming": {"planning", "formats", "codecs", "backends", "native", "core"},
+    "planning": {"formats", "core"},
     "library": {"backends", "core"},
-    "formats": {"native", "core"},
+    "formats": {"codecs", "core"},
+    "codecs": {"native", "core"},
     "backends": {"native", "core"},
     "native": set(),
     "core": set(),
@@ -19,10 +27,27 @@ MAY_IMPORT = {
 
 @pytest.mark.parametrize("layer", MAY_IMPORT)
 def test_a_layer_imports_only_those_below(layer):
-    files = (PACKAGE / layer).rglob("*.py")
-    nodes = [node for file in files for node in ast.walk(ast.parse(file.read_bytes()))]
+    nodes = nodes_of((PACKAGE / layer).rglob("*.py"))
     imports = [node for node in nodes if isinstance(node, ast.ImportFrom)]
     modules = [f"{node.module}.{name.name}".split(".") for node in imports for name in node.names]
     assert {parts[1] for parts in modules if parts[0] == "resample_cli"} - {layer} == MAY_IMPORT[
         layer
     ]
+
+
+def nodes_of(files):
+    return [node for file in files for node in ast.walk(ast.parse(file.read_bytes()))]
+
+
+def test_every_class_has_a_name_of_its_own_and_says_what_it_is():
+    classes = [node for node in nodes_of(PACKAGE.rglob("*.py")) if isinstance(node, ast.ClassDef)]
+    assert [node.name for node in classes if not ast.get_docstring(node)] == []
+    counts = Counter(node.name.lstrip("_") for node in classes)
+    assert [name for name, count in counts.items() if count > 1] == []
+
+
+def test_only_formats_know_extensions():
+    extensions = {each for spec in FORMATS for each in (*spec.written, *spec.only_read)}
+    files = set(PACKAGE.rglob("*.py")) - set((PACKAGE / "formats").rglob("*.py"))
+    texts = {node.value for node in nodes_of(files) if isinstance(node, ast.Constant)}
+    assert texts & extensions == set()

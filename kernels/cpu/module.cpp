@@ -10,10 +10,10 @@
 #include <deque>
 #include <stdexcept>
 
+#include "common/operations.h"
+#include "common/threads.h"
 #include "deflate/planes.h"
-#include "operations.h"
-#include "thin_out.h"
-#include "threads.h"
+#include "labels/thin_out.h"
 
 #if defined(__x86_64__)
 #include <cpuid.h>
@@ -125,7 +125,17 @@ Kernel& to_kernel(PyObject* capsule) {
     return *static_cast<Kernel*>(kernel);
 }
 
-PyObject* to_capsule(std::unique_ptr<Kernel> kernel) {
+using MakeKernel = std::unique_ptr<Kernel>(const Format&, PyObject* operation, Borrowed&);
+
+// Every kernel is built from a format, a tuple that states the operation, and the forbidden paths.
+template <MakeKernel make>
+PyObject* build(PyObject* args, Borrowed& arrays) {
+    PyObject *format, *operation;
+    unsigned long long forbidden;
+    parse(args, "OOK", &format, &operation, &forbidden);
+    path_log = {forbidden, 0};
+    auto kernel = make(to_format(format), operation, arrays);
+    kernel->paths = path_log;
     PyObject* capsule = PyCapsule_New(kernel.get(), kCapsuleName, [](PyObject* capsule) {
         delete static_cast<Kernel*>(PyCapsule_GetPointer(capsule, kCapsuleName));
     });
@@ -133,50 +143,52 @@ PyObject* to_capsule(std::unique_ptr<Kernel> kernel) {
     return capsule;
 }
 
-PyObject* gather(PyObject* args, Borrowed& arrays) {
-    PyObject *format, *picks;
-    parse(args, "OO", &format, &picks);
-    return to_capsule(make_gather(to_format(format), to_picks(picks, arrays)));
+std::unique_ptr<Kernel> gather(const Format& format, PyObject* picks, Borrowed& arrays) {
+    return make_gather(format, to_picks(picks, arrays));
 }
 
-PyObject* separable(PyObject* args, Borrowed& arrays) {
-    PyObject *format, *tables;
-    parse(args, "OO", &format, &tables);
-    return to_capsule(make_separable(to_format(format), to_tables<double>(tables, arrays)));
+std::unique_ptr<Kernel> separable(const Format& format, PyObject* tables, Borrowed& arrays) {
+    return make_separable(format, to_tables<double>(tables, arrays));
 }
 
-PyObject* vote(PyObject* args, Borrowed& arrays) {
-    PyObject *format, *tables, *nearest;
-    parse(args, "OOO", &format, &tables, &nearest);
-    return to_capsule(
-        make_vote(to_format(format), to_tables<Index>(tables, arrays), to_picks(nearest, arrays)));
+std::unique_ptr<Kernel> vote(const Format& format, PyObject* operation, Borrowed& arrays) {
+    PyObject *tables, *nearest;
+    parse(operation, "OO", &tables, &nearest);
+    return make_vote(format, to_tables<Index>(tables, arrays), to_picks(nearest, arrays));
 }
 
-PyObject* filter2d(PyObject* args, Borrowed& arrays) {
-    PyObject *format, *shape, *weights, *taps, *up, *down, *pad;
-    parse(args, "OOOOOOO", &format, &shape, &weights, &taps, &up, &down, &pad);
-    const Filter2D filter{to_triple(shape), to_triple(taps), to_triple(up),
-                          to_triple(down),  to_triple(pad),  arrays.values<double>(weights)};
-    return to_capsule(make_filter2d(to_format(format), filter));
+std::unique_ptr<Kernel> filter2d(const Format& format, PyObject* operation, Borrowed& arrays) {
+    PyObject *shape, *weights, *taps, *up, *down, *pad;
+    parse(operation, "OOOOOO", &shape, &weights, &taps, &up, &down, &pad);
+    return make_filter2d(format, {to_triple(shape), to_triple(taps), to_triple(up), to_triple(down),
+                                  to_triple(pad), arrays.values<double>(weights)});
 }
 
-PyObject* warp(PyObject* args, Borrowed& arrays) {
-    PyObject *format, *source_shape, *shape, *matrix, *half_steps, *origin, *subsamples, *fill;
+std::unique_ptr<Kernel> warp(const Format& format, PyObject* operation, Borrowed& arrays) {
+    PyObject *source_shape, *margin, *shape, *matrix, *half_steps, *origin, *subsamples, *fill,
+        *table;
     Py_ssize_t snap;
-    int method;
-    parse(args, "OOOOOOOniO", &format, &source_shape, &shape, &matrix, &half_steps, &origin,
-          &subsamples, &snap, &method, &fill);
+    int label_bits;
+    parse(operation, "OOOOOOOnOiO", &source_shape, &margin, &shape, &matrix, &half_steps, &origin,
+          &subsamples, &snap, &fill, &label_bits, &table);
     Warp warp{to_triple(source_shape),
+              to_triple(margin),
               to_triple(shape),
               for_three(matrix, to_triple),
               for_three(half_steps, to_triple),
               to_triple(origin),
               to_triple(subsamples),
               snap,
-              WarpMethod(method),
+              {},
+              label_bits,
               {}};
     std::memcpy(warp.fill.data(), arrays.values<Byte>(fill), warp.fill.size());
-    return to_capsule(make_warp(to_format(format), warp));
+    if (table != Py_None) {
+        const Py_buffer& view = arrays.view(table, PyBUF_C_CONTIGUOUS);
+        const auto* numbers = static_cast<const double*>(view.buf);
+        warp.curve = {view.shape[1], {numbers, numbers + view.shape[0] * view.shape[1]}};
+    }
+    return make_warp(format, warp);
 }
 
 PyObject* run(PyObject* args, Borrowed& arrays) {
@@ -188,11 +200,17 @@ PyObject* run(PyObject* args, Borrowed& arrays) {
     const Tile from = to_tile(arrays.view(source, PyBUF_STRIDED_RO), to_triple(source_origin));
     Tile to = to_tile(arrays.view(target, PyBUF_STRIDED), to_triple(target_origin));
     to.streams = streams;
+    PathSet taken;
     {
         WithoutGil released;
-        run_kernel(kernel, from, to, threads);
+        taken = run_kernel(kernel, from, to, threads);
     }
-    Py_RETURN_NONE;
+    return PyLong_FromUnsignedLongLong(taken);
+}
+
+PyObject* fast_paths(PyObject*, Borrowed&) {
+#define AS_WORD(name) #name " "
+    return PyUnicode_FromString(FOR_EACH_FAST_PATH(AS_WORD));
 }
 
 PyObject* costs(PyObject* args, Borrowed&) {
@@ -276,11 +294,13 @@ PyObject* guarded(PyObject*, PyObject* args) {
 }
 
 #define FUNCTION(name) {#name, guarded<name>, METH_VARARGS, nullptr}
-PyMethodDef functions[] = {FUNCTION(gather),
-                           FUNCTION(separable),
-                           FUNCTION(vote),
-                           FUNCTION(filter2d),
-                           FUNCTION(warp),
+#define BUILDER(name) {#name, guarded<build<name>>, METH_VARARGS, nullptr}
+PyMethodDef functions[] = {BUILDER(gather),
+                           BUILDER(separable),
+                           BUILDER(vote),
+                           BUILDER(filter2d),
+                           BUILDER(warp),
+                           FUNCTION(fast_paths),
                            FUNCTION(run),
                            FUNCTION(costs),
                            FUNCTION(deflate),

@@ -1,4 +1,5 @@
-// Warp: sample the input on a rotated or sheared grid, by METHOD.
+// Warp: sample the input on a rotated or sheared grid. With TAPS it sums by the polynomials in
+// CURVE, with LABEL_BITS it votes, and with neither it copies the nearest voxel.
 //
 // Positions are Z Y X triples of integers in units of 2^-32 voxel, in the whole input. A block
 // owns BLOCK_X elements by BLOCK_Y rows, a compact patch, so that a warp's reads touch few cache
@@ -6,7 +7,8 @@
 //
 // Offset is a type that holds the distance in elements between any two in the source's box.
 
-enum { NEAREST, LINEAR, CUBIC, LABEL };
+// CURVE is TapPolynomials of resample_cli/core/tap_polynomials.py, with a column for each tap.
+enum { AT_START, AT_END, BENDS_BY_T, FIRST_COEFFICIENT };
 
 constexpr u32 HALF_VOXEL = 1u << 31;
 
@@ -40,8 +42,10 @@ struct Coordinate {
 
 // One axis of the source's box.
 struct Axis {
-    int length, start;
+    int length, margin, start;
     Offset stride;
+
+    __device__ bool holds(int voxel) const { return within(voxel - margin, length - 2 * margin); }
     __device__ Offset offset(int voxel) const { return Offset(voxel - start) * stride; }
 };
 
@@ -66,27 +70,36 @@ __device__ Taps<u32, 2> label_taps(Coordinate at, Axis axis) {
     return {{offset, offset + (upper ? axis.stride : 0)}, {(1u << LABEL_BITS) - upper, upper}};
 }
 
-// Keys' kernel with a = -0.5. Fused steps are spelt out, so that no variant rounds differently.
-__device__ Taps<Sum, 4> cubic_taps(Coordinate at, Axis axis) {
-    if (!within(at.nearest(), axis.length)) {
-        at.voxel = at.voxel < 0 ? -1 : axis.length - 1;
+// Fused steps are spelt out, so that no variant rounds differently. The tests on CURVE cost
+// nothing, as they are settled when the loops are unrolled.
+template <int N>
+__device__ Taps<Sum, N> curve_taps(Coordinate at, Axis axis) {
+    if (!axis.holds(at.nearest())) {
+        at.voxel = (at.voxel < axis.margin ? axis.margin : axis.length - axis.margin) - 1;
         at.fraction = HALF_VOXEL;
     }
-    const Sum t = Sum(at.fraction) * Sum(0x1p-32), u = 1 - t, half_tu = Sum(0.5) * t * u;
-    Taps<Sum, 4> taps = {{}, {-half_tu * u, fused(half_tu, fused(Sum(-3), t, Sum(2)), u),
-                              fused(half_tu, fused(Sum(-3), u, Sum(2)), t), -half_tu * t}};
+    const Sum t = Sum(at.fraction) * Sum(0x1p-32), u = 1 - t, tu = t * u;
     const int real_tap = min(at.nearest(), axis.length - 1);
+    constexpr int rows = sizeof CURVE / sizeof *CURVE / N;
+    Taps<Sum, N> taps;
     Sum total = 0;
 #pragma unroll
-    for (int k = 0; k < 4; ++k) {
-        const int voxel = at.voxel + k - 1;
-        if (!within(voxel, axis.length)) taps.weights[k] = 0;
+    for (int k = 0; k < N; ++k) {
+        const auto term = [&](int row) { return Sum(CURVE[row * N + k]); };
+        const Sum v = term(BENDS_BY_T) != 0 ? t : u;
+        Sum bend = term(FIRST_COEFFICIENT);
+#pragma unroll
+        for (int row = FIRST_COEFFICIENT + 1; row < rows; ++row) bend = fused(bend, v, term(row));
+        Sum straight = term(AT_START) != 0 ? term(AT_START) * u : 0;
+        if (term(AT_END) != 0) straight = fused(term(AT_END), t, straight);
+        const int voxel = at.voxel + k + 1 - N / 2;
+        taps.weights[k] = within(voxel, axis.length) ? fused(tu, bend, straight) : 0;
         taps.offsets[k] = axis.offset(taps.weights[k] != 0 ? voxel : real_tap);
         total = fused(taps.weights[k], Sum(1), total);
     }
     const Sum scale = 1 / total;
 #pragma unroll
-    for (int k = 0; k < 4; ++k) taps.weights[k] *= scale;
+    for (int k = 0; k < N; ++k) taps.weights[k] *= scale;
     return taps;
 }
 
@@ -96,7 +109,7 @@ __device__ Sum sum_taps(Taps<Sum, N> taps, ValueAt value_at) {
 #pragma unroll
     for (int k = 0; k < N; ++k) {
         const Sum value = value_at(taps.offsets[k]);
-        if (N == 2 && k == 0) {
+        if (IS_LINEAR && k == 0) {
             sum = fused(taps.weights[k], value, sum);  // the lower linear tap always has weight
         } else {
             add_tap(sum, taps.weights[k], value);
@@ -135,7 +148,7 @@ __device__ void for_each_subsample(const Grid& grid, const i64 (&centre)[3], Vis
     }
 }
 
-// Most centres neither snap nor touch an edge. A LINEAR path for them takes 19% off the time.
+// Most centres neither snap nor touch an edge. A linear path for them takes 19% off the time.
 __device__ bool is_plain(const Axis (&axes)[3], const i64 (&centre)[3]) {
     bool result = true;
 #pragma unroll
@@ -163,10 +176,10 @@ __device__ Sum plain_linear(const Source* source, const Axis (&axes)[3], const i
 }
 
 // A template, so that only the method's own branch is compiled for its types.
-template <int method, class Value>
+template <int taps_per_axis, class Value>
 __device__ Target sample(const Value* source, const Grid& grid, const Axis (&axes)[3],
                          const i64 (&centre)[3]) {
-    if constexpr (method == LINEAR && SUBSAMPLES == 1) {
+    if constexpr (taps_per_axis && IS_LINEAR && SUBSAMPLES == 1) {
         if (is_plain(axes, centre)) return narrow<Target>(plain_linear(source, axes, centre));
     }
     Offset nearest = 0;
@@ -174,14 +187,14 @@ __device__ Target sample(const Value* source, const Grid& grid, const Axis (&axe
 #pragma unroll
     for (int axis = 0; axis < 3; ++axis) {
         const int voxel = Coordinate(centre[axis]).nearest();
-        is_inside &= within(voxel, axes[axis].length);
+        is_inside &= axes[axis].holds(voxel);
         nearest += axes[axis].offset(voxel);
     }
     if (!is_inside) return bit_cast<Pack<Target, 8 / sizeof(Target)>>(grid.fill).at[0];
 
-    if constexpr (method == NEAREST) {
+    if constexpr (!taps_per_axis && !LABEL_BITS) {
         return source[nearest];
-    } else if constexpr (method == LABEL) {
+    } else if constexpr (!taps_per_axis) {
         return elect<u64>(source[nearest], [&](auto visit) {
             for_each_subsample(grid, centre, [&](Coordinate z, Coordinate y, Coordinate x) {
                 const auto zs = label_taps(z, axes[0]), ys = label_taps(y, axes[1]),
@@ -196,8 +209,8 @@ __device__ Target sample(const Value* source, const Grid& grid, const Axis (&axe
         });
     } else {
         constexpr auto taps = [](Coordinate at, Axis axis) {
-            if constexpr (method == LINEAR) return linear_taps(at, axis);
-            else return cubic_taps(at, axis);
+            if constexpr (IS_LINEAR) return linear_taps(at, axis);
+            else return curve_taps<taps_per_axis>(at, axis);
         };
         Sum sum = 0;
         for_each_subsample(grid, centre, [&](Coordinate z, Coordinate y, Coordinate x) {
@@ -217,9 +230,10 @@ warp(const char* __restrict__ source, char* __restrict__ target, const Job job, 
     const int y = block.y * (THREADS / BLOCK_X) + threadIdx.x / BLOCK_X, first_z = block.z * PLANES;
     if (element >= out.nx * SAMPLES || y >= out.ny) return;
 
-    const Axis axes[3] = {{int(grid.lengths[0]), in.z0, Offset(u64(in.z_stride) / sizeof(Source))},
-                          {int(grid.lengths[1]), in.y0, Offset(u64(in.y_stride) / sizeof(Source))},
-                          {int(grid.lengths[2]), in.x0, SAMPLES}};
+    const Axis axes[3] = {
+        {int(grid.lengths[0]), MARGIN_Z, in.z0, Offset(u64(in.z_stride) / sizeof(Source))},
+        {int(grid.lengths[1]), MARGIN_Y, in.y0, Offset(u64(in.y_stride) / sizeof(Source))},
+        {int(grid.lengths[2]), MARGIN_X, in.x0, SAMPLES}};
     i64 centre[3];
 #pragma unroll
     for (int axis = 0; axis < 3; ++axis) {
@@ -231,7 +245,7 @@ warp(const char* __restrict__ source, char* __restrict__ target, const Job job, 
     target += out.row(block.batch, first_z, y) + i64(element) * sizeof(Target);
 #pragma unroll 1
     for (int z = first_z; z < min(first_z + PLANES, out.nz); ++z, target += out.z_stride) {
-        store<true>((Target*)target, sample<METHOD>(values, grid, axes, centre));
+        store<true>((Target*)target, sample<TAPS>(values, grid, axes, centre));
 #pragma unroll
         for (int axis = 0; axis < 3; ++axis) centre[axis] += grid.matrix[axis][0];
     }

@@ -16,6 +16,8 @@ Wait: TypeAlias = Callable[[], None]
 
 
 class Kernel(Protocol):
+    """An operation that a back end has made ready to run on tiles."""
+
     def __call__(
         self,
         source: Array,
@@ -36,6 +38,8 @@ class Kernel(Protocol):
 
 
 class Backend(Protocol):
+    """A device, with its memory and its kernels."""
+
     name: str  # "cpu" or "cuda:0"
 
     def prepare(

@@ -1,13 +1,13 @@
-"""The CPU back end: hands operations to the compiled core in kernels/cpu."""
+"""The CPU back end: hands operations to the C++ module that is built from kernels/cpu."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, get_args
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,8 +16,7 @@ from resample_cli import native
 from resample_cli.backends.base import Wait
 from resample_cli.core.boxes import Box
 from resample_cli.core.operations import (
-    POSITION_BITS,
-    SNAP_VOXELS,
+    SNAP_UNITS,
     Filter2D,
     Gather,
     Operation,
@@ -25,9 +24,9 @@ from resample_cli.core.operations import (
     Triple,
     Vote,
     Warp,
-    WarpMethod,
     sum_dtype,
 )
+from resample_cli.core.tap_polynomials import tap_polynomials
 from resample_cli.core.taps import Indices, TapTable
 
 if TYPE_CHECKING:
@@ -41,11 +40,17 @@ _WIDEST_VECTOR_BYTES = 64
 
 
 class CpuBackend:
+    """Runs kernels on this machine's cores, straight between the caller's arrays."""
+
     name = "cpu"
 
-    def __init__(self, threads: int, instruction_set: str | None = None) -> None:
+    def __init__(
+        self, threads: int, instruction_set: str | None = None, without: Collection[str] = ()
+    ) -> None:
+        """Tests and benchmarks may pick the build, and name fast paths to do without."""
         self.threads = threads
-        self.core = native.load(instruction_set)
+        self.build = native.load(instruction_set)
+        self.forbidden_paths = sum(1 << native.FAST_PATHS.index(name) for name in without)
         self._may_choose = instruction_set is None
 
     def prepare(
@@ -53,13 +58,13 @@ class CpuBackend:
     ) -> CpuKernel:
         return CpuKernel(self, operation, source, target, samples)
 
-    def core_for(self, operation: Operation, voxel_bytes: int) -> ModuleType:
+    def build_for(self, operation: Operation, voxel_bytes: int) -> ModuleType:
         """AVX2 is quicker than AVX-512 at warps and at short rows, and gives the same bytes."""
         row_bytes = voxel_bytes * min(operation.source_shape[-1], operation.shape[-1])
         is_narrow = isinstance(operation, Warp) or row_bytes < _WIDEST_VECTOR_BYTES
         if is_narrow and self._may_choose and "avx512" in native.instruction_sets():
             return native.load("avx2")
-        return self.core
+        return self.build
 
     def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
         return np.empty(shape, dtype)
@@ -80,10 +85,12 @@ class CpuBackend:
         return host
 
     def download(self, target: NDArray[Any], host: NDArray[Any]) -> Wait:
-        return lambda: None  # `target_for` had the kernel write straight to `host`
+        return lambda: None  # The kernel has written straight to `host`.
 
 
 class CpuKernel:
+    """One operation, built for one pair of types."""
+
     def __init__(
         self,
         backend: CpuBackend,
@@ -92,13 +99,15 @@ class CpuKernel:
         target: np.dtype[Any],
         samples: int,
     ) -> None:
-        self._core = backend.core_for(operation, source.itemsize * samples)
+        self._build = backend.build_for(operation, source.itemsize * samples)
         self._most_threads = backend.threads
         self._operation = operation
         self._dtypes = (source, target)
         self._samples = samples
-        self._handle = _build(self._core, operation, source, target, samples)
-        self._cycles_per_voxel, self._bytes_per_thread = self._core.costs(self._handle)
+        forbidden = backend.forbidden_paths
+        self._handle = _handle(self._build, operation, source, target, samples, forbidden)
+        self._paths_taken = 0
+        self._cycles_per_voxel, self._bytes_per_thread = self._build.costs(self._handle)
 
     def __call__(
         self,
@@ -112,7 +121,14 @@ class CpuKernel:
         threads = self._threads_for(target.shape)
         origins = tuple(source_origin), tuple(target_origin)
         is_uncached = source.nbytes + target.nbytes >= UNCACHED_BYTES
-        self._core.run(self._handle, source, target, *origins, threads, is_uncached)
+        self._paths_taken |= self._build.run(
+            self._handle, source, target, *origins, threads, is_uncached
+        )
+
+    @property
+    def paths_taken(self) -> set[str]:
+        """The fast paths that its calls have taken so far."""
+        return {name for bit, name in enumerate(native.FAST_PATHS) if self._paths_taken >> bit & 1}
 
     def scratch_bytes(self, source_shape: tuple[int, ...], target_shape: tuple[int, ...]) -> int:
         return int(self._threads_for(target_shape) * self._bytes_per_thread)
@@ -122,7 +138,7 @@ class CpuKernel:
         worth = int(voxels * self._cycles_per_voxel / CYCLES_WORTH_A_THREAD)
         return max(1, min(worth, voxels, self._most_threads))
 
-    # The core trusts its arguments, so a caller's slip must stop here and not corrupt memory.
+    # The C++ code trusts its arguments, so a caller's slip must stop here and not corrupt memory.
 
     def _check_layouts(self, source: NDArray[Any], target: NDArray[Any]) -> None:
         for array, dtype in zip((source, target), self._dtypes, strict=True):
@@ -164,42 +180,52 @@ def _holds(outer: Box, inner: Box) -> bool:
     return all(a.start <= b.start and b.stop <= a.stop for a, b in zip(outer, inner, strict=True))
 
 
-def _build(
+def _handle(
     module: ModuleType,
     operation: Operation,
     source: np.dtype[Any],
     target: np.dtype[Any],
     samples: int,
+    forbidden: int,
 ) -> Handle:
     if TYPE_CHECKING:
-        from resample_cli.native import _cpu_baseline as core
+        from resample_cli.native import _cpu_baseline as build
     else:
-        core = module
-    types = [(dtype.kind, dtype.itemsize) for dtype in (source, sum_dtype(source, target), target)]
+        build = module
+    sums = sum_dtype(source, target)
+    types = [(dtype.kind, dtype.itemsize) for dtype in (source, sums, target)]
     layout: Format = (types[0], types[1], types[2], samples)
     match operation:
         case Gather(tables):
-            return core.gather(layout, _picks(tables, [table.first for table in tables]))
+            return build.gather(
+                layout, _picks(tables, [table.first for table in tables]), forbidden
+            )
         case Separable(tables):
-            return core.separable(layout, _tables(tables, np.float64))
+            return build.separable(layout, _tables(tables, np.float64), forbidden)
         case Vote(tables, nearest):
-            return core.vote(layout, _tables(tables, np.int64), _picks(tables, nearest))
+            return build.vote(
+                layout, (_tables(tables, np.int64), _picks(tables, nearest)), forbidden
+            )
         case Filter2D(_, shape, weights, up, down, pad):
             triples = [(1, *pair) for pair in (weights.shape, up, down, pad)]
-            return core.filter2d(layout, shape, np.ascontiguousarray(weights, float), *triples)
+            return build.filter2d(
+                layout, (shape, np.ascontiguousarray(weights, float), *triples), forbidden
+            )
         case Warp():
-            return core.warp(
-                layout,
+            fields = (
                 operation.source_shape,
+                operation.margin,
                 operation.shape,
                 tuple(map(tuple, operation.matrix)),
                 tuple(map(tuple, operation.half_steps)),
                 tuple(operation.origin),
                 operation.subsamples,
-                int(SNAP_VOXELS * 2**POSITION_BITS),
-                get_args(WarpMethod).index(operation.method),
+                SNAP_UNITS,
                 np.array(operation.fill, target).tobytes().ljust(8, b"\0"),
+                operation.label_bits,
+                tap_polynomials(operation.method, sums).as_table() if operation.sums else None,
             )
+            return build.warp(layout, fields, forbidden)
 
 
 def _picks(tables: Sequence[TapTable], indices: Sequence[Indices]) -> tuple[Picks, ...]:

@@ -16,7 +16,7 @@ from resample_cli.backends.base import Array, Backend, Kernel
 from resample_cli.backends.label_keys import LabelKeys
 from resample_cli.core.operations import Gather, Operation, Triple, Vote, Warp, sum_dtype
 from resample_cli.core.records import record
-from resample_cli.core.values import Encoding, cast, cast_labels, integer_range, rescaled
+from resample_cli.core.values import SampleType, cast, cast_labels, integer_range, rescaled
 
 _UINT8 = np.dtype(np.uint8)
 _START = (0, 0, 0)
@@ -24,10 +24,11 @@ _START = (0, 0, 0)
 
 @record
 class Voxels:
-    source: Encoding
-    target: Encoding
+    """What the voxels on both sides of an operation hold."""
+
+    source: SampleType
+    target: SampleType
     samples: int = 1
-    straight_alpha: int | None = None
     are_labels: bool = False
     keeps_constants: bool = True  # every output's weights sum to 1
     fill: float = 0  # the real value outside the input
@@ -52,7 +53,8 @@ def _is_plain(voxels: Voxels, sums: bool, votes: bool) -> bool:
         return False
     if sums:
         has_offset = source.intercept != 0 and not voxels.keeps_constants
-        return not has_offset and voxels.straight_alpha is None and source.nodata is None
+        marks = (source.straight_alpha, target.straight_alpha, source.nodata)
+        return not has_offset and marks == (None, None, None)
     if votes and (voxels.samples > 1 or source.dtype.kind == "f"):
         return False
     return source.dtype == target.dtype and source.dtype.itemsize <= 8
@@ -84,6 +86,8 @@ class _Wrapped:
 
 
 class _Copying(_Wrapped):
+    """Converts the voxels to the target's type, and then copies their bits."""
+
     def __init__(self, backend: Backend, operation: Operation, voxels: Voxels) -> None:
         super().__init__(backend, voxels)
         itemsize = voxels.target.dtype.itemsize
@@ -104,6 +108,8 @@ class _Copying(_Wrapped):
 
 
 class _Voting(_Wrapped):
+    """Gives each label an integer key, and votes on the keys."""
+
     def __init__(self, backend: Backend, operation: Operation, voxels: Voxels) -> None:
         super().__init__(backend, voxels)
         self.keys = LabelKeys(voxels.target.dtype, voxels.samples)
@@ -124,18 +130,21 @@ class _Voting(_Wrapped):
 
 
 class _Summing(_Wrapped):
+    """Sums in floats, and deals with scaling, alpha and holes before and after."""
+
     def __init__(self, backend: Backend, operation: Operation, voxels: Voxels) -> None:
         super().__init__(backend, voxels)
         source = voxels.source
         self.wide = sum_dtype(source.dtype, voxels.target.dtype)
-        self.part = np.finfo(self.wide).dtype  # a complex number is two samples
+        # A kernel takes a complex number as two real samples.
+        self.part = np.finfo(self.wide).dtype
         # Weights that do not sum to 1 act on the intercept too, so it goes in before them.
         self.bias = 0.0 if voxels.keeps_constants else source.intercept / source.slope
         self.summed = replace(source, intercept=source.intercept if self.bias == 0 else 0.0)
         self.reads_as_stored = (
             source.dtype.kind in "iuf"
             and self.wide == self.part
-            and (self.bias, voxels.straight_alpha, source.nodata) == (0, None, None)
+            and (self.bias, source.straight_alpha, source.nodata) == (0, None, None)
         )
         read = source.dtype if self.reads_as_stored else self.part
         parts = voxels.samples * self.wide.itemsize // self.part.itemsize
@@ -159,7 +168,7 @@ class _Summing(_Wrapped):
         values = source.astype(self.wide, order="C")
         if self.bias:
             values.view(self.part)[...] += self.bias
-        if (alpha := self.voxels.straight_alpha) is not None:
+        if (alpha := self.voxels.source.straight_alpha) is not None:
             values[..., :alpha] *= values[..., alpha, None]
         if (hole := _hole(self.voxels.source)) is not None:
             np.copyto(values, np.nan, where=source == hole)
@@ -168,7 +177,7 @@ class _Summing(_Wrapped):
     def _stored(self, sums: Array) -> Array:
         target = self.voxels.target
         holes = None if _hole(self.voxels.source) is None else np.isnan(sums)
-        if (alpha := self.voxels.straight_alpha) is not None:
+        if (alpha := target.straight_alpha) is not None:
             cover = sums[..., alpha, None]
             sums[..., :alpha] /= np.where(cover > 0, cover, np.inf)
         stored = cast(rescaled(sums, self.summed, target), target.dtype)
@@ -181,7 +190,7 @@ class _Summing(_Wrapped):
         return stored
 
 
-def _hole(encoding: Encoding) -> Any:
+def _hole(encoding: SampleType) -> Any:
     """The stored marker of missing data, if the type can hold it."""
     if encoding.nodata is None:
         return None

@@ -4,26 +4,35 @@ import gc
 import os
 import signal
 import sys
+import warnings
 from contextlib import suppress
 
-from resample_cli.cli.imports import trim_imports
-from resample_cli.pipeline.signals import ENDING_SIGNALS
+from resample_cli.cli.imports import hide_unwanted_packages
+from resample_cli.jobs.signals import ENDING_SIGNALS
 
 INTERRUPTED = 130
 
 
 def main() -> None:
-    # Most jobs take less time than start-up, so nothing is started or swept that is not needed.
+    # Most jobs take less time than start-up. We need none of the threads that NumPy's BLAS would
+    # start, and imports make many objects but no garbage for the collector to look for.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(100_000)
-    trim_imports()
+    hide_unwanted_packages()
+    # The warnings of libraries are meant for programmers. One comes from a helper process of a
+    # local cluster that was killed, and that takes its filters from the environment.
+    if not sys.warnoptions:
+        warnings.simplefilter("ignore")
+    filters = os.environ.get("PYTHONWARNINGS"), "ignore:resource_tracker"
+    os.environ["PYTHONWARNINGS"] = ",".join(filter(None, filters))
     for number in ENDING_SIGNALS:
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, _interrupt)
     sys.unraisablehook = _repeat_lost_interrupt
-    sys.stderr = sys.stderr or open(os.devnull, "w")  # noqa: PTH123, SIM115  # it is closed
+    # Python sets a stream to None when the shell has closed it.
+    sys.stderr = sys.stderr or open(os.devnull, "w")  # noqa: PTH123, SIM115
     for stream in (sys.stdin, sys.stdout):
-        with suppress(AttributeError):  # it is closed
+        with suppress(AttributeError):
             stream.reconfigure(errors="surrogateescape")  # type: ignore[union-attr]
     try:
         from resample_cli.cli.app import invoke

@@ -33,7 +33,8 @@ def invoke(arguments: Sequence[str]) -> int:
     except SystemExit as ending:
         return int(ending.code or 0)
     except ResampleError as error:
-        with suppress(typer.Exit):  # nobody is reading
+        # If stderr is a closed pipe, the error's own exit code still stands.
+        with suppress(typer.Exit):
             say("error", str(error))
         return 2 if isinstance(error, UsageError) else 1
     return 0

@@ -4,23 +4,15 @@ import inspect
 from collections.abc import Callable
 from typing import Annotated, Any, NamedTuple
 
-import numpy as np
 import typer
 
-from resample_cli.backends.choice import usable_cores
-from resample_cli.cli import parsing
+from resample_cli.cli.paths import listed_paths
 from resample_cli.core.errors import UsageError
 from resample_cli.formats.base import ReadOptions
-from resample_cli.pipeline.settings import Settings
+from resample_cli.requests.settings import DEFAULT_MEMORY, Settings, read_options
 
 GRID = "Grid"
 _INPUT, _OUTPUT, _SPEED, _REPORT = "Input", "Output", "Where it runs", "Reporting"
-
-_DTYPES = (
-    *(f"{sign}int{bits}" for bits in (8, 16, 32, 64) for sign in ("u", "")),
-    *("float16", "float32", "float64", "complex64", "complex128"),
-)
-_CODECS = ("none", "deflate", "zstd", "lzw")
 
 
 def option(panel: str, names: str, metavar: str | None, text: str, **more: Any) -> Any:
@@ -36,7 +28,7 @@ FilesFrom = Annotated[
 ]
 Stack = Annotated[bool, option(_INPUT, "--stack", None, "The inputs are slices of one volume.")]
 Series = Annotated[
-    int | None, option(_INPUT, "--series", "N", "Which image of a file, counted from 0.", min=0)
+    int | None, option(_INPUT, "--series", "N", "Which image of a file, counted from 0.")
 ]
 Axes = Annotated[
     str | None, option(_INPUT, "--axes", "TZCYX", "What the axes really are, slowest first.")
@@ -53,6 +45,8 @@ Size = Annotated[str | None, option(GRID, "--size", "N...", "The number of voxel
 
 
 class Common(NamedTuple):
+    """The shared options, as Typer fills them in."""
+
     inputs: Inputs = None
     files_from: FilesFrom = None
     stack: Stack = False
@@ -83,10 +77,10 @@ class Common(NamedTuple):
     device: Annotated[str, option(_SPEED, "--device", "NAME", "auto, cpu, cuda or cuda:N.")] = (
         "auto"
     )
-    threads: Annotated[
-        int | None, option(_SPEED, "--threads", "N", "Default: all cores.", min=1, max=1024)
-    ] = None
-    memory: Annotated[str, option(_SPEED, "--memory", "SIZE", "The budget for buffers.")] = "1G"
+    threads: Annotated[int | None, option(_SPEED, "--threads", "N", "Default: all cores.")] = None
+    memory: Annotated[str, option(_SPEED, "--memory", "SIZE", "The budget for buffers.")] = (
+        DEFAULT_MEMORY
+    )
     cluster: Annotated[
         str | None,
         option(_SPEED, "--cluster", "ADDRESS", "A Dask scheduler, or local to start workers here."),
@@ -100,38 +94,27 @@ class Common(NamedTuple):
 
     def locations(self) -> list[str]:
         if self.files_from is not None:
-            return [*(self.inputs or ()), *parsing.listed_paths(self.files_from)]
+            return [*(self.inputs or ()), *listed_paths(self.files_from)]
         if not self.inputs:
             raise UsageError("give an INPUT, or --files-from; put -- before a name like a number.")
         return self.inputs
 
     def read_options(self) -> ReadOptions:
-        spacing = self.input_spacing
-        return ReadOptions(
-            self.series,
-            None if self.axes is None else self.axes.upper(),
-            None if spacing is None else parsing.lengths(spacing, "--input-spacing"),
-        )
+        return read_options(self.series, self.axes, self.input_spacing)
 
     def settings(self) -> Settings:
-        if self.force and self.skip_existing:
-            raise UsageError("give --force or --skip-existing, not both.")
-        dtype, codec = self.dtype, self.compress
-        return Settings(
-            threads=self.threads or (1 if self.is_remote else usable_cores()),
-            memory=parsing.memory(self.memory),
-            device=parsing.device(self.device),
-            dtype=None if dtype is None else np.dtype(parsing.choice(dtype, "--dtype", _DTYPES)),
-            compress=None if codec is None else parsing.choice(codec, "--compress", _CODECS),
-            reading=self.read_options(),
+        return Settings.checked(
+            self.read_options(),
+            threads=self.threads,
+            memory=self.memory,
+            device=self.device,
+            cluster=self.cluster,
+            dtype=self.dtype,
+            compress=self.compress,
             force=self.force,
             skip_existing=self.skip_existing,
             dry_run=self.dry_run,
         )
-
-    @property
-    def is_remote(self) -> bool:
-        return self.cluster not in (None, "local")
 
 
 def with_common_options(command: Callable[..., None]) -> Callable[..., None]:

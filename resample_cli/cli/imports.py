@@ -1,46 +1,57 @@
-"""Trim imports, which are most of a small job. Only the command's process does this."""
+"""Keep libraries from loading optional packages that we have no use for, to start sooner.
+
+Only the command does this. A package is hidden from one thread for the length of one import, so
+it can still be imported by anything that needs it.
+"""
 
 import sys
-import urllib
-from importlib import import_module
-from importlib.util import find_spec, module_from_spec
+import threading
+from collections.abc import Sequence
+from importlib.abc import Loader, MetaPathFinder
+from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 
-
-def trim_imports() -> None:
-    # CuPy loads these where they are installed, for parts that we do not use.
-    sys.modules.setdefault("scipy", None)  # type: ignore[arg-type]
-    sys.meta_path.insert(0, _WithoutMlDtypes())
-    # These only attach docstrings.
-    _stand_in("numpy._core._add_newdocs")
-    _stand_in("numpy._core._add_newdocs_scalars")
-    # Its __init__ loads a dozen formats. The modules that we use do without it.
-    if spec := find_spec("nibabel"):
-        sys.modules.setdefault("nibabel", module_from_spec(spec))
-    # These load a parser of versions, for readers of DICOM and the like, and for deprecations.
-    _stand_in("nibabel.optpkg", optional_package=lambda *_, **__: (None, False, None))
-    _stand_in("nibabel.pkg_info", cmp_pkg_version=lambda version: 1)
-    # This brings SSL and e-mail with it, for nibabel's from_url.
-    vars(urllib).setdefault("request", _LateRequest())
+# Each library tries these when it is imported, and does without those that are missing.
+_UNWANTED = {
+    "nibabel": ("scipy", "pydicom", "h5py"),
+    "zarr": ("cupy",),
+    "cupy": ("scipy", "ml_dtypes"),
+}
 
 
-def _stand_in(name: str, **contents: object) -> None:
-    if name not in sys.modules:
-        sys.modules[name] = ModuleType(name)
-        vars(sys.modules[name]).update(contents)
+def hide_unwanted_packages() -> None:
+    sys.meta_path.insert(0, _Hider())
 
 
-class _WithoutMlDtypes:
-    """Cython, which imports it, would take a None in sys.modules for the module.
+class _Hider(MetaPathFinder):
+    """Answers Python's search for the libraries above and, while one loads, for what it tries."""
 
-    SciPy keeps the None, since this would raise in any library that probes for it by find_spec.
-    """
+    def __init__(self) -> None:
+        self._thread = threading.local()
 
-    def find_spec(self, name: str, path: object, target: object = None) -> None:
-        if name == "ml_dtypes":
-            raise ModuleNotFoundError(name=name)
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        if name in getattr(self._thread, "hidden", ()):
+            raise ModuleNotFoundError(f"No module named {name!r}", name=name)
+        spec = PathFinder.find_spec(name, path) if name in _UNWANTED else None
+        if spec is not None and spec.loader is not None:
+            spec.loader = _HidingLoader(spec.loader, self._thread)
+        return spec
 
 
-class _LateRequest:
-    def __getattr__(self, name: str) -> object:
-        return getattr(import_module("urllib.request"), name)
+class _HidingLoader(Loader):
+    """Runs a library's own loader with the unwanted packages hidden."""
+
+    def __init__(self, loader: Loader, thread: threading.local) -> None:
+        self._loader, self._thread = loader, thread
+
+    def exec_module(self, module: ModuleType) -> None:
+        assert module.__spec__ is not None
+        module.__loader__ = module.__spec__.loader = self._loader
+        before = getattr(self._thread, "hidden", ())
+        self._thread.hidden = (*before, *_UNWANTED[module.__name__])
+        try:
+            self._loader.exec_module(module)
+        finally:
+            self._thread.hidden = before

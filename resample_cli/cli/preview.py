@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from resample_cli.cli import parsing
-from resample_cli.core.errors import ResampleError, UsageError
-from resample_cli.pipeline.recipe import Request
-from resample_cli.pipeline.result import Result, explain
-from resample_cli.pipeline.settings import Settings
-from resample_cli.pipeline.tasks import Naming, Task, check_placeholders
+from resample_cli.cli.paths import check_extension
+from resample_cli.core.errors import ResampleError, UsageError, explain
+from resample_cli.jobs.drafts import Drafts
+from resample_cli.jobs.naming import Naming, check_placeholders
+from resample_cli.jobs.result import Result
+from resample_cli.jobs.tasks import Task
+from resample_cli.requests.base import Request
+from resample_cli.requests.settings import Settings
 
 
 def picture_paths(
@@ -17,7 +19,7 @@ def picture_paths(
     """A name that several inputs share goes to the first of them."""
     if pattern is None:
         return {}
-    parsing.check_extension(Path(pattern), "--preview", ".png")
+    check_extension(Path(pattern), "--preview", ".png")
     check_placeholders(pattern, "--preview")
     if settings.dry_run:
         raise UsageError("--preview draws the output, so it does not go with --dry-run.")
@@ -31,13 +33,13 @@ def picture_paths(
     return {task: path for path, task in owners.items()}
 
 
-def draw(result: Result, path: Path, request: Request, settings: Settings) -> None:
+def draw(result: Result, path: Path, request: Request, settings: Settings, drafts: Drafts) -> None:
     """The output is whole by now, so a picture that fails is only a warning."""
-    from resample_cli.cli import pictures
-    from resample_cli.pipeline.sections import compare
+    from resample_cli.preview import pictures
+    from resample_cli.preview.sections import compare
 
     try:
         figure = pictures.draw_comparison(compare(result.task, request, settings))
-        pictures.save(figure, path, settings.force)
+        pictures.save(figure, path, settings.force, drafts)
     except Exception as error:
         result.warn(f"no preview was drawn: {explain(error, result.task.input)}")

@@ -9,7 +9,7 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 from rich.table import Column
 
 from resample_cli.cli.terminal import bytes_text, printable
-from resample_cli.pipeline.result import Result
+from resample_cli.jobs.result import Result
 
 # Tasks further on than this have seldom started, and are left out of the bar.
 _LOOK_AHEAD = 1024

@@ -3,7 +3,8 @@
 from typing import Any
 
 from resample_cli.cli import terminal
-from resample_cli.pipeline.result import Result
+from resample_cli.jobs.info import grid_fields, grid_text
+from resample_cli.jobs.result import Result
 
 
 def report(result: Result, as_json: bool, quiet: bool, dry_run: bool) -> None:
@@ -26,7 +27,7 @@ def _record(result: Result) -> dict[str, Any]:
         "input": result.task.input,
         "output": result.task.output and str(result.task.output),
         "status": result.status,
-        **terminal.grid_fields(None if result.error else result.image),
+        **grid_fields(None if result.error else result.image),
         "method": result.method,
         "device": result.device,
         "seconds": round(result.seconds, 4),
@@ -39,7 +40,7 @@ def _summary(result: Result, dry_run: bool) -> str:
     if result.source is None or result.image is None:
         return "skipped, as it exists"
     parts = [
-        f"{terminal.grid_text(result.source)} -> {terminal.grid_text(result.image)}",
+        f"{grid_text(result.source)} -> {grid_text(result.image)}",
         result.image.dtype.name,
         *([f"{result.levels} levels"] if result.levels > 1 else []),
         f"{result.method} on {result.device}",

@@ -3,15 +3,14 @@
 import json
 import os
 import sys
-from collections.abc import Sequence
 from typing import Any, TextIO
 
 import typer
 
 from resample_cli.core.errors import ResampleError
-from resample_cli.formats.image import Image
 
-_CLOSED_PIPE = 141  # as if ended by SIGPIPE, like other tools
+# Shells report this code for the many tools that SIGPIPE ends.
+_CLOSED_PIPE = 141
 _COLOURS = {"error": "red", "warning": "yellow"}
 
 
@@ -47,32 +46,6 @@ def emit_json(record: dict[str, Any]) -> None:
 def printable(text: str) -> str:
     """Names and headers may hold control characters, which a terminal would obey."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
-
-
-def grid_fields(image: Image | None) -> dict[str, Any]:
-    if image is None:
-        return dict.fromkeys(("shape", "spacing", "unit", "dtype"))
-    spacing = image.spacing[: image.spatial_rank]
-    return {
-        "shape": list(image.size_xyz[: image.spatial_rank]),
-        "spacing": list(spacing) if any(spacing) else None,
-        "unit": image.unit,
-        "dtype": image.dtype.name,
-    }
-
-
-def shape_text(image: Image) -> str:
-    return "x".join(map(str, image.size_xyz[: image.spatial_rank]))
-
-
-def lengths_text(lengths: Sequence[float | None], unit: str | None) -> str:
-    numbers = "x".join("?" if length is None else f"{length:.5g}" for length in lengths)
-    return f"{numbers} {unit}" if unit else numbers
-
-
-def grid_text(image: Image) -> str:
-    spacing = image.spacing[: image.spatial_rank]
-    return shape_text(image) + (f" ({lengths_text(spacing, image.unit)})" if any(spacing) else "")
 
 
 def bytes_text(nbytes: float) -> str:

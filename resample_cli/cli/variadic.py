@@ -8,11 +8,14 @@ from typer.core import TyperCommand
 
 from resample_cli.core.resize import METHODS
 from resample_cli.core.units import unit_named
+from resample_cli.requests.parsing import split
 
 _NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?(/\d+)?|nan|inf)", re.IGNORECASE)
 
 
 class VariadicCommand(TyperCommand):
+    """A command whose options may be followed by several words."""
+
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         return super().parse_args(ctx, folded(args))
 
@@ -47,7 +50,3 @@ def folded(arguments: Sequence[str]) -> list[str]:
             values.append(rest.pop())
         result.append(f"{option}={','.join(values)}")
     return result + rest[::-1]
-
-
-def split(text: str) -> list[str]:
-    return re.split(r"[,\s]+", text.strip(", "))

@@ -2,17 +2,14 @@
 
 from collections.abc import Sequence
 from fractions import Fraction
-from typing import cast, get_args
 
 import numpy as np
 
 from resample_cli.core.curves import Floats
 from resample_cli.core.errors import ResampleError
 from resample_cli.core.grid import AxisGrid, simple_ratio
-from resample_cli.core.operations import POSITION_BITS, SNAP_VOXELS, Warp, WarpMethod
+from resample_cli.core.operations import POSITION_BITS, SNAP_VOXELS, Warp
 from resample_cli.core.taps import Indices
-
-WARP_METHODS: tuple[str, ...] = get_args(WarpMethod)
 
 # A tilt that moves no voxel further than this is the noise of float32 headers.
 _TILT_VOXELS = 1e-3
@@ -60,19 +57,28 @@ def subsample_counts(matrix: Floats, method: str, antialias: bool) -> Indices:
 
 
 def warp_operation(
-    matrix: Floats, source_size: Sequence[int], size: Sequence[int], method: str, antialias: bool
+    matrix: Floats,
+    source_size: Sequence[int],
+    size: Sequence[int],
+    method: str,
+    antialias: bool,
+    margin: Sequence[int] = (0, 0, 0),
 ) -> Warp:
+    """The input is stored with `margin` more voxels at both ends than `source_size` says."""
     subsamples = subsample_counts(matrix, method, antialias)[::-1]
     linear = matrix[2::-1, 2::-1]
     return Warp(
-        source_shape=tuple(source_size[::-1]),
+        source_shape=tuple(n + 2 * extra for n, extra in zip(source_size, margin, strict=True))[
+            ::-1
+        ],
         shape=tuple(size[::-1]),
         matrix=_fixed_point(linear),
-        origin=_fixed_point(matrix[2::-1, 3]),
-        method=cast(WarpMethod, method),
+        origin=_fixed_point(matrix[2::-1, 3] + margin[::-1]),
+        method=method,
         subsamples=tuple(subsamples.tolist()),
         half_steps=_fixed_point(linear / (2 * subsamples)),
         fill=0,
+        margin=tuple(margin[::-1]),
     )
 
 

@@ -12,6 +12,8 @@ _KAISER_BETA = 6.0
 
 
 class Curve(NamedTuple):
+    """A filter's weight as a function of distance. It is 0 beyond the radius."""
+
     shape: Callable[[Floats], Floats]  # for distances from 0 to the radius
     radius: float
     interpolates: bool = True  # it is 0 at every whole distance but 0
@@ -43,14 +45,21 @@ def _lanczos(x: Floats) -> Floats:
     return np.sinc(x) * np.sinc(x / 3)
 
 
+def _b_spline(x: Floats) -> Floats:
+    return np.where(x < 1, 2 / 3 - x * x + x**3 / 2, (2 - x) ** 3 / 6)
+
+
+def spline_prefilter(distance: Floats) -> Floats:
+    """At whole distances, the filter that turns samples into a cubic B-spline's coefficients."""
+    return np.asarray(np.sqrt(3) * (np.sqrt(3) - 2) ** np.abs(distance))
+
+
 def _cardinal_spline(x: Floats) -> Floats:
-    """The cubic B-spline convolved with its prefilter, sqrt(3) * (sqrt(3) - 2) ** |k|."""
+    """The cubic B-spline convolved with its prefilter."""
     cell = np.floor(x)
     total = np.zeros_like(x)
     for knot in (cell - 1, cell, cell + 1, cell + 2):
-        d = np.abs(x - knot)
-        basis = np.where(d < 1, 2 / 3 - d * d + d**3 / 2, (2 - d) ** 3 / 6)
-        total += np.sqrt(3) * (np.sqrt(3) - 2) ** np.abs(knot) * basis
+        total += spline_prefilter(knot) * _b_spline(np.abs(x - knot))
     return total
 
 
@@ -75,6 +84,7 @@ CURVES = {
     "cubic": Curve(_keys, 2),
     "lanczos": Curve(_lanczos, 3),
     "spline": Curve(_cardinal_spline, 8),
+    "b-spline": Curve(_b_spline, 2, interpolates=False),
     "kaiser": Curve(_kaiser, 3),
     "jinc": Curve(_jinc, 3, interpolates=False),
 }

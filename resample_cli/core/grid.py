@@ -30,7 +30,8 @@ class AxisGrid:
     step: Fraction  # negative on a flipped axis
     offset: Fraction
     align: Align = "center"
-    from_headers: bool = False  # and so carries their rounding noise
+    # A grid that comes from headers carries their rounding, so its positions are snapped.
+    from_headers: bool = False
 
     def __post_init__(self) -> None:
         if self.length > MAX_AXIS_LENGTH:

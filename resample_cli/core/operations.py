@@ -8,12 +8,13 @@ back end given that much computes the same bytes as it would from the whole imag
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from resample_cli.core.boxes import Box
+from resample_cli.core.curves import CURVES
 from resample_cli.core.records import record
 from resample_cli.core.taps import Indices, TapTable
 
@@ -27,6 +28,8 @@ def sum_dtype(source: np.dtype[Any], target: np.dtype[Any]) -> np.dtype[Any]:
 
 @record
 class _Tabled:
+    """An operation that has a tap table for each axis."""
+
     tables: tuple[TapTable, ...]
 
     @property
@@ -111,45 +114,51 @@ class Filter2D:
 # Warp positions are integers in units of 2**-32 voxel, so tiles and back ends agree on them.
 POSITION_BITS = 32
 SNAP_VOXELS = 1e-4
+SNAP_UNITS = int(SNAP_VOXELS * 2**POSITION_BITS)
 WARP_LABEL_BITS = 12
-
-WarpMethod = Literal["nearest", "linear", "cubic", "label"]  # in the order of the kernels' enums
 
 
 @record
 class Warp:
-    """Sample the input on a rotated or sheared grid.
+    """The point sampler: sample the input on a rotated or sheared grid.
 
     Output o has its centre at origin + matrix @ o. Any position within SNAP_VOXELS of a whole or
     half voxel moves onto it, coordinate by coordinate. A centre under -0.5 or from n - 0.5 up
     gives `fill`. Otherwise:
 
     nearest  copies the bits at floor(centre + 0.5).
-    linear, cubic  average the sub-samples at centre + half_steps @ (2 * j + 1 - subsamples), for
+    a curve  averages the sub-samples at centre + half_steps @ (2 * j + 1 - subsamples), for
         all j < subsamples, each snapped and then clamped to [-0.5, n - 0.5]. Taps outside the
         input are dropped and the rest renormalised; a weight of zero is no tap.
     label  votes as `Vote` does over the linear taps of all sub-samples, each clamped to
         [0, n - 1]. Along an axis the upper tap weighs the fraction rounded half up to
         WARP_LABEL_BITS bits, and the lower one the rest of 2**WARP_LABEL_BITS.
+
+    The first and last `margin` voxels of an axis lie past the edges that are meant above, and
+    serve only as taps.
     """
 
     source_shape: tuple[int, ...]
     shape: tuple[int, ...]
     matrix: Indices  # [source axis, output axis]
     origin: Indices
-    method: WarpMethod
+    method: str  # It is nearest, label, or a key of CURVES.
     subsamples: tuple[int, ...]
     half_steps: Indices  # [source axis, output axis]: half the distance between sub-samples
-    fill: int | float  # a value of the output's type
+    fill: int | float  # It is a value of the output's type.
+    margin: tuple[int, ...] = (0, 0, 0)
 
     def source_box(self, box: Box) -> Box:
         ends = self.matrix[:, :, None] * np.array([(span[0], span[-1]) for span in box])
         low = (self.origin + ends.min(axis=2).sum(axis=1) - self._spread) >> POSITION_BITS
         high = (self.origin + ends.max(axis=2).sum(axis=1) + self._spread) >> POSITION_BITS
         radius = self._radius
+        # Positions beyond an edge are clamped to it, and so still draw on the voxels there.
         return tuple(
-            range(min(max(a - radius + 1, 0), max(n - radius, 0)), min(max(b, 0) + radius + 1, n))
-            for a, b, n in zip(low.tolist(), high.tolist(), self.source_shape, strict=True)
+            range(max(min(a + 1, n - margin) - radius, 0), min(max(b, margin) + radius + 1, n))
+            for a, b, n, margin in zip(
+                low.tolist(), high.tolist(), self.source_shape, self.margin, strict=True
+            )
         )
 
     def source_extent(self, shape: Sequence[int]) -> tuple[int, ...]:
@@ -157,8 +166,17 @@ class Warp:
         return tuple(np.minimum(reach + 2 * self._radius + 1, self.source_shape).tolist())
 
     @property
+    def sums(self) -> bool:
+        return self.method in CURVES
+
+    @property
+    def label_bits(self) -> int:
+        """0 unless it votes."""
+        return WARP_LABEL_BITS if self.method == "label" else 0
+
+    @property
     def _radius(self) -> int:
-        return 2 if self.method == "cubic" else 1
+        return int(CURVES[self.method].radius) if self.sums else 1
 
     @property
     def _spread(self) -> Indices:

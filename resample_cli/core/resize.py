@@ -6,7 +6,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from resample_cli.core.curves import CURVES, Floats
+from resample_cli.core.curves import CURVES, Floats, spline_prefilter
 from resample_cli.core.errors import ResampleError
 from resample_cli.core.grid import AxisGrid
 from resample_cli.core.operations import Gather, Separable, Vote, tabled_operation
@@ -15,6 +15,8 @@ from resample_cli.core.taps import Indices, TapTable, check_table_size
 METHODS = ("nearest", "linear", "cubic", "lanczos", "spline", "area", "label")
 
 _LABEL_WEIGHT_SUM = 1 << 16
+# The taps beyond this distance weigh under a millionth together.
+_PREFILTER_RADIUS = 11
 
 
 def check_methods(methods: Sequence[str]) -> None:
@@ -59,6 +61,24 @@ def axis_table(grid: AxisGrid, method: str, antialias: bool) -> TapTable:
     if method == "spline":
         _fold_onto_edges(weights, first, grid.source_length)
     return _normalised(TapTable.trimmed(grid.source_length, first, weights))
+
+
+def spline_coefficients_table(length: int) -> TapTable:
+    """From an axis whose edge voxels repeat to its B-spline's coefficients, with a margin."""
+    margin = spline_margin(length)
+    if not margin:
+        return TapTable.identity(length)
+    distances = np.arange(-_PREFILTER_RADIUS, _PREFILTER_RADIUS + 1)
+    first = np.arange(-margin, length + margin) - _PREFILTER_RADIUS
+    check_table_size(len(first), len(distances))
+    weights = np.tile(spline_prefilter(distances.astype(np.float64)), (len(first), 1))
+    _fold_onto_edges(weights, first, length)
+    return _normalised(TapTable.trimmed(length, first, weights))
+
+
+def spline_margin(length: int) -> int:
+    """How far past an edge a B-spline's taps reach. A lone voxel is its own coefficient."""
+    return int(CURVES["b-spline"].radius) if length > 1 else 0
 
 
 def tap_count(grid: AxisGrid, method: str, antialias: bool) -> float:

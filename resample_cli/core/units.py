@@ -53,6 +53,8 @@ def unit_ratio(unit: str | None, target: str | None) -> Fraction:
 
 
 class Length(NamedTuple):
+    """A distance as the user typed it."""
+
     value: Fraction
     unit: str | None  # None: the file's own
 

@@ -18,7 +18,8 @@ def up3d_operation(grids: Sequence[AxisGrid]) -> Gather:
 def as_sampled(grid: AxisGrid) -> AxisGrid:
     """The grid moved to where the copied voxels stand on average, for the header."""
     if grid.step.numerator == 1 and grid.length * grid.step == grid.source_length:
-        return grid  # even blocks are already centred
+        # Where each voxel is repeated equally often, the grid is already centred.
+        return grid
     mean_source = Fraction(int(_sources(grid).sum()), grid.length)
     return replace(grid, offset=mean_source - grid.step * Fraction(grid.length - 1, 2))
 

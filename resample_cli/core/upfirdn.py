@@ -22,7 +22,7 @@ EDGES = {"zero": None, "nearest": "edge", "reflect": "symmetric", "wrap": "wrap"
 
 
 @record
-class Stage:
+class FilterAxis:
     """The four steps along one axis."""
 
     source_length: int
@@ -42,7 +42,7 @@ class Stage:
             )
 
     @classmethod
-    def padded_same(cls, source_length: int, taps: int, up: int, down: int) -> Stage:
+    def padded_same(cls, source_length: int, taps: int, up: int, down: int) -> FilterAxis:
         before = (taps + up - down) // 2
         return cls(source_length, taps, up, down, before, taps - down - before)
 
@@ -56,19 +56,19 @@ class Stage:
         offset = (Fraction(self.taps - 1, 2) - self.pad_before) / self.up
         return AxisGrid(self.source_length, length, Fraction(self.down, self.up), offset)
 
-    def extended(self, edge: str) -> tuple[Stage, Indices | None]:
-        """The same stage on an input grown to fill the padding, and each new index's source."""
+    def extended(self, edge: str) -> tuple[FilterAxis, Indices | None]:
+        """The same axis on an input grown to fill the padding, and each new index's source."""
         before, after = (-(-max(pad, 0) // self.up) for pad in (self.pad_before, self.pad_after))
         if EDGES[edge] is None or before == after == 0:
             return self, None
         sources = np.pad(np.arange(self.source_length), (before, after), EDGES[edge])  # type: ignore[call-overload]
-        stage = replace(
+        axis = replace(
             self,
             source_length=len(sources),
             pad_before=self.pad_before - before * self.up,
             pad_after=self.pad_after - after * self.up,
         )
-        return stage, sources
+        return axis, sources
 
     def table(self, weights: Floats) -> TapTable:
         """Correlate with `weights`, skipping the inserted zeros."""
@@ -101,7 +101,7 @@ def pads_xy(pads: Sequence[int]) -> tuple[tuple[int, int], tuple[int, int]]:
 
 
 def upfirdn_operation(
-    stages: Sequence[Stage], filters: Sequence[Floats], flip: bool, gain: float
+    axes: Sequence[FilterAxis], filters: Sequence[Floats], flip: bool, gain: float
 ) -> Gather | Separable | Filter2D:
     """Stages are in Z Y X order, with a 1-D filter each, or with one 2-D filter for Y and X."""
     weights = [taps if flip else np.flip(taps) for taps in filters]
@@ -110,12 +110,12 @@ def upfirdn_operation(
     if not np.isfinite(weights[-1]).all():
         raise ResampleError(f"a gain of {gain:g} makes the filter infinite; use a smaller one.")
     if weights[-1].ndim == 1:
-        pairs = zip(stages, weights, strict=True)
-        return tabled_operation([stage.table(taps) for stage, taps in pairs])
-    _, y, x = stages
+        pairs = zip(axes, weights, strict=True)
+        return tabled_operation([axis.table(taps) for axis, taps in pairs])
+    _, y, x = axes
     return Filter2D(
-        source_shape=tuple(stage.source_length for stage in stages),
-        shape=tuple(stage.grid.length for stage in stages),
+        source_shape=tuple(axis.source_length for axis in axes),
+        shape=tuple(axis.grid.length for axis in axes),
         weights=np.ascontiguousarray(weights[-1]),
         up=(y.up, x.up),
         down=(y.down, x.down),

@@ -12,13 +12,14 @@ from resample_cli.core.records import record
 
 
 @record
-class Encoding:
-    """real value = stored value * slope + intercept"""
+class SampleType:
+    """How samples are stored: real value = stored value * slope + intercept."""
 
     dtype: np.dtype[Any]
     slope: float = 1.0
     intercept: float = 0.0
     nodata: float | None = None
+    straight_alpha: int | None = None  # the sample that is an alpha not yet multiplied in
 
     @property
     def scaling(self) -> tuple[float, float]:
@@ -53,7 +54,7 @@ def cast(values: Any, dtype: np.dtype[Any]) -> Any:
     return result
 
 
-def rescaled(values: Any, source: Encoding, target: Encoding) -> Any:
+def rescaled(values: Any, source: SampleType, target: SampleType) -> Any:
     """The values on the target's scale, not yet in its type."""
     if source.scaling == target.scaling:
         return values

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from concurrent.futures import Executor
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from resample_cli.codecs.parallel import Resources
 from resample_cli.core.boxes import Box
 from resample_cli.core.records import record
 from resample_cli.core.units import Length
-from resample_cli.formats.image import Image, Regrid
+from resample_cli.formats.grid import OutputGrid
+from resample_cli.formats.image import Image
+from resample_cli.formats.table import open_image
 
 Warn = Callable[[str], None]
 
@@ -28,6 +30,8 @@ def ignore(warning: str) -> None:
 
 @record
 class ReadOptions:
+    """What the user says about an input."""
+
     series: int | None = None  # counted from 0
     axes: str | None = None  # what the stored axes really are, slowest first
     spacing: tuple[Length, ...] | None = None  # what the voxel size really is: 1, 2 or 3 values
@@ -35,19 +39,12 @@ class ReadOptions:
 
 @record
 class WriteOptions:
+    """How an output is to be stored."""
+
     extension: str  # in lower case, such as ".nii.gz" or ".ome.tif"
     dtype: np.dtype[Any] | None = None  # if set, real values are stored unscaled in this type
     compress: str | None = None  # none, deflate, zstd or lzw; None leaves it to the format
     keeps_values: bool = True  # False where a filter's gain makes display ranges stale
-
-
-@record
-class Resources:
-    """What a reader or a writer may use for its own work."""
-
-    pool: Executor  # shared by all files, so a task on it never waits for another
-    threads: int
-    scratch_bytes: int
 
 
 class Reader(ABC):
@@ -74,48 +71,75 @@ class Reader(ABC):
     def close(self) -> None: ...
 
 
-class Writer(ABC):
-    @abstractmethod
+class Writer(Protocol):
+    """Stores the slabs of one level. A compressed output's is a `codecs.encoder.Encoder`."""
+
     def write(self, box: Box, data: NDArray[Any]) -> None:
         """Store `data`, which is C-contiguous, must not be changed, and is reused on return.
 
-        Boxes span all of S. Without `Output.block` they are runs of any length that follow each
+        Boxes span all of S. Without `Level.block` they are runs of any length that follow each
         other in C order; with it they are made of whole blocks, and come in any order.
         """
 
-    @abstractmethod
     def finish(self) -> None:
-        """Complete the file after the last box."""
+        """Complete what was written, after the last box."""
 
-    @abstractmethod
     def close(self) -> None:
-        """Let go of files and threads, finished or not. Never raises."""
+        """Let go of files and threads, finished or not. This never raises."""
 
 
-class Output(ABC):
-    """A file that is planned in full, and not yet begun."""
+@record
+class Level:
+    """One image of an output. Only a pyramid has more than one."""
 
     # Its axes are the source's letters, in the order that the format needs, and its type is one
     # that the format can hold. Values are converted to that type, slope and intercept.
     image: Image
-    file_bytes: int | None = None  # where known ahead
-    block: tuple[int, ...] | None = None  # the shape that must be written whole, if any
+    block: tuple[int, ...] | None = None  # The shape that must be written whole, if any.
+
+
+class Output(ABC):
+    """A file or a store that is planned in full, and not yet begun.
+
+    Its methods take a temporary `path`, which the caller renames or removes.
+    """
+
+    levels: Sequence[Level]
+    file_bytes: int | None = None  # It is known ahead only where nothing is compressed.
+
+    def begin(self, path: Path) -> None:  # noqa: B027
+        """Prepare for the levels' writers. What an interrupted run wrote stays."""
 
     @abstractmethod
-    def create(self, path: Path, resources: Resources) -> Writer:
-        """Start writing at `path`, a temporary name that the caller renames or removes."""
+    def writer(self, path: Path, level: int, resources: Resources) -> Writer: ...
+
+    def reader(self, path: Path, level: int) -> Reader:
+        """Read back a level that has been written."""
+        return open_image(str(path), ReadOptions(), ignore)
+
+    def complete(self, path: Path) -> None:  # noqa: B027
+        """The last step, once every level is written."""
 
 
 def warn_of_conversion(source: Image, target: str, warn: Warn) -> None:
     """For a source of another format than the output."""
-    if source.native_only:
-        warn(f"converting to {target} leaves out its {', '.join(source.native_only)}.")
+    if source.metadata_only:
+        warn(f"converting to {target} leaves out its {', '.join(source.metadata_only)}.")
 
 
 class Format(Protocol):
+    """The module of a format."""
+
     def open_reader(self, location: str, options: ReadOptions, warn: Warn) -> Reader: ...
 
     def plan_output(
-        self, source: Image, regrid: Regrid, options: WriteOptions, warn: Warn
+        self, source: Image, grids: Sequence[OutputGrid], options: WriteOptions, warn: Warn
     ) -> Output:
-        """Plan `source` on its new grid. The source and the reference may be of any format."""
+        """Plan `source` on a grid for each level. It and a reference may be of any format."""
+
+
+class LevelledFormat(Format, Protocol):
+    """The module of a format that holds pyramids."""
+
+    def chunk_xyz(self, image: Image) -> tuple[int, int, int]:
+        """The chunks that the image would be stored in. A pyramid ends once a level fits one."""

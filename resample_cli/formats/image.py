@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import replace
+from dataclasses import field, replace
 from typing import Any
 
 import numpy as np
@@ -45,8 +45,9 @@ class Image:
     straight_alpha: int | None = None  # the sample that is an alpha not yet multiplied in
     nodata: float | None = None
     is_compressed: bool = False
-    native: object = None  # the format's own metadata, opaque to everything else
-    native_only: tuple[str, ...] = ()  # names for the parts of `native` that a conversion loses
+    # The format's own metadata, which is opaque to everything else and says nothing of voxels.
+    metadata: object = field(default=None, compare=False)
+    metadata_only: tuple[str, ...] = ()  # names for the parts of `metadata` that a conversion loses
 
     def length(self, axis: str) -> int:
         return self.shape[self.axes.index(axis)] if axis in self.axes else 1
@@ -59,30 +60,6 @@ class Image:
     def nbytes(self) -> int:
         return math.prod(self.shape) * self.dtype.itemsize
 
-    def regridded(self, regrid: Regrid) -> Image:
-        """This image on another grid. `native` is left for the output's format to rewrite."""
-        size = dict(zip("XYZ", regrid.size_xyz, strict=True))
-        shape = tuple(size.get(axis, self.length(axis)) for axis in self.axes)
-        if (like := regrid.like) is not None:
-            return replace(
-                self,
-                shape=shape,
-                spatial_rank=max(like.spatial_rank, self.spatial_rank),
-                spacing=like.spacing,
-                unit=like.unit,
-                affine=like.affine,
-            )
-        steps = np.diag(regrid.matrix)[:3]
-        return replace(
-            self,
-            shape=shape,
-            spacing=tuple(
-                None if old is None else tidy(old * step)
-                for old, step in zip(self.spacing, steps, strict=True)
-            ),
-            affine=None if self.affine is None else self.affine @ regrid.matrix,
-        )
-
     def in_order(self, letters: str) -> Image:
         """With its other axes in the order of `letters`, slowest first, and then ZYXS."""
         outer = sorted((axis for axis in self.axes if axis not in "ZYXS"), key=letters.find)
@@ -94,15 +71,6 @@ class Image:
             return None
         factor = float(unit_ratio(self.unit, unit))
         return np.diag([factor, factor, factor, 1.0]) @ self.affine
-
-
-@record
-class Regrid:
-    """Where an output's voxels stand in its input."""
-
-    size_xyz: tuple[int, int, int]
-    matrix: Matrix  # 4x4, from output index to input position; diagonal unless `like` is set
-    like: Image | None = None  # the reference whose geometry the output takes
 
 
 def tidy(value: float) -> float:

@@ -14,20 +14,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from resample_cli.codecs.parallel import Inline, Resources, share_out
 from resample_cli.core import boxes
 from resample_cli.core.boxes import Box
 from resample_cli.core.errors import ResampleError
-from resample_cli.formats import format_of, split_extension
-from resample_cli.formats.base import Reader, ReadOptions, Resources, Warn, ignore
+from resample_cli.formats.base import Reader, ReadOptions, Warn, ignore
 from resample_cli.formats.image import Image, Matrix
-from resample_cli.formats.parallel import Inline, share_out
 from resample_cli.formats.spacing import with_spacing
+from resample_cli.formats.table import open_image, split_extension
 from resample_cli.formats.tiff.colour import colour_key
-from resample_cli.formats.tiff.native import Metadata
+from resample_cli.formats.tiff.metadata import TiffMetadata
 
 _MOST_OPEN = 32
 _MOST_GAPS_NAMED = 5
-_EVEN_STEPS = 0.05  # of a step; scanners round positions
+# A slice may stray by this share of a step, since scanners round positions.
+_EVEN_STEPS = 0.05
 _DIGITS = re.compile(r"([0-9]+)")
 
 
@@ -111,6 +112,8 @@ def _placed(volume: Image, origins: Matrix, warn: Warn) -> Image:
 
 
 class StackReader(Reader):
+    """Reads a volume whose slices are files, opening each as it is needed."""
+
     def __init__(self, paths: Sequence[str], options: ReadOptions, warn: Warn) -> None:
         self._paths = paths
         self._options = replace(options, spacing=None)
@@ -119,8 +122,8 @@ class StackReader(Reader):
         self._z = first.axes.index("Z")
         shape = (*first.shape[: self._z], len(paths), *first.shape[self._z + 1 :])
         # Only TIFF's own metadata is made to outlive a change in the number of slices.
-        native = first.native if isinstance(first.native, Metadata) else None
-        volume = replace(first, shape=shape, spatial_rank=3, native=native)
+        metadata = first.metadata if isinstance(first.metadata, TiffMetadata) else None
+        volume = replace(first, shape=shape, spatial_rank=3, metadata=metadata)
         self.image = with_spacing(_placed(volume, origins, warn), options.spacing)
 
     def _survey(self, warn: Warn) -> tuple[Image, Matrix]:
@@ -128,7 +131,8 @@ class StackReader(Reader):
         origins = []
         first: Image | None = None
         files: list[Path] = []
-        remarks: dict[str, str] = {}  # each is passed on once, with the first slice that has it
+        # Each remark is passed on once, with the first slice that it applies to.
+        remarks: dict[str, str] = {}
         for path in self._paths:
             said: list[str] = []
             with _naming(path), closing(self._open(path, said.append)) as reader:
@@ -166,7 +170,7 @@ class StackReader(Reader):
             )
 
     def _open(self, path: str, warn: Warn) -> Reader:
-        return format_of(path).open_reader(path, self._options, warn)
+        return open_image(path, self._options, warn)
 
     def read(self, box: Box, out: NDArray[Any], resources: Resources) -> None:
         slices = box[self._z]
@@ -181,7 +185,9 @@ class StackReader(Reader):
         is_parallel = self.chunk is not None and workers > 1 and len(slices) >= resources.threads
         share = resources.scratch_bytes // len(keepable)
         each = (
-            Resources(Inline(), 1, share)  # a slice on the pool must not wait for the pool
+            # A task on the pool must not wait for the pool, so each slice decodes on its own
+            # thread.
+            Resources(Inline(), 1, share)
             if is_parallel
             else replace(resources, scratch_bytes=share)
         )

@@ -20,6 +20,8 @@ _MAX_AXES = 64  # NumPy's limit
 
 
 class FilterBytes(NamedTuple):
+    """A filter's contents, in a form that can be hashed."""
+
     data: bytes
     dtype: np.dtype[Any]
     shape: tuple[int, ...]

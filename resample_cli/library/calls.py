@@ -4,10 +4,10 @@ import reprlib
 from typing import Any
 
 from resample_cli.library import arguments
-from resample_cli.library.plans import Plan, Shape, nearest3d_plan, resize_plan, upfirdn_plan
+from resample_cli.library.plans import CallPlan, Shape, nearest3d_plan, resize_plan, upfirdn_plan
 
 
-def nearest3d(shape: Shape, size: Any, scale: Any) -> Plan:
+def nearest3d(shape: Shape, size: Any, scale: Any) -> CallPlan:
     if size is not None:
         repeats = 1 if arguments.is_sequence(size) else 3
         return nearest3d_plan(shape, arguments.integers(size, "size") * repeats, None)
@@ -17,7 +17,9 @@ def nearest3d(shape: Shape, size: Any, scale: Any) -> Plan:
     return nearest3d_plan(shape, None, arguments.scales(scale) * repeats)
 
 
-def upfirdn(shape: Shape, f: Any, up: Any, down: Any, padding: Any, flip: bool, gain: Any) -> Plan:
+def upfirdn(
+    shape: Shape, f: Any, up: Any, down: Any, padding: Any, flip: bool, gain: Any
+) -> CallPlan:
     return upfirdn_plan(
         shape,
         arguments.filter_bytes(f),
@@ -29,7 +31,9 @@ def upfirdn(shape: Shape, f: Any, up: Any, down: Any, padding: Any, flip: bool, 
     )
 
 
-def resize(shape: Shape, size: Any, scale: Any, method: Any, align: str, antialias: bool) -> Plan:
+def resize(
+    shape: Shape, size: Any, scale: Any, method: Any, align: str, antialias: bool
+) -> CallPlan:
     named = size if size is not None else scale
     if named is not None and not arguments.is_sequence(named):
         raise TypeError(

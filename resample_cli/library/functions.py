@@ -9,9 +9,9 @@ from typing import Any, SupportsFloat, SupportsIndex
 
 from resample_cli.backends.base import Array
 from resample_cli.library import arguments, calls
+from resample_cli.library.apply import run
 from resample_cli.library.arrays import adopt
-from resample_cli.library.plans import Plan, Shape
-from resample_cli.library.running import run
+from resample_cli.library.plans import CallPlan, Shape
 
 Integers = SupportsIndex | Sequence[SupportsIndex]
 Scales = Sequence[SupportsFloat]
@@ -129,7 +129,7 @@ def resize_backward(
     return _run_adjoint(calls.resize(shape, size, scale, methods, align, antialias), grad, gpu, out)
 
 
-def _run_adjoint(forward: Plan, grad: Array, gpu: int | None, out: Array | None) -> Array:
+def _run_adjoint(forward: CallPlan, grad: Array, gpu: int | None, out: Array | None) -> Array:
     if grad.shape != forward.shape:
         raise ValueError(
             f"grad has the shape {grad.shape}, but these arguments turn an input of "

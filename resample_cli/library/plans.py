@@ -17,7 +17,7 @@ from resample_cli.core.grid import MAX_AXIS_LENGTH, Align, AxisGrid
 from resample_cli.core.operations import Filter2D, Gather, Separable, Vote
 from resample_cli.core.resize import check_methods, resize_operation
 from resample_cli.core.up3d import up3d_operation
-from resample_cli.core.upfirdn import Stage, pads_xy, upfirdn_operation
+from resample_cli.core.upfirdn import FilterAxis, pads_xy, upfirdn_operation
 from resample_cli.library.arguments import FilterBytes, Scale
 
 Shape = tuple[int, ...]
@@ -26,7 +26,7 @@ _CACHED_PLANS = 64
 _MAX_ELEMENTS = 1 << 40
 
 
-class Step(NamedTuple):
+class CallStep(NamedTuple):
     """One operation, and the [batch, z, y, x, samples] shapes in which it sees the arrays."""
 
     operation: Gather | Separable | Vote | Filter2D
@@ -36,17 +36,19 @@ class Step(NamedTuple):
     @classmethod
     def over(
         cls, operation: Gather | Separable | Vote | Filter2D, batch: int, samples: int = 1
-    ) -> Step:
+    ) -> CallStep:
         return cls(
             operation, (batch, *operation.source_shape, samples), (batch, *operation.shape, samples)
         )
 
 
 @dataclass(frozen=True, eq=False)
-class Plan:
+class CallPlan:
+    """The operations of one call, with the kernels that have been made of them."""
+
     source_shape: Shape
     shape: Shape
-    steps: tuple[Step, ...]
+    steps: tuple[CallStep, ...]
     kernels: dict[object, Any] = field(default_factory=dict)  # by device and type
 
     @cached_property
@@ -58,29 +60,29 @@ class Plan:
         return all(isinstance(step.operation, Gather) for step in self.steps)
 
     @cached_property
-    def adjoint(self) -> Plan:
+    def adjoint(self) -> CallPlan:
         if any(max(step.operation.source_shape) > MAX_AXIS_LENGTH for step in self.steps):
             raise ValueError(
                 f"the gradient's shape {self.source_shape} has an axis past the limit of "
                 f"{MAX_AXIS_LENGTH:,}."
             )
         steps = tuple(
-            Step(step.operation.adjoint(), step.target_shape, step.source_shape)
+            CallStep(step.operation.adjoint(), step.target_shape, step.source_shape)
             for step in reversed(self.steps)
         )
-        return Plan(self.shape, self.source_shape, steps)
+        return CallPlan(self.shape, self.source_shape, steps)
 
 
 @lru_cache(_CACHED_PLANS)
-def nearest3d_plan(shape: Shape, size: Shape | None, scale: tuple[Scale, ...] | None) -> Plan:
+def nearest3d_plan(shape: Shape, size: Shape | None, scale: tuple[Scale, ...] | None) -> CallPlan:
     grids = _grids(shape, size, scale, "center")
     if len(grids) > 3:
         raise ValueError(f"size and scale name at most three axes, not {len(grids)}.")
     result = _result_shape(shape, grids)
     if 0 in result:
-        return Plan(shape, result, ())
+        return CallPlan(shape, result, ())
     operation = up3d_operation([AxisGrid.unchanged(1)] * (3 - len(grids)) + grids)
-    return Plan(shape, result, (Step.over(operation, math.prod(shape[: -len(grids)])),))
+    return CallPlan(shape, result, (CallStep.over(operation, math.prod(shape[: -len(grids)])),))
 
 
 @lru_cache(_CACHED_PLANS)
@@ -91,14 +93,14 @@ def resize_plan(
     methods: tuple[str, ...],
     align: Align,
     antialias: bool,
-) -> Plan:
+) -> CallPlan:
     check_methods(methods)
     grids = _grids(shape, size, scale, align)
     if len(methods) not in (1, len(grids)):
         raise ValueError(f"method must name one method, or one for each of {len(grids)} axes.")
     result = _result_shape(shape, grids)
     if 0 in result:
-        return Plan(shape, result, ())
+        return CallPlan(shape, result, ())
     per_axis = methods * (len(grids) // len(methods))
     pending = {
         axis: (grid, method)
@@ -111,12 +113,12 @@ def resize_plan(
         raise ValueError("the method label changes only the last three axes of an array.")
     while pending:
         steps.append(_resize_step(current, pending, antialias))
-    return Plan(shape, result, tuple(steps))
+    return CallPlan(shape, result, tuple(steps))
 
 
 def _resize_step(
     shape: list[int], pending: dict[int, tuple[AxisGrid, str]], antialias: bool
-) -> Step:
+) -> CallStep:
     """Resize up to three of the last pending axes, and strike them off."""
     last = max(pending, default=-1)
     method = pending[last][1] if pending else "nearest"
@@ -137,28 +139,30 @@ def _resize_step(
         axes = [(AxisGrid.unchanged(n), method) for n in shape[-3:]]
     axes[:0] = [(AxisGrid.unchanged(1), method)] * (3 - len(axes))
     operation = resize_operation([grid for grid, _ in axes], [name for _, name in axes], antialias)
-    return Step.over(operation, math.prod(shape) // math.prod(operation.shape) // samples, samples)
+    return CallStep.over(
+        operation, math.prod(shape) // math.prod(operation.shape) // samples, samples
+    )
 
 
 @lru_cache(_CACHED_PLANS)
 def upfirdn_plan(
     shape: Shape, f: FilterBytes, up: Shape, down: Shape, padding: Shape, flip: bool, gain: float
-) -> Plan:
+) -> CallPlan:
     _check_axes(shape, 2)
     _check_filled(shape, shape[-2:])
     taps = checked_filter(np.frombuffer(f.data, f.dtype).reshape(f.shape))
     if not {len(up), len(down)} <= {1, 2}:
         raise ValueError("up and down each take one factor, or two in (x, y) order.")
     pad_x, pad_y = pads_xy(padding)
-    stages = [
-        Stage(1),
-        Stage(shape[-2], taps.shape[0], up[-1], down[-1], *pad_y),
-        Stage(shape[-1], taps.shape[-1], up[0], down[0], *pad_x),
+    axes = [
+        FilterAxis(1),
+        FilterAxis(shape[-2], taps.shape[0], up[-1], down[-1], *pad_y),
+        FilterAxis(shape[-1], taps.shape[-1], up[0], down[0], *pad_x),
     ]
-    result = _result_shape(shape, [stage.grid for stage in stages[1:]])
+    result = _result_shape(shape, [axis.grid for axis in axes[1:]])
     filters = [taps] if taps.ndim == 2 else [np.ones(1), taps, taps]
-    operation = upfirdn_operation(stages, filters, flip, gain)
-    return Plan(shape, result, (Step.over(operation, math.prod(shape[:-2])),))
+    operation = upfirdn_operation(axes, filters, flip, gain)
+    return CallPlan(shape, result, (CallStep.over(operation, math.prod(shape[:-2])),))
 
 
 def _grids(

@@ -1,4 +1,4 @@
-"""The C++ core in kernels/cpu, which is built once for each instruction set."""
+"""The C++ module from kernels/cpu, of which there is a build for each instruction set."""
 
 from functools import cache
 from importlib import import_module
@@ -6,7 +6,9 @@ from types import ModuleType
 
 from resample_cli.native import _cpu_baseline
 
-instruction_sets = cache(_cpu_baseline.instruction_sets)  # asking is slow in a virtual machine
+# In a virtual machine, asking the CPU what it can do is slow.
+instruction_sets = cache(_cpu_baseline.instruction_sets)
+FAST_PATHS = tuple(_cpu_baseline.fast_paths().split())
 
 
 def load(instruction_set: str | None = None) -> ModuleType:

@@ -1,4 +1,4 @@
-"""The compiled core, from kernels/cpu. The other `_cpu_` modules are the same, for newer CPUs."""
+"""The C++ module from kernels/cpu. The other `_cpu_` modules are the same, for newer CPUs."""
 
 from typing import Any, NewType, TypeAlias
 
@@ -14,32 +14,24 @@ Picks: TypeAlias = tuple[int, NDArray[Any]]  # source length, indices
 # Source length, shape of the weights, first, count, weights.
 Table: TypeAlias = tuple[int, tuple[int, ...], NDArray[Any], NDArray[Any], NDArray[Any]]
 
-def gather(format: Format, picks: tuple[Picks, ...], /) -> Handle: ...
-def separable(format: Format, tables: tuple[Table, ...], /) -> Handle: ...
-def vote(format: Format, tables: tuple[Table, ...], nearest: tuple[Picks, ...], /) -> Handle: ...
-def filter2d(
+# Each of these builds a kernel. `forbidden` has a bit for each of `fast_paths` to do without.
+def gather(format: Format, picks: tuple[Picks, ...], forbidden: int, /) -> Handle: ...
+def separable(format: Format, tables: tuple[Table, ...], forbidden: int, /) -> Handle: ...
+def vote(
     format: Format,
-    shape: _Triple,
-    weights: NDArray[Any],
-    taps: _Triple,
-    up: _Triple,
-    down: _Triple,
-    pad: _Triple,
+    tables_and_nearest: tuple[tuple[Table, ...], tuple[Picks, ...]],
+    forbidden: int,
     /,
 ) -> Handle: ...
-def warp(
-    format: Format,
-    source_shape: _Triple,
-    shape: _Triple,
-    matrix: tuple[_Triple, ...],
-    half_steps: tuple[_Triple, ...],
-    origin: _Triple,
-    subsamples: _Triple,
-    snap: int,
-    method: int,
-    fill: bytes,
-    /,
-) -> Handle: ...
+def filter2d(format: Format, fields: tuple[Any, ...], forbidden: int, /) -> Handle:
+    """The fields are the shape, the weights, and the triples of taps, up, down and pad."""
+
+def warp(format: Format, fields: tuple[Any, ...], forbidden: int, /) -> Handle:
+    """The fields are those of Warp in kernels/cpu/common/operations.h, in their order."""
+
+def fast_paths() -> str:
+    """Their names, with spaces between them."""
+
 def run(
     kernel: Handle,
     source: NDArray[Any],
@@ -49,7 +41,9 @@ def run(
     threads: int,
     writes_past_cache: bool,
     /,
-) -> None: ...
+) -> int:
+    """Returns a bit for each of `fast_paths` that was taken."""
+
 def costs(kernel: Handle, /) -> tuple[float, int]:
     """Rough cycles for each output voxel, and the bytes that each thread allocates."""
 

@@ -5,7 +5,7 @@ import tifffile
 from files import listing, save
 from support import fail, random_array, run, succeed
 
-from resample_cli.cli import pictures
+from resample_cli.preview import pictures
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ from files import levels, save
 from ome_zarr_models.v05.image import Image
 from support import fail, random_array, succeed
 
-from resample_cli.formats.nifti.reader import NiftiReader
+from resample_cli.formats.raw_volume import VolumeReader
 
 
 def placements(store):
@@ -62,8 +62,8 @@ def test_labels_vote(tmp_path, device):
 
 @pytest.mark.parametrize("name", ["a.nii", "a.nii.gz"])
 def test_the_input_is_read_once_on_a_small_budget(tmp_path, monkeypatch, name):
-    counts, read = [], NiftiReader.read
-    monkeypatch.setattr(NiftiReader, "read", lambda *a: counts.append(a[2].size) or read(*a))
+    counts, read = [], VolumeReader.read
+    monkeypatch.setattr(VolumeReader, "read", lambda *a: counts.append(a[2].size) or read(*a))
     data = random_array((150, 140, 300), "uint8")
     store = succeed("pyramid", save(tmp_path / name, data), "--memory", "1M")["output"]
     assert sum(counts) == data.size

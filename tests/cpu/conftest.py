@@ -14,5 +14,5 @@ def instruction_set(request):
 @pytest.fixture(scope="session")
 def backend(instruction_set):
     backend = CpuBackend(2, instruction_set)
-    assert backend.core.__name__.endswith(f"._cpu_{instruction_set}")
+    assert backend.build.__name__.endswith(f"._cpu_{instruction_set}")
     return backend

@@ -24,7 +24,7 @@ def job():
 
 
 def test_the_default_is_the_fastest_build():
-    assert CpuBackend(1).core.__name__.endswith(instruction_sets()[0])
+    assert CpuBackend(1).build.__name__.endswith(instruction_sets()[0])
 
 
 def test_threads_may_share_a_kernel(backend, job):

@@ -44,7 +44,7 @@ def test_any_thread_count_gives_the_same_bytes(backend, kind):
 @pytest.mark.parametrize("kind", KINDS)
 def test_instruction_sets_agree(kind, name):
     baseline, newer = CpuBackend(1, "baseline"), CpuBackend(1, name)
-    assert baseline.core.run is not newer.core.run
+    assert baseline.build.run is not newer.build.run
     for job in jobs(kind):
         a, b = run_whole(baseline, job), run_whole(newer, job)
         if job.scale is None:

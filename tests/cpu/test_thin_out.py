@@ -20,25 +20,25 @@ def test_every_distinct_voxel_is_kept(backend, voxel_bytes, seed):
         256, size=len(labels)
     )
     voxels = labels.repeat(rng.choice([1, 2, 70], len(labels)), axis=0)
-    assert set(map(bytes, thinned(backend.core, voxels))) == set(map(bytes, labels))
+    assert set(map(bytes, thinned(backend.build, voxels))) == set(map(bytes, labels))
 
 
 @pytest.mark.parametrize("dtype", ["u1", "u2", "u4", "u8"])
 def test_a_lone_voxel_is_found_at_every_place(backend, dtype):
     for voxels in np.eye(140, dtype=dtype):
-        assert set(thinned(backend.core, voxels[:, None]).ravel()) == {0, 1}
+        assert set(thinned(backend.build, voxels[:, None]).ravel()) == {0, 1}
 
 
 def test_more_labels_than_it_remembers(backend):
     voxels = np.random.default_rng(0).integers(0, 30_000, (50_000, 1), np.int32)
-    assert np.array_equal(np.unique(thinned(backend.core, voxels)), np.unique(voxels))
+    assert np.array_equal(np.unique(thinned(backend.build, voxels)), np.unique(voxels))
 
 
 def test_recurring_labels_are_dropped(backend):
     voxels = np.tile(np.arange(100, dtype=np.int16), 500)[:, None]
-    assert len(thinned(backend.core, voxels)) == 100
+    assert len(thinned(backend.build, voxels)) == 100
 
 
 def test_a_short_target_is_refused(backend):
     with pytest.raises(ValueError, match="target"):
-        backend.core.thin_out(np.zeros((9, 2), np.uint8), np.zeros((8, 2), np.uint8))
+        backend.build.thin_out(np.zeros((9, 2), np.uint8), np.zeros((8, 2), np.uint8))

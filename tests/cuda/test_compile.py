@@ -9,7 +9,7 @@ from cuda_jobs import JOBS
 
 from resample_cli.backends.cuda.plan import plan_stages
 from resample_cli.backends.cuda.program import OPTIONS
-from resample_cli.backends.cuda.stage import View, Voxel, divisor
+from resample_cli.backends.cuda.stage import TileLayout, Voxel, divisor
 from resample_cli.core.errors import ResampleError
 from resample_cli.core.operations import Filter2D
 
@@ -22,7 +22,7 @@ def programs(job):
         np.empty((2, *job.operation.source_shape, job.samples), voxel.source),
         np.empty((2, *job.operation.shape, job.samples), voxel.target),
     )
-    views = [View.of(array.shape, array.strides, (0, 0, 0), 0) for array in arrays]
+    views = [TileLayout.of(array.shape, array.strides, (0, 0, 0), 0) for array in arrays]
     return [stage.launch(*views).program for stage in plan_stages(job.operation, voxel)]
 
 

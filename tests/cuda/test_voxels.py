@@ -6,14 +6,14 @@ from cuda_jobs import JOBS
 from support import backend_for, to_device, to_host
 
 from resample_cli.backends.voxels import Voxels, prepare
-from resample_cli.core.values import Encoding
+from resample_cli.core.values import SampleType
 
 pytestmark = pytest.mark.gpu
 
 
 def voxels(source, target=None, scaling=(1, 0), nodata=None, **options):
-    old = Encoding(np.dtype(source), *scaling, nodata)
-    new = Encoding(np.dtype(target), nodata=nodata) if target else old
+    old = SampleType(np.dtype(source), *scaling, nodata, options.pop("straight_alpha", None))
+    new = SampleType(np.dtype(target), nodata=nodata) if target else old
     return Voxels(old, new, fill=1, **options)
 
 

@@ -7,8 +7,8 @@ import nibabel as nib
 import numpy as np
 from support import succeed
 
+from resample_cli.codecs.parallel import Resources
 from resample_cli.core import boxes
-from resample_cli.formats.base import Resources
 
 RESOURCES = Resources(ThreadPoolExecutor(2), threads=2, scratch_bytes=16 << 20)
 RGB = np.dtype([(name, "u1") for name in "RGB"])

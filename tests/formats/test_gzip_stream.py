@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 from formats.nifti_support import doubled, voxels
 
+from resample_cli.codecs import deflating
+from resample_cli.codecs.deflating import Strides
+from resample_cli.codecs.gzip_stream import Inflater, gzip_encoder
+from resample_cli.codecs.parallel import Resources
 from resample_cli.core.errors import ResampleError
-from resample_cli.formats import deflating
-from resample_cli.formats.base import Resources
-from resample_cli.formats.deflating import Strides
-from resample_cli.formats.gzip_stream import Deflater, Inflater
 from resample_cli.formats.raw import read_exactly
 
 MIB = 1 << 20
@@ -22,11 +22,12 @@ MIXED = RNG.bytes(MIB + 5) + bytes(2 * MIB) + RNG.integers(0, 9, 2 * MIB, np.uin
 
 def deflated(data, piece=1 << 30, threads=2, scratch_bytes=64 * MIB, head=b"", strides=FLAT):
     file = io.BytesIO()
+    file.close = lambda: None
     with ThreadPoolExecutor(threads) as pool:
-        deflater = Deflater(file, Resources(pool, threads, scratch_bytes), head, strides)
+        deflater = gzip_encoder(file, head, strides, Resources(pool, threads, scratch_bytes))
         for start in range(0, len(data), piece):
             reused = np.frombuffer(data[start : start + piece], np.uint8).copy()
-            deflater.write(reused.data)
+            deflater.write((), reused)
             reused[:] = 0xAA
         deflater.finish()
     return file.getvalue()

@@ -10,8 +10,9 @@ import pytest
 import tifffile
 from support import fail, random_array, succeed
 
+from resample_cli.codecs.parallel import Resources
 from resample_cli.core import boxes
-from resample_cli.formats.base import ReadOptions, Resources
+from resample_cli.formats.base import ReadOptions
 from resample_cli.formats.stack import open_stack
 
 

@@ -13,11 +13,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import fail, random_array, succeed
 
+from resample_cli.codecs.parallel import Resources
 from resample_cli.core import boxes
 from resample_cli.core.errors import ResampleError
 from resample_cli.formats import tiff
-from resample_cli.formats.base import ReadOptions, Resources, WriteOptions
-from resample_cli.formats.image import Regrid
+from resample_cli.formats.base import ReadOptions, WriteOptions
+from resample_cli.formats.grid import OutputGrid
 
 STACK = random_array((5, 16, 16), "uint16")
 NAMED = {"metadata": {"axes": "ZYX"}}
@@ -64,7 +65,10 @@ def read_all(path):
     with closing(tiff.open_reader(str(path), ReadOptions(), lambda _: None)) as reader:
         image = reader.image
         tiff.plan_output(
-            image, Regrid(image.size_xyz, np.eye(4)), WriteOptions(".tif"), lambda _: None
+            image,
+            [OutputGrid.of_source(image.size_xyz, np.eye(4))],
+            WriteOptions(".tif"),
+            lambda _: None,
         )
         assert image.nbytes < 1 << 26
         out = np.empty(image.shape, image.dtype)

@@ -11,10 +11,12 @@ import tifffile
 from PIL import Image as Pillow
 from support import random_array
 
+from resample_cli.codecs.parallel import Resources
 from resample_cli.core import boxes
 from resample_cli.formats import tiff
-from resample_cli.formats.base import ReadOptions, Resources, WriteOptions
-from resample_cli.formats.image import Image, Regrid
+from resample_cli.formats.base import ReadOptions, WriteOptions
+from resample_cli.formats.grid import OutputGrid
+from resample_cli.formats.image import Image
 from resample_cli.formats.tiff import layout, pixels, plan
 
 GREY = {"photometric": "minisblack"}
@@ -74,12 +76,14 @@ def read(reader, box, resources):
 
 def planned(source, compress=None):
     options = WriteOptions(".tif", compress=compress)
-    return tiff.plan_output(source, Regrid(source.size_xyz, np.eye(4)), options, pytest.fail)
+    return tiff.plan_output(
+        source, [OutputGrid.of_source(source.size_xyz, np.eye(4))], options, pytest.fail
+    )
 
 
 def write(output, path, data, resources, most):
     block = (*boxes.contiguous_block(data.shape[:-1], most), data.shape[-1])
-    with closing(output.create(path, resources)) as writer:
+    with closing(output.writer(path, 0, resources)) as writer:
         for box in boxes.cut(boxes.whole(data.shape), block):
             run = data[boxes.slices(box)].copy()
             writer.write(box, run)
@@ -159,7 +163,7 @@ def test_a_large_plane_passes_in_little_memory(compress, tmp_path, pool):
     output = planned(image, compress)
     tracemalloc.start()
     try:
-        with closing(output.create(tmp_path / "big.tif", resources)) as writer:
+        with closing(output.writer(tmp_path / "big.tif", 0, resources)) as writer:
             for box in bands:
                 writer.write(box, np.full(boxes.shape_of(box), box[1].start, image.dtype))
             writer.finish()

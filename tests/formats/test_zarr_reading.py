@@ -14,8 +14,9 @@ from hypothesis import strategies as st
 from support import fail, succeed
 
 from resample_cli.core import boxes
-from resample_cli.formats import is_store, ome_zarr
+from resample_cli.formats import ome_zarr
 from resample_cli.formats.base import ReadOptions
+from resample_cli.formats.table import store_format
 
 zarr = pytest.importorskip("zarr")
 numcodecs = pytest.importorskip("numcodecs")
@@ -248,5 +249,5 @@ def test_pickled_chunks_are_refused(tmp_path, codec):
 def test_without_the_extra_it_says_what_to_install(tmp_path, monkeypatch):
     path = save(tmp_path / "a.zarr")
     monkeypatch.setitem(sys.modules, "zarr", None)
-    assert is_store(path) and not is_store(tmp_path)
+    assert store_format(path) and not store_format(tmp_path)
     assert "resample-cli[zarr]" in fail("up3d", path, "--scale", 2)

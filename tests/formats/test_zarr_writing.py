@@ -21,7 +21,8 @@ from support import FLOATS, INTEGERS, fail, random_array
 from resample_cli.core import boxes
 from resample_cli.formats import ome_zarr
 from resample_cli.formats.base import WriteOptions
-from resample_cli.formats.image import Image, Regrid
+from resample_cli.formats.grid import OutputGrid
+from resample_cli.formats.image import Image
 
 zarr = pytest.importorskip("zarr")
 models = pytest.importorskip("ome_zarr_models.v05")
@@ -44,13 +45,27 @@ def placement(ome, level=0):
     return scale["scale"], translation["translation"]
 
 
+def write_box(output, store, level, box, data):
+    writer = output.writer(store, level, RESOURCES)
+    writer.write(box, data[boxes.slices(box)])
+    writer.finish()
+
+
+def write_store(output, store, data):
+    output.begin(store)
+    write_box(output, store, 0, boxes.whole(data.shape), data)
+    output.complete(store)
+
+
 def planned(image, factors=(1,), compress=None):
-    regrids = [
-        Regrid(tuple(-(-n // factor) for n in image.size_xyz), grid_matrix([factor] * 3))
+    grids = [
+        OutputGrid.of_source(
+            tuple(-(-n // factor) for n in image.size_xyz), grid_matrix([factor] * 3)
+        )
         for factor in factors
     ]
     options = WriteOptions(".ome.zarr", compress=compress)
-    return ome_zarr.plan_levels(image, regrids, options, pytest.fail)
+    return ome_zarr.plan_output(image, grids, options, pytest.fail)
 
 
 def test_axes_units_and_names_reach_other_readers(tmp_path):
@@ -144,25 +159,23 @@ def test_a_store_keeps_its_own_metadata(tmp_path):
 @pytest.mark.parametrize("dtype", [*INTEGERS, *FLOATS, "bool", "complex64"])
 def test_every_type_keeps_its_bits(tmp_path, dtype):
     data = random_array((3, 4, 5, 1), dtype)
-    writer = planned(Image("ZYXS", data.shape, data.dtype, 3)).create(tmp_path, RESOURCES)
-    writer.write(boxes.whole(data.shape), data.copy())
-    writer.finish()
+    write_store(planned(Image("ZYXS", data.shape, data.dtype, 3)), tmp_path, data.copy())
     assert validated(tmp_path)[0][...].tobytes() == data.tobytes()
 
 
 def test_levels_are_built_shard_by_shard_in_any_order(tmp_path):
     image = Image("CZYXS", (2, 65, 130, 3, 2), np.dtype("float32"), 3)
     output = pickle.loads(pickle.dumps(planned(image, factors=(1, 2))))
-    output.create_arrays(tmp_path)
+    output.begin(tmp_path)
     volumes = [random_array(level.image.shape, "float32") for level in output.levels]
     volumes[0][0, :64, :128], volumes[0][1, 64:] = -0.0, 0.0
     for number, (level, data) in enumerate(zip(output.levels, volumes, strict=True)):
         for box in reversed(list(boxes.cut(boxes.whole(data.shape), level.block))):
-            output.level_writer(tmp_path, number, RESOURCES).write(box, data[boxes.slices(box)])
-        output.create_arrays(tmp_path)  # as a resumed run does
-        assert read(output.level_reader(tmp_path, number)).tobytes() == data.tobytes()
+            write_box(output, tmp_path, number, box, data)
+        output.begin(tmp_path)  # as a resumed run does
+        assert read(output.reader(tmp_path, number)).tobytes() == data.tobytes()
     assert "ome" not in zarr.open_group(tmp_path).attrs
-    output.write_metadata(tmp_path)
+    output.complete(tmp_path)
     array, ome = validated(tmp_path)
     assert array[...].tobytes() == np.moveaxis(volumes[0], -1, 1).tobytes()
     assert placement(ome, level=1) == ([1, 2, 2, 2], [0, 0.5, 0.5, 0.5])
@@ -174,17 +187,16 @@ def test_one_box_may_hold_many_shards(tmp_path):
     data = np.zeros((65, 300, 260, 1), "uint64")
     data[::8, ::37, ::41] = random_array((9, 9, 7, 1), "uint64")
     output = planned(Image("ZYXS", data.shape, data.dtype, 3))
-    assert all(np.less(output.block, data.shape)[:3])
-    writer = output.create(tmp_path, RESOURCES)
-    writer.write(boxes.whole(data.shape), data)
-    writer.finish()
+    assert all(np.less(output.levels[0].block, data.shape)[:3])
+    write_store(output, tmp_path, data)
     assert np.array_equal(validated(tmp_path)[0][...], data[..., 0])
 
 
 @given(st.tuples(*[st.integers(1, 300) | st.integers(1, 10**5)] * 3), st.sampled_from(INTEGERS))
 def test_shards_are_modest_and_made_of_whole_chunks(shape, dtype):
-    (level,) = planned(Image("ZYXS", (*shape, 1), np.dtype(dtype), 3)).levels
-    assert math.prod(level.stored_shard) * np.dtype(dtype).itemsize <= 16 << 20
-    assert not np.mod(level.stored_shard, level.stored_chunk).any()
-    assert level.block[:3] == tuple(np.minimum(level.stored_shard, shape))
-    assert ome_zarr.chunk_shape(level.image)[:3] == tuple(np.minimum(level.stored_chunk, shape))
+    output = planned(Image("ZYXS", (*shape, 1), np.dtype(dtype), 3))
+    (level,), (array,) = output.levels, output.arrays
+    assert math.prod(array.stored_shard) * np.dtype(dtype).itemsize <= 16 << 20
+    assert not np.mod(array.stored_shard, array.stored_chunk).any()
+    assert level.block[:3] == tuple(np.minimum(array.stored_shard, shape))
+    assert ome_zarr.chunk_xyz(level.image)[::-1] == tuple(np.minimum(array.stored_chunk, shape))

@@ -1,4 +1,4 @@
-"""ONNX Runtime's Upsample, and the cases that ONNX publishes for Resize."""
+"""ONNX Workspace's Upsample, and the cases that ONNX publishes for Resize."""
 
 import importlib
 

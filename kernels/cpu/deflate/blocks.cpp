@@ -63,7 +63,8 @@ void write_header(BitStream& stream, const Code<kSymbols>& code,
     }
     const Code<kWidthSymbols> width_code(uses, kWidestWidthCode);
 
-    stream.put(0b100, 3);  // not the last block, and with its own code
+    // These bits say that more blocks follow, and that this one brings its own code.
+    stream.put(0b100, 3);
     stream.put(kSymbols - 257, 5);
     stream.put(kDistanceSymbols - 1, 5);
     stream.put(kWidthSymbols - 4, 4);
@@ -125,7 +126,8 @@ bool BlockWriter::write(const Token* tokens, Index count) {
 }
 
 void BlockWriter::put_tokens(const Token* tokens, Index count) {
-    BitStream stream = stream_;  // a copy stays in registers
+    // The compiler keeps a local copy in registers, which it cannot do for a member.
+    BitStream stream = stream_;
     const Token* const stop = tokens + count;
     for (; stop - tokens >= 4; tokens += 4) {
         const std::uint64_t a = widths_[tokens[0]], ab = a + widths_[tokens[1]];
@@ -142,9 +144,11 @@ void BlockWriter::put_tokens(const Token* tokens, Index count) {
 }
 
 void BlockWriter::align() {
-    stream_.put(0, 3);  // stored
+    // These bits begin a stored block, whose contents start on a whole byte.
+    stream_.put(0, 3);
     stream_.put(0, -stream_.waiting_bits % 8);
-    stream_.put(0xFFFF0000, 32);  // its length, and that inverted
+    // A stored block states its length, which is 0, and then the same bits inverted.
+    stream_.put(0xFFFF0000, 32);
 }
 
 bool BlockWriter::repeat(Span written) {

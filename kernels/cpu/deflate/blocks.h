@@ -4,7 +4,7 @@
 // whole match has one entry in a table, and is written as quickly as a byte.
 #pragma once
 
-#include "simd.h"
+#include "common/simd.h"
 
 using Token = std::uint16_t;
 using Distances = std::array<Index, 2>;

@@ -3,7 +3,7 @@
 
 #include <numeric>
 
-#include "kernel.h"
+#include "common/kernel.h"
 
 template <Index Symbols>
 class Code {
@@ -34,7 +34,7 @@ class Code {
   private:
     static constexpr int kSymbolBits = 9;
 
-    // By digits, since comparing would be the slowest part of a small plane.
+    // This is a radix sort, since sorting by comparison would be the slowest step for a small plane.
     static void sort_by_uses(std::uint32_t* leaves, Index count) {
         if (count < 32) return std::sort(leaves, leaves + count);
         const std::uint32_t most = *std::max_element(leaves, leaves + count);

@@ -2,7 +2,7 @@
 #include "planes.h"
 
 #include "blocks.h"
-#include "runs.h"
+#include "common/runs.h"
 
 namespace {
 

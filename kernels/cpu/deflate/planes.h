@@ -5,7 +5,7 @@
 
 #include <optional>
 
-#include "kernel.h"
+#include "common/kernel.h"
 
 // In bytes. They decide only how well the data is packed: any data comes back whole.
 struct Strides {

@@ -8,7 +8,7 @@ import numpy as np
 
 from resample_cli.backends.cuda.polyphase import as_polyphase
 from resample_cli.backends.cuda.program import Program, Setting
-from resample_cli.backends.cuda.stage import Launch, Stage, View, Voxel, ceil_div, even_share
+from resample_cli.backends.cuda.stage import Launch, Stage, TileLayout, Voxel, ceil_div, even_share
 from resample_cli.core.curves import Floats
 from resample_cli.core.operations import Filter2D, Separable
 
@@ -23,7 +23,7 @@ QUADS_AHEAD, MOST_CHUNKS = 10, 5
 LONGEST_SEPARABLE_STEP = 2
 
 
-class Tile(NamedTuple):
+class BlockPlan(NamedTuple):
     """A block's outputs, and its stage. The names are filter2d.cu's."""
 
     threads: int
@@ -64,13 +64,13 @@ def separable_filter_stage(operation: Separable, voxel: Voxel) -> Stage | None:
     return StagedFilter(whole, voxel, tile, (y.weights, x.weights)) if tile else None
 
 
-def _best_tile(operation: Filter2D, voxel: Voxel, products: float) -> Tile | None:
+def _best_tile(operation: Filter2D, voxel: Voxel, products: float) -> BlockPlan | None:
     blocks = (WIDE_BLOCK, *BLOCKS) if products <= FEW_PRODUCTS else BLOCKS
     tiles = (_tile(operation, voxel.samples, *block) for block in blocks)
     return next((tile for tile in tiles if _suits(tile, operation, voxel)), None)
 
 
-def _tile(operation: Filter2D, samples: int, threads: int, rows: int) -> Tile:
+def _tile(operation: Filter2D, samples: int, threads: int, rows: int) -> BlockPlan:
     (taps_y, taps_x), (up_y, up_x), (down_y, down_x) = (
         operation.weights.shape,
         operation.up,
@@ -85,11 +85,14 @@ def _tile(operation: Filter2D, samples: int, threads: int, rows: int) -> Tile:
     decks = math.gcd(down_x, 8) if up_x == samples == 1 else 1
     deck_length = ceil_div(elements, decks)
     if decks > 1:
-        deck_length += (8 // decks - deck_length) % 8  # and this spreads their writes
-    return Tile(threads, rows, period, phase, ceil_div(input_rows, 4), elements, decks, deck_length)
+        # Padding each deck spreads the threads' writes over the banks as well.
+        deck_length += (8 // decks - deck_length) % 8
+    return BlockPlan(
+        threads, rows, period, phase, ceil_div(input_rows, 4), elements, decks, deck_length
+    )
 
 
-def _suits(tile: Tile, operation: Filter2D, voxel: Voxel) -> bool:
+def _suits(tile: BlockPlan, operation: Filter2D, voxel: Voxel) -> bool:
     taps_y, words = operation.weights.shape[0], voxel.sum.itemsize // 4
     row = operation.shape[2] * voxel.samples
     return (
@@ -97,8 +100,10 @@ def _suits(tile: Tile, operation: Filter2D, voxel: Voxel) -> bool:
         and max(taps_y, tile.rows) <= MOST_TAPS_Y
         and tile.rows * ceil_div(taps_y, operation.up[0]) * words <= MOST_PRODUCTS
         and tile.rows * taps_y <= MOST_UNROLLED
-        and max(*operation.up, *operation.down) < 1 << 20  # positions in a block fit an int
-        and -row % tile.threads <= max(row // 4, 31)  # few threads past the row's end
+        # Positions within a block must fit an int.
+        and max(*operation.up, *operation.down) < 1 << 20
+        # Few threads may idle past the row's end.
+        and -row % tile.threads <= max(row // 4, 31)
     )
 
 
@@ -112,8 +117,10 @@ def _settings(operation: Filter2D, voxel: Voxel) -> dict[str, Setting]:
 
 
 class StagedFilter(Stage):
+    """A filter whose blocks first copy their input to shared memory."""
+
     def __init__(
-        self, operation: Filter2D, voxel: Voxel, tile: Tile, factors: Sequence[Floats] = ()
+        self, operation: Filter2D, voxel: Voxel, tile: BlockPlan, factors: Sequence[Floats] = ()
     ) -> None:
         """`factors` are the column and the row whose product the weights are, if they are one."""
         self.voxel, self.tile = voxel, tile
@@ -133,7 +140,7 @@ class StagedFilter(Stage):
             SEPARABLE=bool(factors),
         )
 
-    def launch(self, source: View, target: View) -> Launch:
+    def launch(self, source: TileLayout, target: TileLayout) -> Launch:
         planes, rows, length = target.shape
         blocks = (
             planes,
@@ -144,13 +151,15 @@ class StagedFilter(Stage):
 
 
 class PlainFilter(Stage):
+    """A filter of any size, with a thread for each output."""
+
     def __init__(self, operation: Filter2D, voxel: Voxel) -> None:
         self.voxel = voxel
         self.pads = tuple(map(np.int64, operation.pad))
         self.tables = (operation.weights.astype(voxel.sum),)
         self.program = Program.of("filter2d_plain", **_settings(operation, voxel), THREADS=128)
 
-    def launch(self, source: View, target: View) -> Launch:
+    def launch(self, source: TileLayout, target: TileLayout) -> Launch:
         planes, rows, length = target.shape
         blocks = ceil_div(rows * length * self.voxel.samples, self.program.threads)
         return Launch(self.program, (planes, 1, blocks), self.pads)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from resample_cli.backends.cuda.program import Program
-from resample_cli.backends.cuda.stage import Launch, Stage, View, Voxel, ceil_div, divisor
+from resample_cli.backends.cuda.stage import Launch, Stage, TileLayout, Voxel, ceil_div, divisor
 from resample_cli.core.operations import Gather
 from resample_cli.core.taps import Indices
 
@@ -29,6 +29,8 @@ SHARES = {1: Share(2, 4, 4, 4, 128), 2: Share(2, 2, 4, 4, 128), 4: Share(3, 3, 1
 
 
 class GatherStage(Stage):
+    """Copies the voxels that three tables pick."""
+
     def __init__(self, operation: Gather, voxel: Voxel) -> None:
         z, y, x = (table.first for table in operation.tables)
         self.voxel_bytes = voxel.source.itemsize * voxel.samples
@@ -37,7 +39,7 @@ class GatherStage(Stage):
         self.y_begins = _run_begins(y, self.share.most_rows)
         self.tables = (_runs(z, self.z_begins), _runs(y, self.y_begins), x.astype(np.int32))
 
-    def launch(self, source: View, target: View) -> Launch:
+    def launch(self, source: TileLayout, target: TileLayout) -> Launch:
         unit = math.gcd(self.voxel_bytes, source.alignment, target.alignment)
         row_bytes = target.shape[2] * self.voxel_bytes
         alignment = math.gcd(target.alignment, row_bytes)

@@ -15,7 +15,7 @@ import numpy as np
 from resample_cli.backends.base import Array
 from resample_cli.backends.cuda.probe import OUT_OF_MEMORY
 from resample_cli.backends.cuda.program import OPTIONS, Program
-from resample_cli.backends.cuda.stage import Stage, View, divisor
+from resample_cli.backends.cuda.stage import Stage, TileLayout, divisor
 from resample_cli.core.operations import Triple
 
 MOST_BLOCKS = (1 << 31) - 1
@@ -29,7 +29,8 @@ CUDA_ERRORS = (cupy.cuda.runtime.CUDARuntimeError, cupy.cuda.driver.CUDADriverEr
 def raise_if_out_of_memory(error: Any) -> None:
     """CuPy raises MemoryError for arrays, but code, streams and pinned buffers take memory too."""
     if error.status == OUT_OF_MEMORY:
-        cupy.get_default_memory_pool().free_all_blocks()  # so that another try finds room
+        # The pool gives its spare memory back, so that another try finds room.
+        cupy.get_default_memory_pool().free_all_blocks()
         raise MemoryError(f"CUDA ran out of memory ({error}).") from error
 
 
@@ -39,6 +40,8 @@ def made_current(device: int) -> AbstractContextManager[object]:
 
 
 class CudaKernel:
+    """One operation on one GPU, as its stages in a row."""
+
     def __init__(self, stages: Sequence[Stage], device: int) -> None:
         """`device` is the current one."""
         self.stages = stages
@@ -75,6 +78,8 @@ def _replaced(values: tuple[int, ...], index: int, value: int) -> Any:
 
 
 class _Call(NamedTuple):
+    """A launch that is worked out in full, but for its two arrays."""
+
     function: Any
     grid: tuple[int]
     block: tuple[int]
@@ -82,6 +87,8 @@ class _Call(NamedTuple):
 
 
 class _Launcher:
+    """Launches one stage, and remembers how for tiles that are laid out alike."""
+
     def __init__(self, stage: Stage) -> None:
         self.stage = stage
         self._memory, self._tables = _upload(stage.tables)
@@ -96,7 +103,7 @@ class _Launcher:
         )
         call = self._calls.get(layouts)
         if call is None:
-            call = self._plan(*(View.of(*layout) for layout in layouts))
+            call = self._plan(*(TileLayout.of(*layout) for layout in layouts))
             if call is None:
                 self._launch_halves(source, target, source_origin, target_origin)
                 return
@@ -109,7 +116,7 @@ class _Launcher:
             raise_if_out_of_memory(error)
             raise
 
-    def _plan(self, source: View, target: View) -> _Call | None:
+    def _plan(self, source: TileLayout, target: TileLayout) -> _Call | None:
         """None where the blocks, or the threads along x, are too many to count in 31 bits."""
         program, blocks, arguments = self.stage.launch(source, target)
         total = target.batch * math.prod(blocks)

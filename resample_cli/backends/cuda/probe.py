@@ -13,6 +13,8 @@ _OLDEST_DRIVER = 12
 
 
 class Gpu(NamedTuple):
+    """A card that CUDA can use."""
+
     name: str
     index: int  # type: ignore[assignment]
     total_bytes: int

@@ -31,7 +31,7 @@ _HEADERS = {
     "warp": ("elect",),
 }
 
-Setting = int | np.dtype[Any]
+Setting = int | np.dtype[Any] | tuple[float, ...]
 
 
 class Program(NamedTuple):
@@ -63,12 +63,16 @@ class Program(NamedTuple):
 def _declaration(name: str, value: Setting) -> str:
     if isinstance(value, np.dtype):
         return f"using {name} = {_C_TYPES[value.str[1:]]};"
+    if isinstance(value, tuple):
+        numbers = ", ".join(map(repr, value))
+        return f"[[maybe_unused]] __device__ constexpr double {name}[] = {{{numbers}}};"
     return f"constexpr auto {name} = {int(value)};"
 
 
 @cache
 def _read(name: str) -> str:
     folder = resources.files("resample_cli") / "kernels" / "cuda"
-    if not folder.is_dir():  # a checkout keeps them beside the package
+    # In a checkout, the kernels lie beside the package and not in it.
+    if not folder.is_dir():
         folder = Path(__file__).parents[3] / "kernels" / "cuda"
     return f'#line 1 "{name}"\n' + (folder / name).read_text(encoding="utf-8")

@@ -3,7 +3,7 @@
 import numpy as np
 
 from resample_cli.backends.cuda.program import Program
-from resample_cli.backends.cuda.stage import Launch, Stage, View, Voxel, ceil_div, even_share
+from resample_cli.backends.cuda.stage import Launch, Stage, TileLayout, Voxel, ceil_div, even_share
 from resample_cli.backends.cuda.windows import Windows
 from resample_cli.core.operations import Separable
 from resample_cli.core.taps import TapTable
@@ -14,12 +14,15 @@ Z, Y, X = range(3)
 MOST_TAPS = (24, 44, 32)
 LONGEST_STEP = 6
 MOST_CHUNKS = 8
-TAPS_PER_MOVE = 5  # it sums so many in the time that memory takes to move an element
+# The card sums this many taps in the time that its memory takes to move one element.
+TAPS_PER_MOVE = 5
 
 WARPS = 4
 # Warps on a multiprocessor, by the size of a sum. Sixteen leave a lane 128 registers.
 MIN_WARPS = {4: 16, 8: 12}
-LIGHT_VALUES = 20  # with no more loads and weights than this, and no ring, another block fits
+# A kernel with no ring, and at most this many loads and weights, leaves registers for another
+# block.
+LIGHT_VALUES = 20
 # Registers that a lane may spend on the ring, the x weights, and the sums along y.
 RING_WORDS, WEIGHT_WORDS, LINE_WORDS = 48, 32, 20
 LOADS_AHEAD = 32
@@ -35,7 +38,8 @@ def separable_stages(operation: Separable, voxel: Voxel) -> list[Stage]:
     if not apart and Z in changed and _is_quicker_z_first(windows):
         apart = [Z]
     if _chunks(Windows.of(TapTable.identity(2)), 1, voxel.samples) > MOST_CHUNKS:
-        apart = changed or [X]  # the samples of two voxels alone overfill a line
+        # The samples of just two voxels would overfill the fused kernel's line.
+        apart = changed or [X]
     # Shrinking passes go first. Of those, x goes last, since its reads are the slowest.
     apart.sort(key=lambda axis: (_step(tables[axis]) < 1, axis))
     ends_fused = len(apart) < len(changed) or not apart
@@ -82,6 +86,8 @@ def _chunks(windows: Windows, columns: int, samples: int) -> int:
 
 
 class FusedStage(Stage):
+    """Applies the tables of all three axes in one launch."""
+
     def __init__(self, tables: list[TapTable], voxel: Voxel) -> None:
         z, y, x = Windows.of(tables[Z]), Windows.of(tables[Y], 4), Windows.of(tables[X])
         self.voxel = voxel
@@ -122,12 +128,13 @@ class FusedStage(Stage):
                 4 * columns * z.length * words <= RING_WORDS
                 and columns * x.length * words <= WEIGHT_WORDS
                 and 4 * _chunks(x, columns, samples) * words <= LINE_WORDS
-                and -row % (32 * columns) <= max(row // 4, 31)  # few lanes past the row's end
+                # Few lanes may idle past the row's end.
+                and -row % (32 * columns) <= max(row // 4, 31)
             ):
                 return columns
         return 1
 
-    def launch(self, source: View, target: View) -> Launch:
+    def launch(self, source: TileLayout, target: TileLayout) -> Launch:
         planes, _, length = target.shape
         pieces = ceil_div(length * self.voxel.samples, 32 * self.columns)
         strips = target.groups(Y, 4)
@@ -144,6 +151,8 @@ class FusedStage(Stage):
 
 
 class OneAxisStage(Stage):
+    """Applies the table of one axis, however wide it is."""
+
     def __init__(
         self, table: TapTable, axis: int, whole: Voxel, source: np.dtype, target: np.dtype
     ) -> None:
@@ -167,7 +176,7 @@ class OneAxisStage(Stage):
             THREADS=32 * WARPS,
         )
 
-    def launch(self, source: View, target: View) -> Launch:
+    def launch(self, source: TileLayout, target: TileLayout) -> Launch:
         counts = list(target.shape)
         counts[self.axis] = target.groups(self.axis, self.windows.strip)
         planes, rows, row_elements = counts[Z], counts[Y], counts[X] * self.voxel.samples

@@ -33,7 +33,7 @@ class Voxel(NamedTuple):
         }
 
 
-class View(NamedTuple):
+class TileLayout(NamedTuple):
     """The array that holds a box of an image."""
 
     batch: int
@@ -45,7 +45,7 @@ class View(NamedTuple):
     @classmethod
     def of(
         cls, shape: tuple[int, ...], strides: tuple[int, ...], origin: Triple, address: int
-    ) -> View:
+    ) -> TileLayout:
         batch, z, y = (
             stride if n > 1 else 0 for n, stride in zip(shape[:3], strides, strict=False)
         )
@@ -62,6 +62,8 @@ class View(NamedTuple):
 
 
 class Launch(NamedTuple):
+    """The program, the blocks and the arguments with which a stage runs on one tile."""
+
     program: Program
     blocks: Triple  # Z Y X, for each image of the batch
     arguments: tuple[Any, ...] = ()  # NumPy scalars, passed after the tables
@@ -75,7 +77,7 @@ class Stage:
     axis: int
     voxel: Voxel
 
-    def launch(self, source: View, target: View) -> Launch:
+    def launch(self, source: TileLayout, target: TileLayout) -> Launch:
         raise NotImplementedError
 
 

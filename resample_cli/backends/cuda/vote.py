@@ -9,7 +9,7 @@ from resample_cli.backends.cuda.program import Program, Setting
 from resample_cli.backends.cuda.stage import (
     Launch,
     Stage,
-    View,
+    TileLayout,
     Voxel,
     ceil_div,
     even_share,
@@ -29,6 +29,8 @@ SLOTS_PER_THREAD, MOST_SLOTS = 16, 2048
 
 
 class VoteStage(Stage):
+    """Picks the label with the most weight for each output."""
+
     def __init__(self, operation: Vote, voxel: Voxel) -> None:
         z, y, x = (table.width for table in operation.tables)
         self.taps = taps = z * y * x
@@ -73,7 +75,7 @@ class VoteStage(Stage):
                 THREADS=128,
             )
 
-    def launch(self, source: View, target: View) -> Launch:
+    def launch(self, source: TileLayout, target: TileLayout) -> Launch:
         if self.program.name == "vote_wide":
             return Launch(self.program, target.shape)
         planes, rows, length = target.shape

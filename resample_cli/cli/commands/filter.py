@@ -4,13 +4,15 @@ from typing import Annotated
 import numpy as np
 import typer
 
-from resample_cli.cli import parsing, terminal
+from resample_cli.cli import terminal
 from resample_cli.cli.common import option
 from resample_cli.cli.filter_options import Down, Up
+from resample_cli.cli.paths import check_extension
 from resample_cli.core.curves import Floats
 from resample_cli.core.errors import ResampleError, UsageError
 from resample_cli.core.filters import FILTER_NAMES, RADIAL_NAMES, named_filter
-from resample_cli.pipeline.publishing import publish_file
+from resample_cli.jobs.drafts import Drafts
+from resample_cli.requests import parsing
 
 EXAMPLES = (
     "resample filter lanczos --up 2 -o lanczos.npy",
@@ -37,21 +39,24 @@ def command(
     parsing.choice(name, "NAME", FILTER_NAMES)
     if output is None and preview is None:
         raise UsageError("give -o FILE.npy to save the filter, or --preview FILE.png to plot it.")
-    parsing.check_extension(output, "-o", ".npy")
-    parsing.check_extension(preview, "--preview", ".png")
+    check_extension(output, "-o", ".npy")
+    check_extension(preview, "--preview", ".png")
     ups, downs = parsing.factors(up, "--up"), parsing.factors(down, "--down")
     with parsing.blaming(name):
         taps = _design(name, ups, downs)
     for path in (output, preview):
         if path is not None and path.exists() and not force:
             raise ResampleError(f"{path} exists; replace it with --force.")
+    drafts = Drafts()
     if output is not None:
-        publish_file(output, lambda file: np.save(file, taps), force)
+        drafts.publish_file(output, lambda file: np.save(file, taps), force)
         terminal.emit(str(output))
     if preview is not None:
-        from resample_cli.cli import pictures
+        from resample_cli.preview import pictures
 
-        pictures.save(pictures.draw_filter(taps, name, max(ups[0], downs[0])), preview, force)
+        pictures.save(
+            pictures.draw_filter(taps, name, max(ups[0], downs[0])), preview, force, drafts
+        )
         terminal.emit(str(preview))
 
 

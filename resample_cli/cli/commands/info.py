@@ -7,10 +7,17 @@ from resample_cli.cli import common as options
 from resample_cli.cli import terminal
 from resample_cli.cli.common import Common
 from resample_cli.core.errors import ResampleError
-from resample_cli.pipeline.facts import bytes_on_disk, field_of_view, orientation
-from resample_cli.pipeline.job import open_input
-from resample_cli.pipeline.result import Result
-from resample_cli.pipeline.tasks import Task, find_inputs
+from resample_cli.jobs.info import (
+    bytes_on_disk,
+    field_of_view,
+    grid_fields,
+    lengths_text,
+    orientation,
+    shape_text,
+)
+from resample_cli.jobs.job import open_input
+from resample_cli.jobs.result import Result
+from resample_cli.jobs.tasks import Task, find_inputs
 
 EXAMPLES = ("resample info scan.nii.gz", "resample info dataset/ --json | jq .spacing")
 
@@ -70,7 +77,7 @@ def _record(result: Result, on_disk: int | None) -> dict[str, Any]:
     return {
         "input": result.task.input,
         "status": result.status,
-        **terminal.grid_fields(image),
+        **grid_fields(image),
         **own,
         "bytes_on_disk": on_disk,
         "warnings": result.warnings,
@@ -84,14 +91,13 @@ def _lines(result: Result, on_disk: int | None) -> list[str]:
     scaled = f", times {image.slope:g} plus {image.intercept:g}"
     stored = "" if on_disk is None else f"{terminal.bytes_text(on_disk)} on disk, "
     rows = {
-        "shape": terminal.shape_text(image),
+        "shape": shape_text(image),
         "axes": " ".join(f"{axis}={length}" for axis, length in record["lengths"].items()),
         "type": image.dtype.name
         + scaled * ((image.slope, image.intercept) != (1, 0))
         + ", labels" * image.is_labels,
-        "voxel size": record["spacing"] and terminal.lengths_text(record["spacing"], image.unit),
-        "field of view": record["spacing"]
-        and terminal.lengths_text(record["field_of_view"], image.unit),
+        "voxel size": record["spacing"] and lengths_text(record["spacing"], image.unit),
+        "field of view": record["spacing"] and lengths_text(record["field_of_view"], image.unit),
         "orientation": record["orientation"],
         "size": f"{stored}{terminal.bytes_text(image.nbytes)} of voxels",
     }

@@ -1,15 +1,11 @@
 from typing import Annotated
 
-from resample_cli.cli import parsing
 from resample_cli.cli.common import Common, option, with_common_options
 from resample_cli.cli.execute import execute
-from resample_cli.cli.filter_options import FILTER, Down, Up, read_filter
-from resample_cli.cli.variadic import split
+from resample_cli.cli.filter_options import FILTER, Down, Up
 from resample_cli.core.filters import FILTER_NAMES
-from resample_cli.core.units import parse_number
-from resample_cli.core.upfirdn import EDGES, check_pads, pads_xy
-from resample_cli.pipeline.operators import Upfirdn
-from resample_cli.pipeline.tasks import Naming
+from resample_cli.core.upfirdn import EDGES
+from resample_cli.requests.upfirdn import Upfirdn
 
 EXAMPLES = (
     "resample upfirdn img.tif --filter lanczos.npy --up 2",
@@ -45,22 +41,4 @@ def command(
 
     A 1-D filter runs along X and Y, and along Z too where a third factor is above 1.
     """
-    request = Upfirdn(
-        filter=read_filter(taps),
-        up=parsing.factors(up, "--up"),
-        down=parsing.factors(down, "--down"),
-        pads=None if pad == "same" else _pads(pad),
-        gain=None if gain == "auto" else float(parse_number(gain, "--gain")),
-        flip=flip,
-        edge=parsing.choice(edge, "--edge", EDGES),
-    )
-    with parsing.blaming("--filter"):
-        request.filters()
-    execute(common, request, Naming.parse(common.output, "upfirdn"))
-
-
-def _pads(text: str) -> tuple[tuple[int, int], tuple[int, int]]:
-    pads = [parsing.whole(word, "--pad") for word in split(text)]
-    with parsing.blaming("--pad"):
-        check_pads(pads)
-        return pads_xy(pads)
+    execute(common, Upfirdn(taps, up, down, pad, gain, flip, edge))

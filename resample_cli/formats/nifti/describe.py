@@ -9,7 +9,6 @@ from nibabel.spatialimages import HeaderDataError
 from resample_cli.core.errors import ResampleError
 from resample_cli.core.units import Length
 from resample_cli.formats.base import ReadOptions, Warn
-from resample_cli.formats.choice import pick_series
 from resample_cli.formats.image import Image, tidy
 from resample_cli.formats.nifti import geometry
 from resample_cli.formats.nifti.header import (
@@ -20,6 +19,7 @@ from resample_cli.formats.nifti.header import (
     sample_type,
 )
 from resample_cli.formats.nifti.rounding import decimal
+from resample_cli.formats.series import pick_series
 
 _TIME_BITS = 0b111000  # of xyzt_units
 _SECONDS = {8: 1.0, 16: 1e-3, 24: 1e-6}
@@ -60,12 +60,12 @@ def describe(header: Header, options: ReadOptions, is_compressed: bool, warn: Wa
         is_rgb=samples > 1,
         straight_alpha=3 if samples == 4 and not is_labels else None,
         is_compressed=is_compressed,
-        native=header,
-        native_only=_native_only(header),
+        metadata=header,
+        metadata_only=_metadata_only(header),
     )
 
 
-def _native_only(header: Header) -> tuple[str, ...]:
+def _metadata_only(header: Header) -> tuple[str, ...]:
     fields = header.fields
     parts = {
         "header extensions": header.extensions or header.loose_bytes,
@@ -78,7 +78,8 @@ def _native_only(header: Header) -> tuple[str, ...]:
 
 def _dims(fields: Nifti1Header) -> tuple[int, ...]:
     later = fields["dim"][4:]
-    later[later == 0] = 1  # as NIfTI's own library reads an axis that was left blank
+    # NIfTI's own library also reads a length that was left blank as 1.
+    later[later == 0] = 1
     try:
         dims = fields.get_data_shape() if 1 <= fields["dim"][0] <= 7 else ()
     except HeaderDataError:

@@ -16,7 +16,8 @@ _QUATERNION = ("quatern_b", "quatern_c", "quatern_d")
 _QOFFSETS = ("qoffset_x", "qoffset_y", "qoffset_z")
 _FORM_FIELDS = (*_SROWS, *_QUATERNION, *_QOFFSETS, "qform_code", "sform_code")
 _ALIGNED_CODE = 2
-_SAME_SIZE = 1e-3  # relative; scanners round direction cosines to a few digits
+# Sizes count as equal within this share, since scanners round directions to a few digits.
+_SAME_SIZE = 1e-3
 
 
 def has_sform(fields: Nifti1Header) -> bool:
@@ -35,7 +36,8 @@ def affine_of(fields: Nifti1Header) -> Matrix | None:
 
 def _sform(fields: Nifti1Header) -> Matrix:
     sform = np.array([*([decimal(value) for value in fields[row]] for row in _SROWS), [0, 0, 0, 1]])
-    if fields["dim"][3] <= 1 and not sform[:3, 2].any():  # a plane may leave out its normal
+    # A single plane may leave its third column at zero, so its normal is put there.
+    if fields["dim"][3] <= 1 and not sform[:3, 2].any():
         sform[:3, 2] = np.cross(sform[:3, 0], sform[:3, 1])
     return sform
 
@@ -43,7 +45,8 @@ def _sform(fields: Nifti1Header) -> Matrix:
 def _qform(fields: Nifti1Header) -> Matrix:
     try:
         quaternion = fields.get_qform_quaternion()
-    except ValueError:  # rounded to over unit length, which NIfTI's own library takes as this
+    # Rounding can make the vector longer than 1. NIfTI's own library then takes a half turn.
+    except ValueError:
         quaternion = np.array([0, *(fields[name] for name in _QUATERNION)], float)
     sizes = [decimal(size) if 0 < size < math.inf else 1.0 for size in fields["pixdim"][1:4]]
     sizes[2] *= -1 if fields["pixdim"][0] < 0 else 1

@@ -35,18 +35,21 @@ _CUT_SHORT = "the file ends inside its header; copy or download it again."
 
 
 class Extension(NamedTuple):
+    """One record between the header and the voxels."""
+
     code: int
     content: bytes
 
 
 @record
 class Header:
-    """The `native` of a NIfTI image."""
+    """The `metadata` of a NIfTI image."""
 
     fields: Nifti1Header  # or its subclass for NIfTI-2; in this machine's byte order
     # Kept as bytes, since nibabel strips their trailing zeros and decodes some of them.
     extensions: tuple[Extension, ...] = ()
-    loose_bytes: bytes = b""  # before the voxels, in no extension: MRIcron's label names
+    # These lie before the voxels but in no extension. MRIcron keeps label names there.
+    loose_bytes: bytes = b""
     letters: str = DIM_LETTERS
 
     def copy(self) -> Header:
@@ -79,6 +82,8 @@ def _record(extension: Extension) -> bytes:
 
 
 class StoredHeader(NamedTuple):
+    """A header as it was read, with how and where its voxels lie."""
+
     header: Header
     byte_order: str  # "<" or ">"
     data_offset: int

@@ -1,57 +1,46 @@
 """Plans a NIfTI file: its layout, type and header."""
 
-from dataclasses import dataclass, replace
-from pathlib import Path
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from resample_cli.core.errors import ResampleError
-from resample_cli.formats.base import Output, Resources, Warn, WriteOptions, Writer
-from resample_cli.formats.image import Image, Regrid
+from resample_cli.formats.base import Output, Warn, WriteOptions
+from resample_cli.formats.grid import OutputGrid
+from resample_cli.formats.image import Image
 from resample_cli.formats.nifti import convert, geometry, stale
 from resample_cli.formats.nifti.header import COLOUR_TYPES, DIM_LETTERS, Header
-from resample_cli.formats.nifti.writer import NiftiWriter, PlanarWriter
+from resample_cli.formats.raw_volume import VolumeOutput
 
 _NIFTI1_MOST_LENGTH = 32767
 _WIDENED = {"bool": "uint8", "float16": "float32"}
 _VECTOR_INTENT = 1007
 
 
-@dataclass
-class NiftiOutput(Output):
-    image: Image
-    start: bytes  # up to the first voxel
-    is_gzip: bool
-    is_planar: bool
-
-    def __post_init__(self) -> None:
-        self.file_bytes = None if self.is_gzip else len(self.start) + self.image.nbytes
-
-    def create(self, path: Path, resources: Resources) -> Writer:
-        writer = PlanarWriter if self.is_planar else NiftiWriter
-        return writer(path, self.start, self.is_gzip, resources, self.image)
-
-
-def plan_output(source: Image, regrid: Regrid, options: WriteOptions, warn: Warn) -> Output:
+def plan_output(
+    source: Image, grids: Sequence[OutputGrid], options: WriteOptions, warn: Warn
+) -> Output:
+    (grid,) = grids
     if options.compress is not None:
         warn("--compress does not apply to NIfTI; choose between .nii and .nii.gz with -o.")
-    image = _with_stored_type(source.regridded(regrid), options.dtype, warn)
-    if isinstance(source.native, Header):
-        header = stale.without_afni(source.native.copy(), warn)
-        stale.follow_acquisition_axes(header.fields, source, regrid, warn)
+    image = _with_stored_type(grid.applied_to(source), options.dtype, warn)
+    if isinstance(source.metadata, Header):
+        header = stale.without_afni(source.metadata.copy(), warn)
+        stale.follow_acquisition_axes(header.fields, source, grid, warn)
     else:
         header = convert.new_header(image, warn)
     is_planar = _stores_samples_apart(image, warn)
     dims = _dims(header, image, is_planar)
-    header = _in_fitting_version(header, dims, regrid, warn)
+    header = _in_fitting_version(header, dims, grid, warn)
     header.fields["dim"] = [len(dims), *dims, *[1] * (len(DIM_LETTERS) - len(dims))]
     _state_values(header, image, is_planar, options.keeps_values)
     with np.errstate(over="ignore"):
-        image = _state_geometry(header, source, image, regrid, warn)
+        image = _state_geometry(header, source, image, grid, warn)
     is_gzip = options.extension.endswith(".gz")
-    image = replace(image.in_order(header.letters[::-1]), is_compressed=is_gzip, native=header)
-    return NiftiOutput(image, header.to_bytes(), is_gzip, is_planar)
+    image = replace(image.in_order(header.letters[::-1]), is_compressed=is_gzip, metadata=header)
+    return VolumeOutput(image, header.to_bytes(), is_planar)
 
 
 def _with_stored_type(image: Image, asked: np.dtype[Any] | None, warn: Warn) -> Image:
@@ -91,8 +80,8 @@ def _dims(header: Header, image: Image, is_planar: bool) -> list[int]:
     return dims
 
 
-def _in_fitting_version(header: Header, dims: list[int], regrid: Regrid, warn: Warn) -> Header:
-    reference = regrid.like and regrid.like.native
+def _in_fitting_version(header: Header, dims: list[int], grid: OutputGrid, warn: Warn) -> Header:
+    reference = grid.reference and grid.reference.metadata
     if header.is_nifti2:
         return header
     if max(dims) > _NIFTI1_MOST_LENGTH:
@@ -120,16 +109,16 @@ def _state_values(header: Header, image: Image, is_planar: bool, keeps_values: b
 
 
 def _state_geometry(
-    header: Header, source: Image, image: Image, regrid: Regrid, warn: Warn
+    header: Header, source: Image, image: Image, grid: OutputGrid, warn: Warn
 ) -> Image:
-    origin = (regrid.like or source).native
+    origin = (grid.reference or source).metadata
     if not isinstance(origin, Header):
         image = convert.state_geometry(header.fields, image, warn)
-    elif regrid.like:
+    elif grid.reference:
         geometry.copy_geometry(origin.fields, header.fields)
     else:
-        geometry.rescale(origin.fields, header.fields, regrid.matrix)
-        if source.affine is None and regrid.matrix[:3, 3].any():
+        geometry.rescale(origin.fields, header.fields, grid.matrix)
+        if source.affine is None and grid.matrix[:3, 3].any():
             warn(
                 "it has neither a qform nor an sform, so the new voxel size is stored but not "
                 "the shift of the first voxel; viewers may not overlay it exactly."

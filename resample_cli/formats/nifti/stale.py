@@ -6,7 +6,8 @@ import numpy as np
 from nibabel.nifti1 import Nifti1Header
 
 from resample_cli.formats.base import Warn
-from resample_cli.formats.image import Image, Regrid
+from resample_cli.formats.grid import OutputGrid
+from resample_cli.formats.image import Image
 from resample_cli.formats.nifti.header import Header
 
 _AFNI_EXTENSION = 4
@@ -21,12 +22,12 @@ def without_afni(header: Header, warn: Warn) -> Header:
 
 
 def follow_acquisition_axes(
-    fields: Nifti1Header, source: Image, regrid: Regrid, warn: Warn
+    fields: Nifti1Header, source: Image, grid: OutputGrid, warn: Warn
 ) -> None:
     """Move dim_info with the axes, and drop slice timing unless the slices are the same."""
     roles = fields.get_dim_info()  # the frequency, phase and slice axes
     slice_axis = 2 if roles[2] is None else roles[2]
-    successors = _successors(source, regrid)
+    successors = _successors(source, grid)
     if successors is not None:
         moved = [None if axis is None else successors[axis] for axis in roles]
         if tuple(moved) != roles:
@@ -37,8 +38,8 @@ def follow_acquisition_axes(
     keeps_slices = (
         successors is not None
         and (roles[2] is not None or successors[2] == 2)
-        and regrid.size_xyz[successors[slice_axis]] == source.size_xyz[slice_axis]
-        and np.allclose(regrid.matrix[slice_axis], np.eye(4)[successors[slice_axis]], atol=1e-4)
+        and grid.size_xyz[successors[slice_axis]] == source.size_xyz[slice_axis]
+        and np.allclose(grid.in_source[slice_axis], np.eye(4)[successors[slice_axis]], atol=1e-4)
     )
     if not keeps_slices and any(fields[name] for name in _SLICE_TIMING):
         warn("the slices are no longer the acquired ones, so slice timing is dropped.")
@@ -46,9 +47,9 @@ def follow_acquisition_axes(
             fields[name] = 0
 
 
-def _successors(source: Image, regrid: Regrid) -> list[int] | None:
+def _successors(source: Image, grid: OutputGrid) -> list[int] | None:
     """For each input axis, the output axis that runs most nearly along it, if all differ."""
     sizes = np.array([size or 1.0 for size in source.spacing])
-    directions = sizes[:, None] * regrid.matrix[:3, :3]
+    directions = sizes[:, None] * grid.in_source[:3, :3]
     nearest: list[int] = np.abs(directions).argmax(axis=0).tolist()
     return [nearest.index(axis) for axis in range(3)] if len(set(nearest)) == 3 else None

@@ -7,12 +7,13 @@ import numpy as np
 
 from resample_cli.core.errors import ResampleError
 from resample_cli.formats.base import Warn, warn_of_conversion
-from resample_cli.formats.image import Image, Regrid, tidy
+from resample_cli.formats.grid import OutputGrid
+from resample_cli.formats.image import Image, tidy
 from resample_cli.formats.ome_zarr.codecs import Json
 from resample_cli.formats.ome_zarr.describe import (
     OME_KEYS,
     Axis,
-    Source,
+    GroupMetadata,
     default_axis,
     ome_attributes,
 )
@@ -31,7 +32,7 @@ _COLOURS = ("FF0000", "00FF00", "0000FF", "FFFFFF", "00FFFF", "FF00FF", "FFFF00"
 
 def outer_axes(image: Image, warn: Warn) -> dict[str, Axis]:
     """The axes before the spatial ones, by letter. There is room for time and for one other."""
-    known = image.native.axes if isinstance(image.native, Source) else {}
+    known = image.metadata.axes if isinstance(image.metadata, GroupMetadata) else {}
     present = {a for a in image.axes if a not in "ZYXS" and (image.length(a) > 1 or a in known)}
     if image.length("S") > 1:
         present.add("C")
@@ -49,12 +50,12 @@ def outer_axes(image: Image, warn: Warn) -> dict[str, Axis]:
     return axes
 
 
-def space_axes(source: Image, regrid: Regrid, letters: str) -> dict[str, Axis]:
+def space_axes(source: Image, grid: OutputGrid, letters: str) -> dict[str, Axis]:
     """An axis with no calibration is measured in the source's voxels, so that levels line up."""
-    image = source.regridded(regrid)
+    image = grid.applied_to(source)
     affine = image.affine
     if affine is None:
-        affine = np.diag([*(size or 1 for size in source.spacing), 1]) @ regrid.matrix
+        affine = np.diag([*(size or 1 for size in source.spacing), 1]) @ grid.matrix
     axes = {}
     for letter in letters:
         index = "XYZ".index(letter)
@@ -67,7 +68,7 @@ def space_axes(source: Image, regrid: Regrid, letters: str) -> dict[str, Axis]:
 
 
 def warn_of_losses(image: Image, warn: Warn) -> None:
-    if not isinstance(image.native, Source):
+    if not isinstance(image.metadata, GroupMetadata):
         warn_of_conversion(image, "OME-Zarr", warn)
     if image.affine is not None:
         columns = image.affine[:3, :3]
@@ -83,8 +84,10 @@ def warn_of_losses(image: Image, warn: Warn) -> None:
 def group_attributes(
     image: Image, levels: Sequence[dict[str, Axis]], keeps_windows: bool, keeps_labels: bool
 ) -> Json:
-    native = image.native if isinstance(image.native, Source) else Source({}, None, {})
-    old = ome_attributes(native.attributes)
+    group = (
+        image.metadata if isinstance(image.metadata, GroupMetadata) else GroupMetadata({}, None, {})
+    )
+    old = ome_attributes(group.attributes)
     datasets = [
         {
             "path": str(number),
@@ -96,14 +99,14 @@ def group_attributes(
         for number, axes in enumerate(levels)
     ]
     axis_entries = [axis.entry for axis in levels[0].values()]
-    entry = {"name": native.name or "image", "axes": axis_entries, "datasets": datasets}
+    entry = {"name": group.name or "image", "axes": axis_entries, "datasets": datasets}
     ome: Json = {"version": "0.5", "multiscales": [entry]}
     if omero := _omero(image, old.get("omero") or {}, keeps_windows):
         ome["omero"] = omero
     if image.is_labels and keeps_labels:
         # The image that it was drawn on is not beside it any more.
         ome["image-label"] = _without(old.get("image-label") or {}, "version", "source")
-    return _without(native.attributes, *OME_KEYS) | {"ome": ome}
+    return _without(group.attributes, *OME_KEYS) | {"ome": ome}
 
 
 def _omero(image: Image, old: Json, keeps_windows: bool) -> Json | None:

@@ -29,16 +29,7 @@ def shard_zyx(image: Image) -> tuple[int, int, int]:
     return depth, rows * height, columns * width
 
 
-def chunk_shape(image: Image) -> tuple[int, ...]:
-    """The chunk that `image` would be stored in, along its own axes."""
-    return _along_axes(image, chunk_zyx(image))
-
-
 def block_shape(image: Image) -> tuple[int, ...]:
     """The shard that `image` would be stored in, along its own axes and cut to its size."""
-    return _along_axes(image, shard_zyx(image))
-
-
-def _along_axes(image: Image, zyx: tuple[int, int, int]) -> tuple[int, ...]:
-    lengths = dict(zip("ZYXS", (*zyx, image.length("S")), strict=True))
+    lengths = dict(zip("ZYXS", (*shard_zyx(image), image.length("S")), strict=True))
     return tuple(min(lengths.get(axis, 1), image.length(axis)) for axis in image.axes)

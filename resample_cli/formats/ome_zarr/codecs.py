@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from isal import isal_zlib
 from numcodecs import blosc, zstd
-from numpy.typing import NDArray
 
+from resample_cli.codecs import compressors
+from resample_cli.codecs.chunks import Codec
 from resample_cli.core.errors import ResampleError
 
 Json = dict[str, Any]
 
-_GZIP_WINDOW = 31
 _BLOSC_HEADER_BYTES = 16
 
 
@@ -20,28 +20,33 @@ def compressor_for(choice: str | None, dtype: np.dtype[Any]) -> Json | None:
     """The codec that --compress names."""
     if choice is None:
         # On scans, over twice as fast as zstd both ways, and no larger for 16-bit data.
-        settings = {"cname": "lz4", "clevel": 5, "shuffle": "bitshuffle", "blocksize": 0}
+        settings = {
+            "cname": "lz4",
+            "clevel": compressors.BLOSC_LEVEL,
+            "shuffle": "bitshuffle",
+            "blocksize": 0,
+        }
         return {"name": "blosc", "configuration": settings | {"typesize": dtype.itemsize}}
     if choice == "zstd":
-        return {"name": "zstd", "configuration": {"level": 1, "checksum": True}}
+        return {
+            "name": "zstd",
+            "configuration": {"level": compressors.ZSTD_LEVEL, "checksum": True},
+        }
     if choice == "deflate":
-        return {"name": "gzip", "configuration": {"level": 2}}
+        return {"name": "gzip", "configuration": {"level": compressors.DEFLATE_LEVEL}}
     if choice == "none":
         return None
     raise ResampleError(f"OME-Zarr has no {choice}; use --compress zstd, deflate or none.")
 
 
-def encode(chunk: NDArray[Any], compressor: Json | None) -> bytes:
-    """Compress a C-contiguous chunk with a codec from `compressor_for`."""
-    if compressor is None:
-        return chunk.tobytes()
-    name, settings = compressor["name"], compressor["configuration"]
-    if name == "gzip":
-        return isal_zlib.compress(chunk.data, settings["level"], _GZIP_WINDOW)
-    if name == "zstd":
-        return bytes(zstd.compress(chunk, settings["level"], settings["checksum"]))
-    cname = settings["cname"].encode()
-    return bytes(blosc.compress(chunk, cname, settings["clevel"], blosc.BITSHUFFLE))
+def codec_of(compressor: Json | None) -> Codec:
+    """For an answer of `compressor_for`."""
+    named = {
+        "blosc": compressors.BLOSC,
+        "zstd": compressors.ZSTD_WITH_CHECKSUM,
+        "gzip": compressors.GZIP,
+    }
+    return named[compressor["name"]] if compressor else compressors.PLAIN
 
 
 def _decode_blosc(data: bytes) -> bytes:
@@ -56,6 +61,6 @@ DECODERS: dict[str | None, Callable[[bytes], bytes]] = {
     None: bytes,
     "blosc": _decode_blosc,
     "zstd": zstd.decompress,
-    "gzip": lambda data: isal_zlib.decompress(data, _GZIP_WINDOW),
+    "gzip": lambda data: isal_zlib.decompress(data, compressors.GZIP_WINDOW),
     "zlib": isal_zlib.decompress,
 }

@@ -12,7 +12,7 @@ from resample_cli.core.units import unit_named, unit_ratio
 from resample_cli.formats.base import ReadOptions
 from resample_cli.formats.image import Image, Matrix, tidy
 from resample_cli.formats.ome_zarr.codecs import Json
-from resample_cli.formats.ome_zarr.layout import Layout
+from resample_cli.formats.ome_zarr.layout import AxisLayout
 from resample_cli.formats.spacing import checked, with_spacing
 
 if TYPE_CHECKING:
@@ -32,14 +32,16 @@ _SECONDS = {
 
 
 class Axis(NamedTuple):
+    """One axis of an array, as OME's metadata describes it."""
+
     entry: Json  # name, type and unit
     scale: float = 1.0
     translation: float = 0.0
 
 
 @record
-class Source:
-    """The `native` of an OME-Zarr image."""
+class GroupMetadata:
+    """The `metadata` of an OME-Zarr image."""
 
     attributes: Json  # of its group
     name: str | None
@@ -51,7 +53,9 @@ def ome_attributes(attributes: Json) -> Json:
     return dict(attributes.get("ome", attributes))
 
 
-def describe(attributes: Json, entry: Json, array: zarr.Array[Any], options: ReadOptions) -> Layout:
+def describe(
+    attributes: Json, entry: Json, array: zarr.Array[Any], options: ReadOptions
+) -> AxisLayout:
     ome = ome_attributes(attributes)
     version = str(ome.get("version", entry.get("version", "0.4")))
     if version[:3] not in _VERSIONS:
@@ -78,13 +82,13 @@ def describe(attributes: Json, entry: Json, array: zarr.Array[Any], options: Rea
         channel_names=_channel_names(ome, lengths.get("C", 1)),
         is_labels="image-label" in ome,
         is_compressed=bool(array.compressors),
-        native=Source(attributes, entry.get("name"), axes),
-        native_only=_native_only(attributes, ome),
+        metadata=GroupMetadata(attributes, entry.get("name"), axes),
+        metadata_only=_metadata_only(attributes, ome),
     )
-    return Layout(checked(with_spacing(image, options.spacing)), letters)
+    return AxisLayout(checked(with_spacing(image, options.spacing)), letters)
 
 
-def _native_only(attributes: Json, ome: Json) -> tuple[str, ...]:
+def _metadata_only(attributes: Json, ome: Json) -> tuple[str, ...]:
     parts = {
         "display settings": ome.get("omero"),
         "label colours and properties": {"colors", "properties"} & set(ome.get("image-label", ())),

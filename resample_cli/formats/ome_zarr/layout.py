@@ -12,7 +12,7 @@ from resample_cli.formats.image import Image
 
 
 @record
-class Layout:
+class AxisLayout:
     """Axes of the image that the array lacks have length 1. Samples are stored as channels."""
 
     image: Image

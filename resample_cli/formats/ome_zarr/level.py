@@ -4,23 +4,20 @@ from resample_cli.core.records import record
 from resample_cli.formats.image import Image
 from resample_cli.formats.ome_zarr import chunking, shards
 from resample_cli.formats.ome_zarr.codecs import Json
-from resample_cli.formats.ome_zarr.layout import Layout
+from resample_cli.formats.ome_zarr.layout import AxisLayout
 
 
 @record
-class Level:
-    layout: Layout
+class ArrayPlan:
+    """One array of a store."""
+
+    layout: AxisLayout
     dimension_names: tuple[str, ...]
     compressor: Json | None
 
     @property
     def image(self) -> Image:
         return self.layout.image
-
-    @property
-    def block(self) -> tuple[int, ...]:
-        """A shard, along the image's axes."""
-        return chunking.block_shape(self.image)
 
     @property
     def stored_shard(self) -> tuple[int, ...]:

@@ -16,18 +16,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from resample_cli.codecs.parallel import OrderedQueue, Resources
 from resample_cli.core import boxes
 from resample_cli.core.boxes import Box
 from resample_cli.core.errors import ResampleError
 from resample_cli.core.records import record
-from resample_cli.formats.base import Resources
 from resample_cli.formats.ome_zarr import shards
 from resample_cli.formats.ome_zarr.codecs import DECODERS, Json
-from resample_cli.formats.parallel import in_order
 
 
 @record
 class LocalArray:
+    """An array whose files we read and decode ourselves."""
+
     folder: Path
     key_of: Callable[[tuple[int, ...]], str]  # of a file, from its place in the grid of files
     chunk: tuple[int, ...]
@@ -37,9 +38,11 @@ class LocalArray:
     fill: Any
 
     def read(self, box: Box, out: NDArray[Any], resources: Resources) -> None:
-        chunk_bytes = math.prod(self.chunk) * self.dtype.itemsize
-        for _ in in_order(self._tasks(box, out), chunk_bytes, resources):
-            pass
+        # A chunk in flight is held twice: compressed and decoded.
+        capacity = resources.room_for_tasks(2 * math.prod(self.chunk) * self.dtype.itemsize)
+        with OrderedQueue[None](resources.pool, capacity) as queue:
+            for task in self._tasks(box, out):
+                queue.submit(task)
 
     def _tasks(self, box: Box, out: NDArray[Any]) -> Iterator[Callable[[], None]]:
         grid = tuple(s // c for s, c in zip(self.shard or self.chunk, self.chunk, strict=True))
@@ -84,7 +87,8 @@ class LocalArray:
             yield
         except (OSError, MemoryError):
             raise
-        except Exception as error:  # each codec has its own kind
+        # Each codec raises errors of its own type.
+        except Exception as error:
             raise ResampleError(
                 f"its file {self.folder.name}/{key} is damaged ({error}); copy the store again."
             ) from None

@@ -2,7 +2,6 @@
 
 import json
 import math
-import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -12,28 +11,29 @@ import zarr
 from numpy.typing import NDArray
 from zarr.core.sync import sync
 
+from resample_cli.codecs.parallel import Resources
 from resample_cli.core import boxes
 from resample_cli.core.boxes import Box
 from resample_cli.core.errors import ResampleError
 from resample_cli.core.records import record
-from resample_cli.formats import is_url
-from resample_cli.formats.base import Reader, ReadOptions, Resources, Warn
-from resample_cli.formats.choice import pick_series
+from resample_cli.formats.base import Reader, ReadOptions, Warn
 from resample_cli.formats.ome_zarr.codecs import Json
 from resample_cli.formats.ome_zarr.damage import faults_explained
 from resample_cli.formats.ome_zarr.describe import describe, ome_attributes
 from resample_cli.formats.ome_zarr.local_array import LocalArray, plain_coding
 from resample_cli.formats.ome_zarr.reader import StoredArray, ZarrReader
 from resample_cli.formats.ome_zarr.remote import store_at
+from resample_cli.formats.series import pick_series
+from resample_cli.formats.table import is_url
 
 _MOST_CHUNK_BYTES = 2 << 30
 
 
-def open_image(location: str, options: ReadOptions, warn: Warn) -> Reader:
+def open_store(location: str, options: ReadOptions, warn: Warn) -> Reader:
     root = None if is_url(location) else Path(location)
     if root is not None:
         root.stat()
-    with faults_explained("its metadata"), warnings.catch_warnings(action="ignore"):
+    with faults_explained("its metadata"):
         group, entry = _choose_image(_open_root(location, root), options.series, warn)
         _refuse_pickles(group, entry["datasets"][0]["path"])
         array = group[entry["datasets"][0]["path"]]
@@ -111,6 +111,8 @@ def _stored_array(array: zarr.Array[Any], root: Path | None) -> StoredArray:
 
 @record
 class _LibraryArray:
+    """An array that the zarr library reads for us."""
+
     array: zarr.Array[Any]
 
     @property

@@ -4,49 +4,45 @@ import json
 import shutil
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from resample_cli.formats.base import Output, Reader, Resources, Warn, WriteOptions, Writer
-from resample_cli.formats.image import Image, Regrid
+from resample_cli.codecs.parallel import Resources
+from resample_cli.formats.base import Level, Output, Reader, Warn, WriteOptions, Writer
+from resample_cli.formats.grid import OutputGrid
+from resample_cli.formats.image import Image
 from resample_cli.formats.ome_zarr import attributes, codecs
+from resample_cli.formats.ome_zarr.chunking import block_shape
 from resample_cli.formats.ome_zarr.codecs import Json
 from resample_cli.formats.ome_zarr.damage import faults_explained
-from resample_cli.formats.ome_zarr.layout import Layout
-from resample_cli.formats.ome_zarr.level import Level, shard_key
+from resample_cli.formats.ome_zarr.layout import AxisLayout
+from resample_cli.formats.ome_zarr.level import ArrayPlan, shard_key
 from resample_cli.formats.ome_zarr.local_array import LocalArray
 from resample_cli.formats.ome_zarr.reader import ZarrReader
-from resample_cli.formats.ome_zarr.writer import UNFINISHED_FOLDER, ShardWriter, appearing_whole
+from resample_cli.formats.ome_zarr.writer import UNFINISHED_FOLDER, WholeFile, open_writer
 
 
 class ZarrOutput(Output):
-    """As an Output it is its first level."""
+    """A store with an array for each level."""
 
-    def __init__(self, levels: Sequence[Level], group_attributes: Json) -> None:
-        self.levels = tuple(levels)
-        self.image, self.block = levels[0].image, levels[0].block
+    def __init__(self, arrays: Sequence[ArrayPlan], group_attributes: Json) -> None:
+        self.arrays = tuple(arrays)
+        self.levels = [Level(array.image, block_shape(array.image)) for array in arrays]
         self._attributes = group_attributes
 
-    def create(self, path: Path, resources: Resources) -> Writer:
-        self.create_arrays(path)
-        on_finish = partial(self.write_metadata, path)
-        return ShardWriter(path / "0", self.levels[0], resources, on_finish)
-
-    def create_arrays(self, path: Path) -> None:
-        """Make the group and its arrays. Shards that are already there stay."""
+    def begin(self, path: Path) -> None:
         (path / UNFINISHED_FOLDER).mkdir(parents=True, exist_ok=True)
         _write_group(path, {})
-        for number, level in enumerate(self.levels):
-            _write_json(path, f"{number}/zarr.json", level.metadata())
+        for number, array in enumerate(self.arrays):
+            _write_json(path, f"{number}/zarr.json", array.metadata())
 
-    def level_writer(self, path: Path, level: int, resources: Resources) -> Writer:
-        return ShardWriter(path / str(level), self.levels[level], resources)
+    def writer(self, path: Path, level: int, resources: Resources) -> Writer:
+        return open_writer(path / str(level), self.arrays[level], resources)
 
-    def level_reader(self, path: Path, level: int) -> Reader:
-        """Reads the level as its `image`. Shards not yet written read as zeros."""
-        plan = self.levels[level]
+    def reader(self, path: Path, level: int) -> Reader:
+        """Shards that are not yet written read as zeros."""
+        plan = self.arrays[level]
         array = LocalArray(
             folder=path / str(level),
             key_of=shard_key,
@@ -58,8 +54,8 @@ class ZarrOutput(Output):
         )
         return ZarrReader(array, plan.layout, (path,))
 
-    def write_metadata(self, path: Path) -> None:
-        """The last step: a missing shard looks like background, so only now is it an image."""
+    def complete(self, path: Path) -> None:
+        """A missing shard looks like background, so only now is the store marked as an image."""
         _write_group(path, self._attributes)
         shutil.rmtree(path / UNFINISHED_FOLDER)
 
@@ -70,31 +66,31 @@ def _write_group(store: Path, group_attributes: Json) -> None:
 
 
 def _write_json(store: Path, key: str, document: Json) -> None:
-    with appearing_whole(store / key, store) as file:
-        file.write(json.dumps(document, indent=2).encode())
+    WholeFile(store / key, store).finish(json.dumps(document, indent=2).encode())
 
 
 def plan_store(
-    source: Image, regrids: Sequence[Regrid], options: WriteOptions, warn: Warn
+    source: Image, grids: Sequence[OutputGrid], options: WriteOptions, warn: Warn
 ) -> ZarrOutput:
     stored = _with_real_values(source, options, warn)
     compressor = codecs.compressor_for(options.compress, stored.dtype)
-    finest = stored.regridded(regrids[0])
+    finest = grids[0].applied_to(stored)
     attributes.warn_of_losses(finest, warn)
     outer = attributes.outer_axes(stored, warn)
     space = "ZYX" if finest.spatial_rank == 3 or finest.length("Z") > 1 else "YX"
-    level_axes = [outer | attributes.space_axes(stored, regrid, space) for regrid in regrids]
+    level_axes = [outer | attributes.space_axes(stored, grid, space) for grid in grids]
     letters = "".join(level_axes[0])
     names = tuple(axis.entry["name"] for axis in level_axes[0].values())
-    levels = []
-    for regrid in regrids:
-        image = stored.regridded(regrid).in_order(letters)
-        image = replace(image, is_compressed=compressor is not None, native=None)
-        levels.append(Level(Layout(image, letters), names, compressor))
+    arrays = []
+    for grid in grids:
+        image = grid.applied_to(stored).in_order(letters)
+        image = replace(image, is_compressed=compressor is not None, metadata=None)
+        arrays.append(ArrayPlan(AxisLayout(image, letters), names, compressor))
     keeps_labels = stored.dtype.kind in "iu"
-    with faults_explained("its metadata"):  # display settings are first looked into here
+    # The input's display settings are first parsed here, and may be malformed.
+    with faults_explained("its metadata"):
         group = attributes.group_attributes(stored, level_axes, options.keeps_values, keeps_labels)
-    return ZarrOutput(levels, group)
+    return ZarrOutput(arrays, group)
 
 
 def _with_real_values(image: Image, options: WriteOptions, warn: Warn) -> Image:

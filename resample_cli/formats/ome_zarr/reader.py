@@ -5,12 +5,15 @@ from typing import Any, Protocol
 
 from numpy.typing import NDArray
 
+from resample_cli.codecs.parallel import Resources
 from resample_cli.core.boxes import Box
-from resample_cli.formats.base import Reader, Resources
-from resample_cli.formats.ome_zarr.layout import Layout
+from resample_cli.formats.base import Reader
+from resample_cli.formats.ome_zarr.layout import AxisLayout
 
 
 class StoredArray(Protocol):
+    """One level's voxels, along the axes in which they are stored."""
+
     @property
     def chunk(self) -> tuple[int, ...]: ...
 
@@ -19,7 +22,9 @@ class StoredArray(Protocol):
 
 
 class ZarrReader(Reader):
-    def __init__(self, array: StoredArray, layout: Layout, files: tuple[Path, ...]) -> None:
+    """Reads an array as the image that its layout says it holds."""
+
+    def __init__(self, array: StoredArray, layout: AxisLayout, files: tuple[Path, ...]) -> None:
         self._array = array
         self._layout = layout
         self.image = layout.image

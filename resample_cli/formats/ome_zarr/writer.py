@@ -1,99 +1,110 @@
-"""Writes whole shards, with their chunks compressed on the job's threads."""
+"""Writes whole shards. Any number of processes may write different shards of one array."""
 
 import math
 import uuid
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing, contextmanager
-from functools import partial
-from itertools import chain, islice
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from resample_cli.codecs.chunks import Chunk, Chunker, Encoded
+from resample_cli.codecs.encoder import Encoder
+from resample_cli.codecs.parallel import Resources
 from resample_cli.core import boxes
 from resample_cli.core.boxes import Box
-from resample_cli.formats.base import Resources, Writer
+from resample_cli.formats.base import Writer
 from resample_cli.formats.ome_zarr import codecs, shards
-from resample_cli.formats.ome_zarr.level import Level, shard_key
+from resample_cli.formats.ome_zarr.level import ArrayPlan, shard_key
 from resample_cli.formats.ome_zarr.local_array import cells
-from resample_cli.formats.parallel import in_order
 
-# In the store, so that a rename suffices; in one folder, so that a killed process's are found.
+# Files are begun in this folder of the store. A rename then suffices to put each in its place,
+# and those that a killed process left are easy to find.
 UNFINISHED_FOLDER = ".unfinished"
 
 
-class ShardWriter(Writer):
-    """Any number of these, in any processes, may write different shards of one level."""
+def open_writer(folder: Path, array: ArrayPlan, resources: Resources) -> Writer:
+    chunker = _ShardChunker(array)
+    framer = _ShardFramer(folder, len(chunker.chunk_slices))
+    return Encoder(chunker, codecs.codec_of(array.compressor), framer, resources)
 
-    def __init__(
-        self,
-        folder: Path,
-        level: Level,
-        resources: Resources,
-        on_finish: Callable[[], None] | None = None,
-    ) -> None:
-        self._folder = folder
-        self._level = level
-        self._resources = resources
-        self._on_finish = on_finish
-        self._shard, self._chunk = level.stored_shard, level.stored_chunk
-        self._dtype = level.image.dtype.newbyteorder("<")
 
-    def write(self, box: Box, data: NDArray[Any]) -> None:
-        parts = [
-            (shard_key(place), view[boxes.slices(boxes.overlap(extent, stored), stored)])
-            for stored, view in self._level.layout.parts(box, data)
-            for place, extent in cells(stored, self._shard)
-        ]
-        places = [boxes.slices(chunk) for _, chunk in cells(boxes.whole(self._shard), self._chunk)]
-        tasks = (partial(self._encode, voxels[place]) for _, voxels in parts for place in places)
-        chunk_bytes = math.prod(self._chunk) * self._dtype.itemsize
-        with closing(in_order(tasks, chunk_bytes, self._resources)) as encoded:
-            for key, _ in parts:
-                self._write_shard(key, islice(encoded, len(places)), len(places))
+class _ShardChunker(Chunker):
+    """Cuts slabs of whole shards. A chunk's place is its shard's key, and its number in there."""
 
-    def _encode(self, voxels: NDArray[Any]) -> bytes | None:
-        """None for a chunk of zeros or past the image's edge, which is not stored."""
-        if not voxels.size:
-            return None
+    def __init__(self, array: ArrayPlan) -> None:
+        self._layout = array.layout
+        self._shard, self._chunk = array.stored_shard, array.stored_chunk
+        self._dtype = array.image.dtype.newbyteorder("<")
+        inner = cells(boxes.whole(self._shard), self._chunk)
+        self.chunk_slices = [boxes.slices(chunk) for _, chunk in inner]
+        super().__init__(math.prod(self._chunk) * self._dtype.itemsize)
+
+    def cut(self, box: Box, slab: NDArray[Any]) -> Iterator[Chunk]:
+        for stored, view in self._layout.parts(box, slab):
+            for shard, extent in cells(stored, self._shard):
+                voxels = view[boxes.slices(boxes.overlap(extent, stored), stored)]
+                for number, part in enumerate(self.chunk_slices):
+                    if voxels[part].size:
+                        yield Chunk(voxels[part], (shard_key(shard), number))
+
+    def laid_out(self, voxels: NDArray[Any]) -> Sequence[NDArray[Any]]:
+        """A chunk is padded to its full size, and left out if it holds only zeros."""
         if voxels.shape == self._chunk:
             chunk = np.ascontiguousarray(voxels, self._dtype)
         else:
             chunk = np.zeros(self._chunk, self._dtype)
             chunk[boxes.slices(boxes.whole(voxels.shape))] = voxels
-        # By its bytes, since -0.0 is not the fill value.
-        if not chunk.reshape(-1).view(np.uint8).max():
-            return None
-        return codecs.encode(chunk, self._level.compressor)
+        # The bytes are tested, since -0.0 equals the fill value but would not come back.
+        return [chunk] if chunk.reshape(-1).view(np.uint8).max() else []
 
-    def _write_shard(self, key: str, chunks: Iterable[bytes | None], count: int) -> None:
-        present = ((number, chunk) for number, chunk in enumerate(chunks) if chunk is not None)
-        if (first := next(present, None)) is None:
-            return
-        index = shards.empty_index(count)
-        with appearing_whole(self._folder / key, self._folder.parent) as file:
-            for number, chunk in chain([first], present):
-                index[number] = file.tell(), len(chunk)
-                file.write(chunk)
-            file.write(shards.encode_index(index))
+
+class _ShardFramer:
+    """Appends chunks to their shard's file, which it completes when the next shard begins."""
+
+    def __init__(self, folder: Path, chunks_per_shard: int) -> None:
+        self._folder = folder
+        self._index = shards.empty_index(chunks_per_shard)
+        self._shard: WholeFile | None = None
+
+    def append(self, place: tuple[str, int], parts: Sequence[Encoded]) -> None:
+        path, number = self._folder / place[0], place[1]
+        for part in parts:
+            if self._shard is None or self._shard.path != path:
+                self.finish()
+                self._shard = WholeFile(path, self._folder.parent)
+            self._index[number] = self._shard.file.tell(), len(part.data)
+            self._shard.file.write(part.data)
 
     def finish(self) -> None:
-        if self._on_finish:
-            self._on_finish()
+        if self._shard is not None:
+            self._shard.finish(shards.encode_index(self._index))
+            self._index[:] = shards.ABSENT
+            self._shard = None
 
     def close(self) -> None:
-        """Nothing outlives a write."""
+        if self._shard is not None:
+            self._shard.discard()
 
 
-@contextmanager
-def appearing_whole(path: Path, store: Path) -> Iterator[BinaryIO]:
-    temporary = store / UNFINISHED_FOLDER / uuid.uuid4().hex
-    try:
-        with temporary.open("xb") as file:
-            yield file
-        path.parent.mkdir(parents=True, exist_ok=True)
-        temporary.replace(path)
-    finally:
-        temporary.unlink(missing_ok=True)
+class WholeFile:
+    """A file of a store, which appears at its path only once it is whole."""
+
+    def __init__(self, path: Path, store: Path) -> None:
+        self.path = path
+        self._temporary = store / UNFINISHED_FOLDER / uuid.uuid4().hex
+        self.file = self._temporary.open("xb")
+
+    def finish(self, last_bytes: bytes) -> None:
+        with self.file:
+            self.file.write(last_bytes)
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        self._temporary.replace(self.path)
+
+    def discard(self) -> None:
+        with suppress(OSError):
+            self._temporary.unlink()
+        with suppress(OSError):
+            self.file.close()

@@ -3,10 +3,12 @@
 A conversion needs only one of reading and writing, so each is imported on use.
 """
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from resample_cli.formats.base import Output, Reader, ReadOptions, Warn, WriteOptions
-from resample_cli.formats.image import Image, Regrid
+from resample_cli.formats.grid import OutputGrid
+from resample_cli.formats.image import Image
 
 
 def open_reader(location: str, options: ReadOptions, warn: Warn) -> Reader:
@@ -15,7 +17,10 @@ def open_reader(location: str, options: ReadOptions, warn: Warn) -> Reader:
     return open_tiff(Path(location), options, warn)
 
 
-def plan_output(source: Image, regrid: Regrid, options: WriteOptions, warn: Warn) -> Output:
+def plan_output(
+    source: Image, grids: Sequence[OutputGrid], options: WriteOptions, warn: Warn
+) -> Output:
     from resample_cli.formats.tiff.plan import plan_tiff
 
-    return plan_tiff(source, regrid, options, warn)
+    (grid,) = grids
+    return plan_tiff(source, grid, options, warn)

@@ -14,6 +14,8 @@ _SETTABLE = "TZCYXSQ"
 
 @record
 class StoredAxes:
+    """The axes of a series, slowest first."""
+
     labels: str  # as the file or --axes names them
     letters: str  # the same axes in an `Image`: distinct, and with their meaning settled
     shape: tuple[int, ...]

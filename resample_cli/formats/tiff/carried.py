@@ -2,7 +2,7 @@
 
 import re
 
-from resample_cli.formats.tiff.native import Rewrite
+from resample_cli.formats.tiff.metadata import Rewrite
 from resample_cli.formats.tiff.tags import Field, Tag
 
 # Document and page name, make, model, position, software, date, artist, computer, XMP,
@@ -21,7 +21,7 @@ CARRIED = (
     | {Tag.ORIENTATION, Tag.TRANSFER_FUNCTION, Tag.COLORMAP, Tag.EXTRA_SAMPLES, Tag.GDAL_METADATA}
     | {Tag.X_RESOLUTION, Tag.Y_RESOLUTION, Tag.RESOLUTION_UNIT}
 )
-# Those below 700 are about storage; the rest are rewritten, or are about storage too.
+# These tags say how the input was stored, or are written anew, so leaving them out loses nothing.
 NOT_MISSED = frozenset({*range(700), 32995, 32996, 32997, 32998, 42113, 50674, 50838, 50839})
 _OPEN_KINDS = ("foreign", "plain", "imagej", "ome", "shaped")
 # By these, readers would take the output for a vendor's file and look for its other parts.

@@ -4,7 +4,7 @@ import numpy as np
 
 from resample_cli.formats.image import Image, Matrix
 from resample_cli.formats.tiff.carried import COLORIMETRY
-from resample_cli.formats.tiff.native import Metadata, Rewrite, metadata_of
+from resample_cli.formats.tiff.metadata import Rewrite, TiffMetadata, metadata_of
 from resample_cli.formats.tiff.tags import SHORT, Field, Tag, numeric
 
 WHITE_IS_ZERO, GREY, RGB, PALETTE, MASK, INKS, YCBCR, CIELAB = 0, 1, 2, 3, 4, 5, 6, 8
@@ -20,7 +20,7 @@ _YCBCR_ONLY = (529, 532)
 _COLOUR_SAMPLES = {RGB: 3, INKS: 4, YCBCR: 3, CIELAB: 3, 9: 3, 10: 3}  # 9 and 10 are Lab too
 
 
-def is_true_palette(metadata: Metadata) -> bool:
+def is_true_palette(metadata: TiffMetadata) -> bool:
     """Whether values name colours. Microscopes and grey ramps use a palette only for display."""
     colormap = metadata.fields.get(Tag.COLORMAP)
     if metadata.photometric != PALETTE or colormap is None or metadata.kind in ("imagej", "ome"):
@@ -31,11 +31,12 @@ def is_true_palette(metadata: Metadata) -> bool:
     return not is_grey_ramp
 
 
-def palette(metadata: Metadata) -> Matrix | None:
+def palette(metadata: TiffMetadata) -> Matrix | None:
     if not is_true_palette(metadata):
         return None
     table = np.reshape(metadata.fields[Tag.COLORMAP].numbers, (3, -1)).T
-    return np.asarray(table / max(table.max(), 1))  # some writers fill only 8 of the 16 bits
+    # Some writers fill only 8 of the 16 bits, so the brightest entry sets the scale.
+    return np.asarray(table / max(table.max(), 1))
 
 
 def colour_key(image: Image) -> tuple[int | None, Field | None]:
@@ -46,19 +47,19 @@ def colour_key(image: Image) -> tuple[int | None, Field | None]:
     return None if metadata.photometric in (GREY, PALETTE) else metadata.photometric, None
 
 
-def _extra_samples(metadata: Metadata, samples: int) -> list[float]:
+def _extra_samples(metadata: TiffMetadata, samples: int) -> list[float]:
     field = metadata.fields.get(Tag.EXTRA_SAMPLES)
     if field is None or metadata.photometric is None or len(field.numbers) >= samples:
         return []
     return field.numbers
 
 
-def _has_untagged_alpha(metadata: Metadata, samples: int) -> bool:
+def _has_untagged_alpha(metadata: TiffMetadata, samples: int) -> bool:
     """OpenCV writes RGBA so. Readers differ on it, so an output leaves the tag out as well."""
     return metadata.photometric == RGB and samples == 4 and Tag.EXTRA_SAMPLES not in metadata.fields
 
 
-def straight_alpha(metadata: Metadata, samples: int) -> int | None:
+def straight_alpha(metadata: TiffMetadata, samples: int) -> int | None:
     if _has_untagged_alpha(metadata, samples):
         return 3
     extras = _extra_samples(metadata, samples)
@@ -108,7 +109,8 @@ def _colormap(rewrite: Rewrite, bits: int, is_imagej: bool) -> list[Field]:
     if colormap is None or old.photometric is None:
         return []
     if is_imagej and old.kind == "imagej":
-        return [colormap]  # a display table of 256 colours, whatever the type
+        # ImageJ keeps a display table of 256 colours here, whatever the type.
+        return [colormap]
     if old.photometric != PALETTE or rewrite.image.dtype.kind not in "ub" or bits > 16:
         rewrite.warn(f"its palette does not apply to this {rewrite.image.dtype} output.")
         return []

@@ -1,5 +1,6 @@
 """One message for a file whose bytes make no sense."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -13,9 +14,15 @@ def damaged(reason: str) -> ResampleError:
 @contextmanager
 def parsing() -> Iterator[None]:
     """Report whatever tifffile, a codec or a conversion raises on bad bytes as damage."""
+    # tifffile logs the damage that we find by checking the structure. While its logger has a
+    # handler, Python does not print those lines.
+    logger, silence = logging.getLogger("tifffile"), logging.NullHandler()
+    logger.addHandler(silence)
     try:
         yield
     except (ResampleError, OSError, MemoryError):
         raise
     except Exception as error:
         raise damaged(str(error) or type(error).__name__) from error
+    finally:
+        logger.removeHandler(silence)

@@ -15,7 +15,7 @@ from resample_cli.formats.spacing import corner_affine
 from resample_cli.formats.tiff import colour, geo, imagej, shaped
 from resample_cli.formats.tiff.axes import StoredAxes
 from resample_cli.formats.tiff.carried import CARRIED, GEOREFERENCING, NOT_MISSED
-from resample_cli.formats.tiff.native import Metadata, Stated
+from resample_cli.formats.tiff.metadata import Stated, TiffMetadata
 from resample_cli.formats.tiff.resolution import read_resolution
 from resample_cli.formats.tiff.series import Series
 from resample_cli.formats.tiff.tags import ASCII, NUMBER_TYPES, VALUE_BYTES, Field, Fields, Tag
@@ -56,13 +56,13 @@ def describe(series: Series, axes: StoredAxes, warn: Warn) -> Image:
         straight_alpha=colour.straight_alpha(metadata, axes.length("S")),
         nodata=_nodata(page, page.dtype),
         is_compressed=page.compression != 1,
-        native=replace(metadata, calibration=stated.calibration),
-        native_only=_native_only(metadata, stated),
+        metadata=replace(metadata, calibration=stated.calibration),
+        metadata_only=_metadata_only(metadata, stated),
     )
     return geo.georeferenced(image, metadata.fields)
 
 
-def _native_only(metadata: Metadata, stated: Stated) -> tuple[str, ...]:
+def _metadata_only(metadata: TiffMetadata, stated: Stated) -> tuple[str, ...]:
     fields = metadata.fields
     parts = {
         colour.MODEL_NAMES.get(metadata.photometric): True,
@@ -75,7 +75,7 @@ def _native_only(metadata: Metadata, stated: Stated) -> tuple[str, ...]:
     return tuple(name for name, is_present in parts.items() if name and is_present)
 
 
-def _stated(series: Series, metadata: Metadata) -> Stated:
+def _stated(series: Series, metadata: TiffMetadata) -> Stated:
     if series.kind == "imagej":
         return imagej.read(metadata)
     if series.kind == "shaped":
@@ -87,7 +87,7 @@ def _stated(series: Series, metadata: Metadata) -> Stated:
     return Stated(read_resolution(metadata.fields))
 
 
-def _metadata(series: Series, axes: StoredAxes) -> Metadata:
+def _metadata(series: Series, axes: StoredAxes) -> TiffMetadata:
     page = series.keyframe
     assert page.dtype is not None
     headers = {"ome": series.xml, "imagej": page.imagej_description}
@@ -101,7 +101,7 @@ def _metadata(series: Series, axes: StoredAxes) -> Metadata:
     extras = page.tags.valueof(_IMAGEJ_EXTRAS) if series.kind == "imagej" else None
     bits = page.bitspersample
     is_packed = isinstance(bits, int) and bits < 8 * page.dtype.itemsize and page.dtype.kind == "u"
-    return Metadata(
+    return TiffMetadata(
         kind=series.kind,
         axes=axes,
         header=header or "",

@@ -5,7 +5,6 @@ tifffile only logs a broken chain, and takes a stack to be uniform from three of
 
 from __future__ import annotations
 
-import logging
 import struct
 from array import array
 from collections.abc import Sequence
@@ -19,9 +18,6 @@ from tifffile import TiffFile, TiffFrame, TiffPage
 from resample_cli.core.errors import ResampleError
 from resample_cli.formats.tiff.damage import damaged
 from resample_cli.formats.tiff.tags import VALUE_BYTES
-
-# Damage is found by checking the structure, so the log has nothing to add.
-logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
 # The tags that say how a page's bytes become samples.
 _LAYOUT_TAGS = frozenset({256, 257, 258, 259, 262, 266, 277, 278, 284, 317, 322, 323, 338, 339})

@@ -11,7 +11,7 @@ import numpy as np
 from resample_cli.core.values import integer_range
 from resample_cli.formats.image import Image, Matrix, tidy
 from resample_cli.formats.tiff.carried import GEOREFERENCING
-from resample_cli.formats.tiff.native import Rewrite, metadata_of
+from resample_cli.formats.tiff.metadata import Rewrite, metadata_of
 from resample_cli.formats.tiff.resolution import converted
 from resample_cli.formats.tiff.tags import DOUBLE, Field, Fields, Tag, numeric
 
@@ -87,7 +87,7 @@ def georeferenced(image: Image, fields: Fields) -> Image:
 
 def geo_fields(rewrite: Rewrite) -> list[Field]:
     old = {code: field for code, field in rewrite.old.fields.items() if code in GEOREFERENCING}
-    if rewrite.regrid.like is not None:
+    if rewrite.grid.reference is not None:
         return _of_reference(rewrite, old)
     new = dict(old)
     if has_transform(rewrite.source):
@@ -99,12 +99,12 @@ def geo_fields(rewrite: Rewrite) -> list[Field]:
         new[Tag.TIEPOINTS] = numeric(Tag.TIEPOINTS, DOUBLE, points)
     elif Tag.PIXEL_SCALE in old:
         sizes = old[Tag.PIXEL_SCALE].numbers
-        sizes[:2] = np.diag(rewrite.regrid.matrix)[:2] * sizes[:2]
+        sizes[:2] = np.diag(rewrite.grid.matrix)[:2] * sizes[:2]
         new[Tag.PIXEL_SCALE] = numeric(Tag.PIXEL_SCALE, DOUBLE, sizes)
     if Tag.RPC in old and len(terms := old[Tag.RPC].numbers) == _RPC_LENGTH:
         for axis, (offset, scale) in enumerate(_RPC_TERMS):
             terms[offset] = rewrite.moved(terms[offset], axis, 0.0)
-            terms[scale] /= rewrite.regrid.matrix[axis, axis]
+            terms[scale] /= rewrite.grid.matrix[axis, axis]
         new[Tag.RPC] = numeric(Tag.RPC, DOUBLE, terms)
     return list(new.values())
 
@@ -132,7 +132,7 @@ def _moved_transform(rewrite: Rewrite, old: Fields) -> list[Field]:
 
 
 def _of_reference(rewrite: Rewrite, old: Fields) -> list[Field]:
-    like = rewrite.regrid.like
+    like = rewrite.grid.reference
     if not has_transform(like):
         rewrite.lose(["its georeferencing"] if old else [], "the reference is not a GeoTIFF")
         return []

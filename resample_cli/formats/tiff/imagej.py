@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from resample_cli.formats.tiff import shaped
-from resample_cli.formats.tiff.native import Calibration, Metadata, Rewrite, Stated, positive
+from resample_cli.formats.tiff.metadata import Calibration, Rewrite, Stated, TiffMetadata, positive
 from resample_cli.formats.tiff.resolution import (
     converted,
     fits_tags,
@@ -43,7 +43,7 @@ def _escaped(line: str) -> str:
     return re.sub(r"[^ -~]", lambda match: f"\\u{ord(match[0]):04X}", line)
 
 
-def read(metadata: Metadata) -> Stated:
+def read(metadata: TiffMetadata) -> Stated:
     entries = _entries(metadata.header)
     unit = _unit(entries.get("unit", ""))
     z = positive(entries.get("spacing", "").lstrip("-"))
@@ -66,7 +66,7 @@ def read(metadata: Metadata) -> Stated:
     )
 
 
-def extras_held(metadata: Metadata) -> list[str]:
+def extras_held(metadata: TiffMetadata) -> list[str]:
     """Names for what only an ImageJ file can hold."""
     names = _EXTRAS_NAMES | _DRAWINGS_NAMES
     return [name for key, name in names.items() if key in metadata.imagej_extras]
@@ -130,7 +130,7 @@ def _new_entries(rewrite: Rewrite, calibration: Calibration) -> dict[str, object
         new["finterval"] = image.frame_seconds
     for key, value in old.items():
         if key in ("xorigin", "yorigin", "zorigin"):
-            if rewrite.regrid.like is None:
+            if rewrite.grid.reference is None:
                 new[key] = rewrite.moved(float(value), "xyz".index(key[0]), 0.5)
         elif key not in _REWRITTEN and not _is_stale(rewrite, key):
             new[key] = value

@@ -88,7 +88,9 @@ class Storage:
         return fields
 
 
-class Layout:
+class FileLayout:
+    """Gives the bytes that stand before and after an output's strips."""
+
     def __init__(
         self, storage: Storage, common: Sequence[Field], first: Sequence[Field], is_big: bool
     ) -> None:

@@ -14,7 +14,7 @@ from resample_cli.core.errors import ResampleError
 from resample_cli.core.units import METRES
 from resample_cli.formats.image import tidy
 from resample_cli.formats.tiff import shaped
-from resample_cli.formats.tiff.native import Calibration, Metadata, Rewrite, Stated, positive
+from resample_cli.formats.tiff.metadata import Calibration, Rewrite, Stated, TiffMetadata, positive
 from resample_cli.formats.tiff.resolution import (
     converted,
     in_seconds,
@@ -72,7 +72,7 @@ def remove(root: Element, elements: Collection[Element]) -> None:
         ]
 
 
-def read(metadata: Metadata) -> Stated:
+def read(metadata: TiffMetadata) -> Stated:
     root = parse(metadata.header)
     pixels = root.findall("Image/Pixels")[0]
     sizes = [positive(pixels.get(f"PhysicalSize{axis}")) for axis in "XYZ"]
@@ -99,7 +99,8 @@ def holds(rewrite: Rewrite, calibration: Calibration) -> bool:
 
 def fields(rewrite: Rewrite, calibration: Calibration) -> list[Field]:
     root = parse(rewrite.old.header) if rewrite.old.kind == "ome" else _blank(rewrite)
-    root.attrib.pop("UUID", None)  # it names the source file
+    # The UUID names the input's file, which the output is not.
+    root.attrib.pop("UUID", None)
     pixels = root.findall("Image/Pixels")[0]
     _drop_stale(rewrite, root)
     planes = _planes(rewrite, pixels)
@@ -219,16 +220,16 @@ def _channels(rewrite: Rewrite, pixels: Element) -> list[Element]:
 def _planes(rewrite: Rewrite, pixels: Element) -> list[Element]:
     """Each new plane takes the record of the nearest old one, at its own Z position."""
     old = pixels.findall("Plane")
-    if not old or (rewrite.keeps_axes and rewrite.keeps_slices and rewrite.regrid.like is None):
+    if not old or (rewrite.keeps_axes and rewrite.keeps_slices and rewrite.grid.reference is None):
         return old
-    if not rewrite.keeps_axes or rewrite.regrid.like is not None:
+    if not rewrite.keeps_axes or rewrite.grid.reference is not None:
         rewrite.lose(["each plane's time and position"], "the planes have changed")
         return []
     stacks: dict[tuple[str | None, str | None], dict[int, Element]] = {}
     for plane in old:
         stack = stacks.setdefault((plane.get("TheT"), plane.get("TheC")), {})
         stack[int(plane.get("TheZ", 0))] = plane
-    step, offset = rewrite.regrid.matrix[2, 2:]
+    step, offset = rewrite.grid.matrix[2, 2:]
     last = rewrite.source.length("Z") - 1
     planes = []
     for stack in stacks.values():

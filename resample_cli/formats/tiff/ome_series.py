@@ -14,7 +14,7 @@ from tifffile import TiffPage
 
 from resample_cli.core.errors import ResampleError
 from resample_cli.formats.base import Warn
-from resample_cli.formats.choice import pick_series
+from resample_cli.formats.series import pick_series
 from resample_cli.formats.tiff.damage import damaged
 from resample_cli.formats.tiff.directories import Directories, Page
 from resample_cli.formats.tiff.ome import parse, remove, serialised
@@ -88,7 +88,8 @@ def _series(
     entries = pixels.findall("TiffData")
     paths = [_path(data, file.path, own_uuid) for data in entries]
     if own_uuid is None and len(set(paths)) == 1 and not paths[0].exists():
-        paths = [file.path] * len(paths)  # renamed, with no UUID to show it
+        # The file was renamed, and has no UUID by which to recognise itself.
+        paths = [file.path] * len(paths)
     for path in dict.fromkeys(paths):
         if not path.is_file():
             raise ResampleError(

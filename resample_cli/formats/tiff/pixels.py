@@ -15,11 +15,10 @@ import numpy as np
 from numpy.typing import NDArray
 from tifffile import TiffPage
 
+from resample_cli.codecs.parallel import Resources, share_out
 from resample_cli.core import boxes
 from resample_cli.core.boxes import Box
 from resample_cli.formats import raw
-from resample_cli.formats.base import Resources
-from resample_cli.formats.parallel import share_out
 from resample_cli.formats.tiff.damage import parsing
 from resample_cli.formats.tiff.segments import Segments
 
@@ -106,7 +105,9 @@ class RawPixels:
         return values.reshape(boxes.shape_of(within))[boxes.slices(box, within)]
 
 
-class _Job(NamedTuple):
+class _Decoding(NamedTuple):
+    """A segment to decode, with the part that is wanted and where that goes."""
+
     segment: tuple[int, int]
     source: tuple[slice, ...]
     target: NDArray[Any]
@@ -136,7 +137,7 @@ class DecodedPixels:
         self._files.close()
         self._kept.clear()
 
-    def _jobs(self, box: Box, out: NDArray[Any], room: int) -> list[_Job]:
+    def _jobs(self, box: Box, out: NDArray[Any], room: int) -> list[_Decoding]:
         """Copy what is kept into place, and list what is left to decode."""
         jobs, reused = [], 0
         for segment, extent in self._segments.touching(box):
@@ -150,7 +151,7 @@ class DecodedPixels:
                     self._kept[segment] = samples
                     reused += 1
             elif self._segments.offsets[segment]:
-                jobs.append(_Job(segment, source, target, has_more))
+                jobs.append(_Decoding(segment, source, target, has_more))
             else:
                 target[...] = self._fill
         wanted = [i for i, job in enumerate(jobs) if job.keeps]
@@ -161,12 +162,12 @@ class DecodedPixels:
             del self._kept[segment]
         return jobs
 
-    def _run(self, jobs: Sequence[_Job]) -> None:
+    def _run(self, jobs: Sequence[_Decoding]) -> None:
         with parsing():
             for job in jobs:
                 self._decode_into_place(job)
 
-    def _decode_into_place(self, job: _Job) -> None:
+    def _decode_into_place(self, job: _Decoding) -> None:
         segments = self._segments
         page, number = job.segment
         encoded = bytearray(int(segments.byte_counts[job.segment]))

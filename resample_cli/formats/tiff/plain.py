@@ -1,7 +1,7 @@
 """A TIFF whose description, if it has one, is only text."""
 
 from resample_cli.formats.tiff import carried, shaped
-from resample_cli.formats.tiff.native import Calibration, Rewrite
+from resample_cli.formats.tiff.metadata import Calibration, Rewrite
 from resample_cli.formats.tiff.resolution import resolution_fields
 from resample_cli.formats.tiff.tags import Field, Tag, text
 

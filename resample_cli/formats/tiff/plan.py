@@ -11,47 +11,42 @@ from typing import Protocol, cast
 
 import numpy as np
 
+from resample_cli.codecs.parallel import Resources
 from resample_cli.core.errors import ResampleError
 from resample_cli.core.units import METRES
-from resample_cli.formats.base import (
-    Output,
-    Resources,
-    Warn,
-    WriteOptions,
-    Writer,
-    warn_of_conversion,
-)
-from resample_cli.formats.image import Image, Regrid, tidy
+from resample_cli.formats.base import Level, Output, Warn, WriteOptions, Writer, warn_of_conversion
+from resample_cli.formats.grid import OutputGrid
+from resample_cli.formats.image import Image, tidy
 from resample_cli.formats.tiff import carried, colour, geo, imagej, layout
 from resample_cli.formats.tiff.damage import parsing
-from resample_cli.formats.tiff.layout import Layout, Storage
-from resample_cli.formats.tiff.native import Calibration, Rewrite, metadata_of
+from resample_cli.formats.tiff.layout import FileLayout, Storage
+from resample_cli.formats.tiff.metadata import Calibration, Rewrite, metadata_of
 from resample_cli.formats.tiff.tags import Field, Tag, text
-from resample_cli.formats.tiff.writer import EncodingWriter, RawWriter
+from resample_cli.formats.tiff.writer import open_writer
 
 CLASSIC_BYTES = 2**32  # an output that may reach this is a BigTIFF
-_HARMLESS_SHIFT = 0.501  # in input pixels; up to half of one, each stays nearest to its own place
+# After a shift of up to half an input pixel, each pixel is still nearest to its own place.
+_HARMLESS_SHIFT = 0.501
 _LONGEST_SIDE = 2**32 - 1
 _MOST_SAMPLES = 2**16 - 1
 _EVERY_PAGE = (Tag.X_RESOLUTION, Tag.Y_RESOLUTION, Tag.RESOLUTION_UNIT)
 
 
 class TiffOutput(Output):
-    def __init__(self, image: Image, planned: Layout) -> None:
-        self.image = image
+    """A TIFF of strips, whose every tag is settled."""
+
+    def __init__(self, image: Image, planned: FileLayout) -> None:
+        self.levels = [Level(image)]
         self._layout = planned
         if planned.storage.codec == "none":
             self.file_bytes = planned.file_bytes(planned.storage.raw_bytes)
 
-    def create(self, path: Path, resources: Resources) -> Writer:
-        storage = self._layout.storage
-        if storage.codec == "none" and not storage.is_packed:
-            return RawWriter(path, self._layout)
-        return EncodingWriter(path, self._layout, resources)
+    def writer(self, path: Path, level: int, resources: Resources) -> Writer:
+        return open_writer(path, self._layout, resources)
 
 
-def plan_tiff(source: Image, regrid: Regrid, options: WriteOptions, warn: Warn) -> Output:
-    rewrite = Rewrite(source, source.regridded(regrid), regrid, options, warn)
+def plan_tiff(source: Image, grid: OutputGrid, options: WriteOptions, warn: Warn) -> Output:
+    rewrite = Rewrite(source, grid.applied_to(source), grid, options, warn)
     _check_size(rewrite.image)
     # Some of a TIFF's metadata is first looked into when it is rewritten.
     with nullcontext() if rewrite.old.kind == "foreign" else parsing():
@@ -70,9 +65,9 @@ def _planned(rewrite: Rewrite) -> Output:
     first = [field for field in own if field.code not in _EVERY_PAGE]
     first += carried.descriptive_fields(rewrite) + geo.geo_fields(rewrite) + _nodata(rewrite.image)
     _warn_of_losses(rewrite, kind)
-    planned = Layout(storage, common, first, is_big=False)
+    planned = FileLayout(storage, common, first, is_big=False)
     if planned.file_bytes(storage.most_bytes) >= CLASSIC_BYTES:
-        planned = Layout(storage, common, first, is_big=True)
+        planned = FileLayout(storage, common, first, is_big=True)
     image = replace(rewrite.image, is_compressed=storage.codec != "none")
     return TiffOutput(image, planned)
 
@@ -90,7 +85,8 @@ def _typed(rewrite: Rewrite) -> tuple[Rewrite, str]:
     image, asked = rewrite.image, rewrite.options.dtype
     is_scaled = (image.slope, image.intercept) != (1, 0)
     if is_scaled and asked is None and rewrite.old.kind == _kind(rewrite) == "imagej":
-        return rewrite, "imagej"  # it keeps its own calibration function
+        # ImageJ's header holds a slope and an intercept, so the stored values can stay.
+        return rewrite, "imagej"
     dtype = image.dtype if asked is None else asked
     if is_scaled and asked is None:
         dtype = np.result_type(dtype, np.float32)
@@ -135,7 +131,7 @@ def _module(kind: str) -> _Kind:
 
 def _calibration(rewrite: Rewrite, kind: str) -> Calibration:
     """The voxel size for the description and the resolution tags."""
-    image, like = rewrite.image, rewrite.regrid.like
+    image, like = rewrite.image, rewrite.grid.reference
     is_mapped = geo.has_transform(like or rewrite.source)
     if not is_mapped or image.spacing[2] or (kind == "ome" and image.unit in METRES):
         return Calibration(image.spacing, image.unit)
@@ -143,7 +139,7 @@ def _calibration(rewrite: Rewrite, kind: str) -> Calibration:
     if like is not None:
         return metadata_of(like).calibration
     sizes, unit = rewrite.old.calibration
-    steps = np.diag(rewrite.regrid.matrix)
+    steps = np.diag(rewrite.grid.matrix)
     scaled = (size and tidy(size * step) for size, step in zip(sizes, steps, strict=False))
     return Calibration(tuple(scaled), unit)
 
@@ -204,15 +200,15 @@ def _warn_of_losses(rewrite: Rewrite, kind: str) -> None:
         rewrite.lose(imagej.extras_held(old), "the output is not an ImageJ file")
     if old.kind == "ome" and kind != "ome":
         rewrite.lose(["the rest of its OME-XML"], f"OME-TIFF cannot hold {rewrite.image.dtype}")
-    placed = rewrite.regrid.like or rewrite.source
+    placed = rewrite.grid.reference or rewrite.source
     if placed.affine is not None and metadata_of(placed).kind == "foreign":
         axes, origin = placed.affine[:3, :3], placed.affine[:3, 3]
         lost = [] if np.allclose(axes, np.diag(np.abs(np.diag(axes))), atol=0) else ["orientation"]
         if origin.any() and not np.allclose(origin, axes.sum(axis=1) / 2, atol=0):
             lost.append("origin")
         rewrite.lose(lost, "TIFF holds a voxel size but no place in the world")
-    elif placed.affine is not None and not rewrite.regrid.like and not geo.has_transform(placed):
-        shift = np.abs(rewrite.regrid.matrix[:3] @ (-0.5, -0.5, -0.5, 1) + 0.5).max()
+    elif placed.affine is not None and not rewrite.grid.reference and not geo.has_transform(placed):
+        shift = np.abs(rewrite.grid.matrix[:3] @ (-0.5, -0.5, -0.5, 1) + 0.5).max()
         if shift > _HARMLESS_SHIFT:
             rewrite.warn(
                 f"the new grid starts {shift:.3g} input pixels from the old, which TIFF cannot "

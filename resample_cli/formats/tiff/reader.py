@@ -9,9 +9,10 @@ from typing import Any
 from numpy.typing import NDArray
 from tifffile import TiffPage
 
+from resample_cli.codecs.parallel import Resources
 from resample_cli.core.boxes import Box
 from resample_cli.core.errors import ResampleError
-from resample_cli.formats.base import Reader, ReadOptions, Resources, Warn
+from resample_cli.formats.base import Reader, ReadOptions, Warn
 from resample_cli.formats.image import Image
 from resample_cli.formats.spacing import checked, with_spacing
 from resample_cli.formats.tiff.axes import stored_axes
@@ -20,12 +21,12 @@ from resample_cli.formats.tiff.describe import describe
 from resample_cli.formats.tiff.directories import Directories
 from resample_cli.formats.tiff.pixels import DecodedPixels, RawPixels
 from resample_cli.formats.tiff.segments import Segments, locate
-from resample_cli.formats.tiff.series import choose_series
+from resample_cli.formats.tiff.series import Series, choose_series
 
 
 def open_tiff(path: Path, options: ReadOptions, warn: Warn) -> Reader:
     with parsing(), closing(Directories(path)) as file:
-        series = choose_series(file, options, warn)
+        series = _chosen_series(file, options, warn)
         keyframe = series.keyframe
         _check_decodable(keyframe)
         axes = stored_axes(series.axes, series.shape, options.axes, warn)
@@ -38,9 +39,19 @@ def open_tiff(path: Path, options: ReadOptions, warn: Warn) -> Reader:
     return reader
 
 
+def _chosen_series(file: Directories, options: ReadOptions, warn: Warn) -> Series:
+    if file.tiff.is_ome:
+        from resample_cli.formats.tiff.ome_series import choose_ome_series
+
+        if chosen := choose_ome_series(file, options.series, warn):
+            return chosen
+    return choose_series(file, options, warn)
+
+
 def _check_decodable(keyframe: TiffPage) -> None:
     if 0 in keyframe.shaped or not (keyframe.is_tiled or keyframe.rowsperstrip):
-        return  # reported as damage once the segments are counted
+        # Such a page is reported as damage once its segments are counted.
+        return
     try:
         keyframe.decode(None, 0)
     except (ValueError, NotImplementedError) as error:
@@ -50,6 +61,8 @@ def _check_decodable(keyframe: TiffPage) -> None:
 
 
 class TiffReader(Reader):
+    """Reads one series of a TIFF."""
+
     def __init__(
         self, image: Image, slots: list[str | None], segments: Segments, keyframe: TiffPage
     ) -> None:

@@ -6,7 +6,7 @@ from fractions import Fraction
 
 from resample_cli.core.units import unit_named, unit_ratio
 from resample_cli.formats.image import tidy
-from resample_cli.formats.tiff.native import Calibration
+from resample_cli.formats.tiff.metadata import Calibration
 from resample_cli.formats.tiff.tags import RATIONAL, SHORT, Field, Fields, Tag, numeric
 
 TAG_UNITS = {None: 1, "inch": 2, "cm": 3}
@@ -48,7 +48,8 @@ def read_resolution(fields: Fields, unit: str | None = None, z: float | None = N
         elif (x, y) != (1, 1):
             unit = "inch"
     if unit is None and z is None and (x, y) == (1, 1):
-        return Calibration()  # what writers put when they know nothing
+        # Writers put a resolution of 1 without a unit when they know none.
+        return Calibration()
     return Calibration((x, y, z), unit) if x or z else Calibration()
 
 

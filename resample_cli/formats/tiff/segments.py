@@ -31,6 +31,8 @@ _COMPLEX_INTEGER = 5
 
 @record
 class Segments:
+    """The strips or tiles of one image."""
+
     array_shape: tuple[int, ...]
     shape: tuple[int, ...]  # of one segment; those at the far edges may hold less
     offsets: NDArray[np.int64]  # [page, segment]; 0 where a sparse file stores none
@@ -127,7 +129,8 @@ def _checked(segments: Segments, keyframe: TiffPage) -> Segments:
         boxes.block_counts(segments.array_shape, segments.shape),
     ).reshape(-1)
     if segments.is_raw:
-        counts = np.where(counts == 0, needed, counts)  # some old writers leave it out
+        # Some old writers leave the byte counts at zero.
+        counts = np.where(counts == 0, needed, counts)
     ratio = 1 if keyframe.compression == 1 else _HIGHEST_RATIO.get(keyframe.compression)
     if ratio and (stored & (counts < needed // ratio)).any():
         raise damaged("its header claims more data than its strips or tiles hold")

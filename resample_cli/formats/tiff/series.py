@@ -14,17 +14,20 @@ from tifffile import TiffPage, TiffPageSeries
 
 from resample_cli.core.records import record
 from resample_cli.formats.base import ReadOptions, Warn
-from resample_cli.formats.choice import pick_series
+from resample_cli.formats.series import pick_series
 from resample_cli.formats.tiff.damage import damaged
 from resample_cli.formats.tiff.directories import Directories, Page
 
 # Writers whose arrangement of pages is tifffile's to know.
 _VENDORS = ("lsm", "fluoview", "stk", "sis", "svs", "scn", "qpi", "bif", "philips", "nih")
-_UNDESCRIBED = ("generic", "uniform")  # what tifffile falls back on
+# tifffile gives a series one of these kinds when no description explains its pages.
+_UNDESCRIBED = ("generic", "uniform")
 
 
 @record
 class Series:
+    """One of the images that a file holds."""
+
     kind: str  # plain, imagej, ome, shaped, or a vendor's name
     axes: str  # as stored, in tifffile's letters
     shape: tuple[int, ...]
@@ -36,11 +39,6 @@ class Series:
 
 
 def choose_series(file: Directories, options: ReadOptions, warn: Warn) -> Series:
-    if file.tiff.is_ome:
-        from resample_cli.formats.tiff.ome_series import choose_ome_series
-
-        if chosen := choose_ome_series(file, options.series, warn):
-            return chosen
     found = _described_series(file, warn) or _plain_series(file)
     first = found[0]
     are_planes = len(found) > 1 and all(

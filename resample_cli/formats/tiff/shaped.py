@@ -9,7 +9,7 @@ from typing import Any
 from resample_cli.core.units import unit_named
 from resample_cli.formats.tiff import carried
 from resample_cli.formats.tiff.colour import RGB
-from resample_cli.formats.tiff.native import Calibration, Metadata, Rewrite, Stated, positive
+from resample_cli.formats.tiff.metadata import Calibration, Rewrite, Stated, TiffMetadata, positive
 from resample_cli.formats.tiff.resolution import (
     TAG_UNITS,
     converted,
@@ -26,12 +26,12 @@ _UNDERSTOOD = ("spacing", "unit", "finterval", "channel_names")
 _OF_THE_GRID = re.compile(r"spacing|resolution|(voxel|pixel|physical).?size|size[xyz]$", re.I)
 
 
-def _entries(metadata: Metadata) -> dict[str, Any]:
+def _entries(metadata: TiffMetadata) -> dict[str, Any]:
     is_json = metadata.kind == "shaped" and metadata.header.startswith("{")
     return dict(json.loads(metadata.header)) if is_json else {}
 
 
-def _unit(metadata: Metadata) -> str | None:
+def _unit(metadata: TiffMetadata) -> str | None:
     """The key `unit`, where it goes with a size; it may as well be the unit of the values."""
     entries = _entries(metadata)
     word = entries.get("unit")
@@ -42,7 +42,7 @@ def _unit(metadata: Metadata) -> str | None:
     return unit_named(word) if read_resolution(metadata.fields) != Calibration() else None
 
 
-def read(metadata: Metadata) -> Stated:
+def read(metadata: TiffMetadata) -> Stated:
     """The keys `spacing`, `unit` and `finterval` are taken in ImageJ's sense."""
     entries = _entries(metadata)
     (x, y, z), unit = read_resolution(
@@ -60,7 +60,7 @@ def read(metadata: Metadata) -> Stated:
     )
 
 
-def may_be_slices(metadata: Metadata) -> bool:
+def may_be_slices(metadata: TiffMetadata) -> bool:
     """Whether planes of colour may be a short stack, saved with no word on its axes."""
     is_named = "axes" in _entries(metadata) or (metadata.axes and metadata.axes.is_relabelled)
     return metadata.is_planar and metadata.photometric == RGB and not is_named

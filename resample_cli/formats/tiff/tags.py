@@ -11,6 +11,8 @@ from numpy.typing import ArrayLike
 
 
 class Tag(IntEnum):
+    """The numbers of the tags that we read or write."""
+
     WIDTH = 256
     LENGTH = 257
     BITS = 258
@@ -58,6 +60,8 @@ VALUE_BYTES = {
 
 
 class Field(NamedTuple):
+    """A tag with its value."""
+
     code: int
     kind: int
     data: bytes  # in this machine's byte order

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from abc import abstractmethod
+from abc import ABC, abstractmethod
 from array import array
-from collections import deque
-from concurrent.futures import Future
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -13,28 +12,49 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from resample_cli.codecs import compressors
+from resample_cli.codecs.chunks import Encoded, RunChunker
+from resample_cli.codecs.encoder import Encoder
+from resample_cli.codecs.parallel import Resources
 from resample_cli.core.boxes import Box
-from resample_cli.formats.base import Resources, Writer
+from resample_cli.formats.base import Writer
 from resample_cli.formats.raw import byte_view
-from resample_cli.formats.tiff.layout import DIFFERENCES, FLOAT_DIFFERENCES, Layout, Storage
+from resample_cli.formats.tiff.layout import DIFFERENCES, FLOAT_DIFFERENCES, FileLayout, Storage
 
 _PIECE_BYTES = 1 << 20
+_COMPRESSORS = {
+    "none": compressors.PLAIN,
+    "deflate": compressors.ZLIB,
+    "zstd": compressors.ZSTD,
+    "lzw": compressors.LZW,
+}
+
 Table = NDArray[np.int64]
 
 
-class _TiffWriter(Writer):
-    def __init__(self, path: Path, layout: Layout) -> None:
+def open_writer(path: Path, layout: FileLayout, resources: Resources) -> Writer:
+    storage = layout.storage
+    if storage.codec == "none" and not storage.is_packed:
+        return _RawWriter(path, layout)
+    chunker, framer = _StripChunker(storage), _StripFramer(path, layout)
+    return Encoder(chunker, _COMPRESSORS[storage.codec], framer, resources)
+
+
+class _StripFile(ABC):
+    """A file that gets its strips first, and then the directories around them."""
+
+    def __init__(self, path: Path, layout: FileLayout) -> None:
         self._layout = layout
         self._storage = layout.storage
         self._file = path.open("wb")
         self._file.seek(layout.data_start)
 
     @abstractmethod
-    def _last_strips(self) -> tuple[Table, Table]:
-        """Write what is pending, and give each page's strip offsets and byte counts."""
+    def _strips(self) -> tuple[Table, Table]:
+        """Each page's strip offsets and byte counts."""
 
     def finish(self) -> None:
-        offsets, counts = self._last_strips()
+        offsets, counts = self._strips()
         data_end = self._layout.data_start + int(counts.sum())
         self._file.seek(data_end)
         self._file.writelines(self._layout.tail(offsets, counts, data_end))
@@ -47,10 +67,10 @@ class _TiffWriter(Writer):
             self._file.close()
 
 
-class RawWriter(_TiffWriter):
-    """Whole bytes, uncompressed: every sample's place is known ahead."""
+class _RawWriter(_StripFile):
+    """Writes uncompressed samples of whole bytes, whose places are all known ahead."""
 
-    def __init__(self, path: Path, layout: Layout) -> None:
+    def __init__(self, path: Path, layout: FileLayout) -> None:
         super().__init__(path, layout)
         self._pixels_done = 0
 
@@ -71,68 +91,29 @@ class RawWriter(_TiffWriter):
             self._pixels_done += len(piece)
             pixels = pixels[len(piece) :]
 
-    def _last_strips(self) -> tuple[Table, Table]:
+    def _strips(self) -> tuple[Table, Table]:
         storage = self._storage
-        tops = np.arange(0, storage.rows, storage.strip_rows, dtype=np.int64)
-        of_plane = np.minimum(storage.strip_rows, storage.rows - tops) * storage.row_bytes
-        counts = np.tile(of_plane, (storage.pages, storage.planes))
+        counts = np.tile(
+            _strip_heights(storage) * storage.row_bytes, (storage.pages, storage.planes)
+        )
         return _starts(counts, self._layout.data_start), counts
 
 
-class EncodingWriter(_TiffWriter):
-    """Gathers the rows of each strip, encodes strips in parallel, and writes them in order."""
+class _StripFramer(_StripFile):
+    """Appends compressed strips, and notes their sizes for the directories."""
 
-    _strip: NDArray[Any]
-    _unfilled: NDArray[Any]  # the flat rest of `_strip`
-
-    def __init__(self, path: Path, layout: Layout, resources: Resources) -> None:
+    def __init__(self, path: Path, layout: FileLayout) -> None:
         super().__init__(path, layout)
-        storage = self._storage
-        self._pool = resources.pool
-        strip_bytes = (
-            storage.strip_rows * storage.columns * storage.samples * storage.dtype.itemsize
-        )
-        # A strip is held as it came, as predicted and as encoded.
-        fitting = resources.scratch_bytes // (3 * strip_bytes)
-        self._most_pending = max(1, min(4 * resources.threads, fitting))
-        self._pending: deque[Future[list[bytes]]] = deque()
         self._counts = array("q")
-        self._top = 0  # the first row of the strip that is being gathered
-        self._begin_strip()
 
-    def write(self, box: Box, data: NDArray[Any]) -> None:
-        values = data.reshape(-1)
-        while len(values):
-            count = min(len(values), len(self._unfilled))
-            self._unfilled[:count] = values[:count]
-            values, self._unfilled = values[count:], self._unfilled[count:]
-            if not len(self._unfilled):
-                self._drain(self._most_pending - 1)
-                self._pending.append(self._pool.submit(_encoded, self._strip, self._storage))
-                self._top = (self._top + len(self._strip)) % self._storage.rows
-                self._begin_strip()
+    def append(self, place: None, parts: Sequence[Encoded]) -> None:
+        for part in parts:
+            self._file.write(part.data)
+            self._counts.append(len(part.data))
 
-    def close(self) -> None:
-        for task in self._pending:
-            task.cancel()
-        super().close()
-
-    def _begin_strip(self) -> None:
+    def _strips(self) -> tuple[Table, Table]:
         storage = self._storage
-        rows = min(storage.strip_rows, storage.rows - self._top)
-        self._strip = np.empty((rows, storage.columns, storage.samples), storage.dtype)
-        self._unfilled = self._strip.reshape(-1)
-
-    def _drain(self, left: int) -> None:
-        while len(self._pending) > left:
-            for encoded in self._pending.popleft().result():
-                self._file.write(encoded)
-                self._counts.append(len(encoded))
-
-    def _last_strips(self) -> tuple[Table, Table]:
-        self._drain(0)
-        storage = self._storage
-        # The file alternates between the planes; a directory lists one plane after another.
+        # The file alternates between the planes, but a directory lists one plane after another.
         counts = np.array(self._counts, np.int64).reshape(storage.pages, -1, storage.planes)
         offsets = _starts(counts, self._layout.data_start)
         return (
@@ -141,18 +122,29 @@ class EncodingWriter(_TiffWriter):
         )
 
 
+class _StripChunker(RunChunker):
+    """Cuts pages into bands of rows. A band is a strip, or one for each plane of samples."""
+
+    def __init__(self, storage: Storage) -> None:
+        row_bytes = storage.columns * storage.samples * storage.dtype.itemsize
+        super().__init__((_strip_heights(storage) * row_bytes).tolist())
+        self._storage = storage
+
+    def laid_out(self, voxels: NDArray[Any]) -> Sequence[NDArray[Any]]:
+        storage = self._storage
+        band = voxels.view(storage.dtype).reshape(-1, storage.columns, storage.samples)
+        planes = np.split(band, storage.planes, axis=-1) if storage.is_planar else [band]
+        return [_prepared(np.ascontiguousarray(plane), storage) for plane in planes]
+
+
+def _strip_heights(storage: Storage) -> Table:
+    tops = np.arange(0, storage.rows, storage.strip_rows, dtype=np.int64)
+    return np.minimum(storage.strip_rows, storage.rows - tops)
+
+
 def _starts(counts: Table, first: int) -> Table:
     ends: Table = first + counts.cumsum().reshape(counts.shape)
     return ends - counts
-
-
-def _encoded(strip: NDArray[Any], storage: Storage) -> list[bytes]:
-    """The rows of a strip, [row, column, sample], as one encoded strip for each plane."""
-    planes = np.split(strip, storage.planes, axis=-1) if storage.is_planar else [strip]
-    return [
-        _compressed(byte_view(_prepared(np.ascontiguousarray(plane), storage)), storage.codec)
-        for plane in planes
-    ]
 
 
 def _prepared(plane: NDArray[Any], storage: Storage) -> NDArray[Any]:
@@ -179,18 +171,3 @@ def _packed(rows: NDArray[Any], bits: int) -> NDArray[np.uint8]:
     for place in range(bits):
         spread[..., place] = (rows >> (bits - 1 - place)) & 1
     return np.packbits(spread.reshape(len(rows), -1), axis=-1)
-
-
-def _compressed(data: memoryview, codec: str) -> bytes:
-    if codec == "none":
-        return data.tobytes()
-    if codec == "deflate":
-        from isal import isal_zlib
-
-        return isal_zlib.compress(data, 2)
-    import imagecodecs
-
-    strip = data.tobytes()
-    if codec == "zstd":
-        return bytes(imagecodecs.zstd_encode(strip, level=1))
-    return bytes(imagecodecs.lzw_encode(strip))

@@ -1,0 +1,59 @@
+// The operations of resample_cli/core/operations.py, and the kernel that each is built into.
+// These structs borrow Python's arrays, so a kernel copies what it keeps.
+#pragma once
+
+#include "kernel.h"
+
+// out[o] = the sum over k < count[o] of weights[o * width + k] * in[first[o] + k].
+template <class Weight>
+struct Table {
+    Index source_length, length, width;
+    const Index* first;
+    const Index* count;
+    const Weight* weights;
+};
+
+template <class Weight>
+using Tables = std::array<Table<Weight>, 3>;
+
+// out[o] = in[indices[o]].
+struct Picks {
+    Index source_length;
+    std::vector<Index> indices;
+};
+
+struct Filter2D {
+    Triple shape;
+    Triple taps, up, down, pad;  // only Y and X count
+    const double* weights;       // [y, x]
+};
+
+// TapPolynomials of resample_cli/core/tap_polynomials.py, as a table with a column for each tap.
+struct TapPolynomials {
+    enum Row { kAtStart, kAtEnd, kBendsByT, kFirstCoefficient };
+
+    Index taps = 0;
+    std::vector<double> table;
+
+    Index rows() const { return Index(table.size()) / taps; }
+    double at(Index row, Index tap) const { return table[row * taps + tap]; }
+};
+
+// With a curve it sums, with label bits it votes, and with neither it copies the nearest voxel.
+struct Warp {
+    Triple source_shape, margin, shape;
+    std::array<Triple, 3> matrix, half_steps;  // [source axis][output axis]
+    Triple origin, subsamples;
+    Index snap;
+    std::array<Byte, 8> fill;  // It holds one element of the target's type.
+    int label_bits;
+    TapPolynomials curve;
+};
+
+std::unique_ptr<Kernel> make_gather(const Format&, std::array<Picks, 3>);
+std::unique_ptr<Kernel> make_separable(const Format&, const Tables<double>&);
+// The result is null unless these tables halve an image, of a type that there is a loop for.
+std::unique_ptr<Kernel> make_halve(const Format&, const Tables<double>&);
+std::unique_ptr<Kernel> make_vote(const Format&, const Tables<Index>&, std::array<Picks, 3>);
+std::unique_ptr<Kernel> make_filter2d(const Format&, const Filter2D&);
+std::unique_ptr<Kernel> make_warp(const Format&, const Warp&);

@@ -1,8 +1,0 @@
-// Spreading the blocks of one call over threads.
-#pragma once
-
-#include "kernel.h"
-
-// Fills the target, on this thread and up to `threads - 1` others. Any number of threads may call
-// at once. A worker's exception is thrown again here, once all have stopped.
-void run_kernel(const Kernel& kernel, const Tile& source, const Tile& target, int threads);

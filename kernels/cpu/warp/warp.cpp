@@ -1,0 +1,161 @@
+// Warp: the walk over a block, and the two methods that copy values. warp.h defines the terms.
+// Blocks are near cubes, so that the input they cross stays in cache however the grid is turned.
+#include "warp.h"
+
+#include "common/tally.h"
+
+Span WarpWorker::inside(Triple start, Index length) const {
+    Span xs{0, length};
+    for (Axis axis : {Z, Y, X}) {
+        // Snapping moves both edges down by its reach.
+        const Index margin = warp_.margin[axis] * kVoxel;
+        const Index least = margin - kHalfVoxel - warp_.snap - start[axis];
+        const Index most = least + warp_.source_shape[axis] * kVoxel - 2 * margin - 1;
+        const Index step = warp_.matrix[axis][X], end = (length - 1) * step;
+        if (least <= std::min<Index>(end, 0) && std::max<Index>(end, 0) <= most) continue;
+        if (step == 0) return {};
+        xs = xs & (step > 0 ? Span{ceil_div(least, step), floor_div(most, step) + 1}
+                            : Span{ceil_div(-most, -step), floor_div(-least, -step) + 1});
+    }
+    return xs.size() > 0 ? xs : Span{};
+}
+
+void WarpWorker::write_fill(Byte* to, Index voxels) const {
+    const Index elements = voxels * format_.samples;
+    with_label_type(format_.target, [&](auto bits) {
+        bits = read<decltype(bits)>(warp_.fill.data());
+        for (Index i = 0; i < elements; ++i) write(to + i * sizeof bits, bits);
+    });
+}
+
+void WarpWorker::fill(const Tile& source, const Tile& target, const Block& block) {
+    Volume volume{source.data + block.batch * source.batch_stride,
+                  0,
+                  source.strides,
+                  warp_.source_shape,
+                  warp_.margin,
+                  warp_.snap};
+    for (Axis axis : {Z, Y, X}) volume.corner += source.box[axis].begin * source.strides[axis];
+    const Triple step = times(warp_.matrix, {0, 0, 1});
+    const Index voxel_bytes = target.strides[X];
+    for (Index z = block.z.begin; z < block.z.end; ++z) {
+        for (Index y = block.y.begin; y < block.y.end; ++y) {
+            const Triple start = warp_.origin + times(warp_.matrix, {z, y, block.x.begin});
+            const Span xs = inside(start, block.x.size());
+            Byte* const to = target.at(block.batch, z, y, block.x.begin);
+            write_fill(to, xs.begin);
+            write_fill(to + xs.end * voxel_bytes, block.x.size() - xs.end);
+            if (xs.size() == 0) continue;
+            const Run run{start + times(warp_.matrix, {0, 0, xs.begin}), step, xs.size()};
+            sample(volume, run, to + xs.begin * voxel_bytes);
+        }
+    }
+}
+
+namespace {
+
+constexpr Index kLongestRun = 256;
+
+class NearestWorker : public WarpWorker {
+    using WarpWorker::WarpWorker;
+
+    // A Size of 0 stands for any.
+    template <Index Size>
+    static void copy(const Volume volume, const Run run, Byte* to) {
+        const Index size = Size ? Size : volume.strides[X];
+        Triple position = run.start;
+        for (Index i = 0; i < run.length; ++i, position = position + run.step) {
+            std::memcpy(to + i * size, volume.nearest(position), size);
+        }
+    }
+
+    void sample(const Volume& volume, const Run& run, Byte* to) override {
+        switch (volume.strides[X]) {
+            case 1:
+                return copy<1>(volume, run, to);
+            case 2:
+                return copy<2>(volume, run, to);
+            case 4:
+                return copy<4>(volume, run, to);
+            case 8:
+                return copy<8>(volume, run, to);
+            default:
+                return copy<0>(volume, run, to);
+        }
+    }
+};
+
+template <class Label>
+class LabelWorker : public WarpWorker {
+  public:
+    LabelWorker(const Format& format, const Warp& warp, Scratch& scratch)
+        : WarpWorker(format, warp), tally_(format.source, 8 * subsample_count(), scratch) {}
+
+  private:
+    // Where a tap has no weight, its neighbour is visited in its place, with a weight of zero.
+    template <class Visit>
+    ALWAYS_INLINE void for_each_corner(const Volume& volume, Triple position, Visit visit) const {
+        const int bits = warp_.label_bits;
+        const Index whole = 1 << bits, unit = kVoxel >> bits;
+        Index lower[3], strides[3], weights[3][2];
+        UNROLLED for (Axis axis : {Z, Y, X}) {
+            const Index rounded =
+                (volume.clamped(position, axis) + unit / 2) >> (kPositionBits - bits);
+            lower[axis] = rounded >> bits;
+            weights[axis][1] = rounded & (whole - 1);
+            weights[axis][0] = whole - weights[axis][1];
+            strides[axis] = weights[axis][1] ? volume.strides[axis] : 0;
+        }
+        const Byte* corner = volume.at(lower[Z], lower[Y], lower[X]);
+        UNROLLED for (int i = 0; i < 8; ++i) {
+            const int z = i >> 2, y = i >> 1 & 1, x = i & 1;
+            visit(read<Label>(corner + z * strides[Z] + y * strides[Y] + x * strides[X]),
+                  weights[Z][z] * weights[Y][y] * weights[X][x]);
+        }
+    }
+
+    void sample(const Volume& volume, const Run& run, Byte* to) override {
+        Triple centre = run.start;
+        for (Index i = 0; i < run.length; ++i, centre = centre + run.step) {
+            const auto for_each_tap = [&](auto visit) {
+                for_each_subsample(centre, [&](Triple p) { for_each_corner(volume, p, visit); });
+            };
+            Label label = read<Label>(volume.nearest(centre)), differences = 0;
+            for_each_tap([&](Label other, Index) { differences |= other ^ label; });
+            if (differences) label = Label(tally_.winner(label, for_each_tap));
+            write(to + i * sizeof(Label), label);
+        }
+    }
+
+    Tally tally_;
+};
+
+class WarpKernel : public Kernel {
+  public:
+    WarpKernel(const Format& format, const Warp& warp) : format_(format), warp_(warp) {
+        block_shape = {16, 32, strip_width(warp.shape[X], kLongestRun, 8)};
+        cycles_per_voxel = 4;
+        if (!warp.curve.taps && !warp.label_bits) return;
+        const Index taps = std::max<Index>(warp.curve.taps, 2);
+        cycles_per_voxel = 5.0 * taps * taps * format.samples;
+        for (Index count : warp.subsamples) cycles_per_voxel *= count;
+    }
+
+    std::unique_ptr<Worker> make_worker(Scratch& scratch) const override {
+        if (warp_.curve.taps) return make_interpolator(format_, warp_, block_shape[X], scratch);
+        if (!warp_.label_bits) return std::make_unique<NearestWorker>(format_, warp_);
+        return with_label_type(format_.source, [&](auto label) -> std::unique_ptr<Worker> {
+            return std::make_unique<LabelWorker<decltype(label)>>(format_, warp_, scratch);
+        });
+    }
+
+  private:
+    Format format_;
+    Warp warp_;
+};
+
+}  // namespace
+
+std::unique_ptr<Kernel> make_warp(const Format& format, const Warp& warp) {
+    return std::make_unique<WarpKernel>(format, warp);
+}

@@ -1,0 +1,89 @@
+// What the methods of Warp share: walking the rows of a block through the input.
+//
+// A *position* is in input voxels, as an integer with 32 bits of fraction, so that stepping along a
+// row is exact. A *run* is the part of an output row whose centres lie inside the input; the rest
+// of the row is fill.
+#pragma once
+
+#include "common/elements.h"
+#include "common/operations.h"
+
+constexpr int kPositionBits = 32;
+constexpr Index kVoxel = Index(1) << kPositionBits, kHalfVoxel = kVoxel / 2;
+
+// Moves a position onto a whole or half voxel that is within `snap` of it.
+ALWAYS_INLINE Index snapped(Index position, Index snap) {
+    const Index past = (position + snap) & (kHalfVoxel - 1);
+    return past <= 2 * snap ? position + snap - past : position;
+}
+
+ALWAYS_INLINE Triple operator+(Triple a, Triple b) {
+    return {a[Z] + b[Z], a[Y] + b[Y], a[X] + b[X]};
+}
+
+// One batch of the source tile, addressed by indices in the whole image.
+struct Volume {
+    const Byte* data;
+    Index corner;
+    Triple strides, shape, margin;
+    Index snap;
+
+    const Byte* at(Index z, Index y, Index x) const {
+        return data + (z * strides[Z] + y * strides[Y] + x * strides[X] - corner);
+    }
+    Index nearest_index(Index position) const {
+        return (position + kHalfVoxel + snap) >> kPositionBits;
+    }
+    const Byte* nearest(Triple p) const {
+        return at(nearest_index(p[Z]), nearest_index(p[Y]), nearest_index(p[X]));
+    }
+    // Between the first voxel's centre and the last one's.
+    Index clamped(Triple position, Axis axis) const {
+        return std::clamp<Index>(snapped(position[axis], snap), 0, (shape[axis] - 1) * kVoxel);
+    }
+};
+
+struct Run {
+    Triple start, step;
+    Index length;
+};
+
+class WarpWorker : public Worker {
+  public:
+    WarpWorker(const Format& format, const Warp& warp) : format_(format), warp_(warp) {}
+    void fill(const Tile& source, const Tile& target, const Block& block) final;
+
+  protected:
+    virtual void sample(const Volume& volume, const Run& run, Byte* to) = 0;
+
+    double subsample_count() const {
+        return double(warp_.subsamples[Z]) * warp_.subsamples[Y] * warp_.subsamples[X];
+    }
+
+    // Calls visit(position) for each sub-sample around this centre.
+    template <class Visit>
+    void for_each_subsample(Triple centre, Visit visit) const {
+        const Triple counts = warp_.subsamples;
+        for (Index z = 1 - counts[Z]; z < counts[Z]; z += 2) {
+            for (Index y = 1 - counts[Y]; y < counts[Y]; y += 2) {
+                for (Index x = 1 - counts[X]; x < counts[X]; x += 2) {
+                    visit(centre + times(warp_.half_steps, {z, y, x}));
+                }
+            }
+        }
+    }
+
+    const Format& format_;
+    const Warp& warp_;
+
+  private:
+    static Triple times(const std::array<Triple, 3>& matrix, Triple v) {
+        const auto dot = [v](Triple row) { return row[Z] * v[Z] + row[Y] * v[Y] + row[X] * v[X]; };
+        return {dot(matrix[Z]), dot(matrix[Y]), dot(matrix[X])};
+    }
+    Span inside(Triple start, Index length) const;
+    void write_fill(Byte* to, Index voxels) const;
+};
+
+// For a warp that has a curve, on runs of at most `longest_run`.
+std::unique_ptr<Worker> make_interpolator(const Format&, const Warp&, Index longest_run, Scratch&);

@@ -1,0 +1,1 @@
+"""Compression: the codecs, and the one step that encodes an output's chunks in order."""

@@ -1,0 +1,71 @@
+"""The codecs that other libraries provide. Each library is imported when it is first needed."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
+
+from resample_cli.codecs.chunks import Bytes, Encoded
+
+DEFLATE_LEVEL, ZSTD_LEVEL, BLOSC_LEVEL = 2, 1, 5
+# zlib's interface takes the kind of header and trailer from the size of the window.
+ZLIB_WINDOW, GZIP_WINDOW = 15, 31
+
+
+class Compressor(NamedTuple):
+    """A codec that is one call of a library, and finds its own memory."""
+
+    function: Callable[[NDArray[Any]], bytes]
+
+    def room_for(self, length: int) -> int:
+        return 0
+
+    def compress(self, chunk: NDArray[Any], room: Bytes) -> Encoded:
+        return Encoded(self.function(chunk))
+
+
+def _plain(chunk: NDArray[Any]) -> bytes:
+    return chunk.tobytes()
+
+
+def _zlib(chunk: NDArray[Any], window: int = ZLIB_WINDOW) -> bytes:
+    from isal import isal_zlib
+
+    return isal_zlib.compress(chunk.reshape(-1).view("u1").data, DEFLATE_LEVEL, window)
+
+
+def _gzip(chunk: NDArray[Any]) -> bytes:
+    return _zlib(chunk, GZIP_WINDOW)
+
+
+def _lzw(chunk: NDArray[Any]) -> bytes:
+    import imagecodecs
+
+    return bytes(imagecodecs.lzw_encode(chunk.tobytes()))
+
+
+def _zstd(chunk: NDArray[Any]) -> bytes:
+    import imagecodecs
+
+    return bytes(imagecodecs.zstd_encode(chunk.tobytes(), level=ZSTD_LEVEL))
+
+
+def _zstd_with_checksum(chunk: NDArray[Any]) -> bytes:
+    from numcodecs import zstd
+
+    return bytes(zstd.compress(chunk, ZSTD_LEVEL, True))
+
+
+def _blosc(chunk: NDArray[Any]) -> bytes:
+    from numcodecs import blosc
+
+    return bytes(blosc.compress(chunk, b"lz4", BLOSC_LEVEL, blosc.BITSHUFFLE))
+
+
+PLAIN = Compressor(_plain)
+ZLIB = Compressor(_zlib)
+GZIP = Compressor(_gzip)
+LZW = Compressor(_lzw)
+ZSTD = Compressor(_zstd)
+ZSTD_WITH_CHECKSUM = Compressor(_zstd_with_checksum)
+BLOSC = Compressor(_blosc)

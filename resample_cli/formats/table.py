@@ -1,0 +1,140 @@
+"""The one table of formats, and what it tells about a path. Each format is imported on use."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Mapping
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple, cast
+
+from resample_cli.core.errors import ResampleError
+
+if TYPE_CHECKING:
+    from resample_cli.formats.base import Format, Reader, ReadOptions, Warn
+
+
+class FormatSpec(NamedTuple):
+    """What is known of a format without importing it."""
+
+    name: str
+    module: str  # Its name in this package.
+    written: tuple[str, ...]  # The extensions that are read and written.
+    only_read: Mapping[str, str]  # The others, each with the one that it is written as.
+    # Where an image may be two files: how the extensions of its header and its voxels begin.
+    halves: tuple[str, str] | None = None
+    # Where an image is a store, which is a folder: its kind, and the files that mark one. Any
+    # number of processes may write the blocks of a store at once.
+    store_kind: str = ""
+    store_markers: tuple[str, ...] = ()
+    reads_urls: bool = False
+    has_levels: bool = False  # Its module is a `LevelledFormat`.
+
+    @property
+    def is_store(self) -> bool:
+        return bool(self.store_markers)
+
+    def marks(self, folder: Path) -> bool:
+        return any((folder / name).is_file() for name in self.store_markers)
+
+    def load(self) -> Format:
+        return cast("Format", import_module(f"{__package__}.{self.module}"))
+
+
+FORMATS = (
+    FormatSpec(
+        "NIfTI",
+        "nifti",
+        written=(".nii", ".nii.gz"),
+        only_read={".hdr": ".nii", ".img": ".nii", ".hdr.gz": ".nii.gz", ".img.gz": ".nii.gz"},
+        halves=(".hdr", ".img"),
+    ),
+    FormatSpec(
+        "TIFF",
+        "tiff",
+        written=(".tif", ".tiff", ".ome.tif", ".ome.tiff"),
+        only_read={".btf": ".tif", ".ome.btf": ".ome.tif"},
+    ),
+    FormatSpec(
+        "OME-Zarr",
+        "ome_zarr",
+        written=(".ome.zarr",),
+        only_read={".zarr": ".ome.zarr"},
+        store_kind="Zarr",
+        store_markers=("zarr.json", ".zgroup", ".zarray"),
+        reads_urls=True,
+        has_levels=True,
+    ),
+)
+_BY_EXTENSION = {each: spec for spec in FORMATS for each in (*spec.written, *spec.only_read)}
+# The longest come first, so that .ome.tif is not taken for .tif.
+_EXTENSIONS = sorted(_BY_EXTENSION, key=len, reverse=True)
+OUTPUT_EXTENSIONS = tuple(sorted(extension for spec in FORMATS for extension in spec.written))
+
+
+def split_extension(name: str) -> tuple[str, str]:
+    """Stem and extension as spelled. The extension is empty if no format has it."""
+    lowered = name.lower()
+    for extension in _EXTENSIONS:
+        if lowered.endswith(extension):
+            return name[: -len(extension)], name[-len(extension) :]
+    return name, ""
+
+
+def extension_of(name: str | Path) -> str:
+    """In lower case."""
+    return split_extension(str(name).rstrip("/"))[1].lower()
+
+
+def format_named(name: str | Path) -> FormatSpec | None:
+    return _BY_EXTENSION.get(extension_of(name))
+
+
+def output_format(name: str | Path) -> FormatSpec | None:
+    """None unless the extension is one that is written."""
+    return format_named(name) if extension_of(name) in OUTPUT_EXTENSIONS else None
+
+
+def names_a_store(output: str | Path) -> bool:
+    spec = output_format(output)
+    return spec is not None and spec.is_store
+
+
+def written_as(extension: str) -> str:
+    """The extension that an input's output takes by default."""
+    spec = format_named(extension)
+    return spec.only_read.get(extension.lower(), extension) if spec else extension
+
+
+def is_url(location: str) -> bool:
+    return re.match(r"\w[\w+:]+://", location) is not None
+
+
+def store_format(folder: Path) -> FormatSpec | None:
+    """The format of a folder that is one image. An image inside a store has no extension."""
+    named = format_named(folder.name)
+    if named is not None and named.is_store:
+        return named
+    return next((spec for spec in FORMATS if spec.marks(folder)), None)
+
+
+def input_format(location: str) -> FormatSpec:
+    spec = format_named(location)
+    if is_url(location):
+        remote = [each for each in FORMATS if each.reads_urls]
+        if spec is None or spec.reads_urls:
+            return spec or remote[0]
+        names = " or ".join(each.name for each in remote)
+        raise ResampleError(f"only {names} is read from a URL; download the file first.")
+    # A file that is missing should be reported as that, and not as one of an unknown format.
+    os.stat(location)  # noqa: PTH116
+    if spec := spec or store_format(Path(location)):
+        return spec
+    raise ResampleError(
+        f"its extension names no known format; use one of {', '.join(sorted(_EXTENSIONS))}."
+    )
+
+
+def open_image(location: str, options: ReadOptions, warn: Warn) -> Reader:
+    return input_format(location).load().open_reader(location, options, warn)

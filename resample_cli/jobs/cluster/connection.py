@@ -1,0 +1,127 @@
+"""Reach a scheduler or start one, and feed it tasks through a bounded window."""
+
+from __future__ import annotations
+
+import itertools
+import logging
+import multiprocessing
+import signal
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from multiprocessing import resource_tracker
+from typing import Any, TypeVar
+
+from resample_cli.core.errors import ResampleError
+from resample_cli.requests.settings import LOCAL_CLUSTER
+
+try:
+    import distributed
+except ImportError:
+    raise ResampleError("--cluster needs an extra: pip install 'resample-cli[cluster]'.") from None
+
+Item = TypeVar("Item")
+Value = TypeVar("Value")
+
+_CONNECT_SECONDS = 3
+_TASKS_PER_THREAD = 4
+_LEAST_WINDOW = 16
+# Workers come and go, so the window is sized anew after this many tasks.
+_RESIZE_EVERY = 256
+
+
+@contextmanager
+def connected(address: str, workers: int) -> Iterator[distributed.Client]:
+    with ExitStack() as stack:
+        # Whatever goes wrong reaches the user as an error of ours, so Dask's log is silenced.
+        logger = logging.getLogger("distributed")
+        stack.callback(logger.setLevel, logger.level)
+        logger.setLevel(logging.CRITICAL + 1)
+        is_local = address == LOCAL_CLUSTER
+        target = stack.enter_context(_local_cluster(workers)) if is_local else address
+        yield stack.enter_context(_client(target))
+
+
+def _client(target: distributed.LocalCluster | str) -> distributed.Client:
+    # Dask's own timeout ends with the connection, and would wait for ever on a port that is mute.
+    waiter = ThreadPoolExecutor(1)
+    attempt = waiter.submit(
+        distributed.Client, target, timeout=_CONNECT_SECONDS, set_as_default=False
+    )
+    waiter.shutdown(wait=False)
+    try:
+        return attempt.result(2 * _CONNECT_SECONDS if isinstance(target, str) else None)
+    except (OSError, ValueError):
+        raise ResampleError(
+            f"no Dask scheduler answers at {target}; start one with `dask scheduler` and "
+            "give its address, such as tcp://host:8786, or use --cluster local."
+        ) from None
+
+
+@contextmanager
+def _local_cluster(workers: int) -> Iterator[distributed.LocalCluster]:
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        # Starting multiprocessing's helper process unblocks SIGINT, so it must come first.
+        resource_tracker.ensure_running()
+        # A terminal's Ctrl-C is ours to act on, so the workers inherit a mask that blocks it.
+        starter = ThreadPoolExecutor(
+            1, initializer=signal.pthread_sigmask, initargs=(signal.SIG_BLOCK, [signal.SIGINT])
+        )
+        try:
+            cluster = starter.submit(
+                distributed.LocalCluster,
+                n_workers=workers,
+                threads_per_worker=1,
+                host="127.0.0.1",
+                dashboard_address="127.0.0.1:0",
+                scheduler_kwargs={"dashboard": False},
+                memory_limit=0,
+                local_directory=scratch,
+                silence_logs=logging.CRITICAL,
+            ).result()
+            yield cluster
+            cluster.close()
+        finally:
+            starter.shutdown(wait=False)
+            # An orderly close would wait for running tasks, and an interrupt must not.
+            for worker in (children := multiprocessing.active_children()):
+                worker.kill()
+            for worker in children:
+                worker.join()  # Its drafts stay locked until it has ended.
+
+
+def completed(
+    client: distributed.Client, function: Callable[[Item], Value], items: Iterable[Item]
+) -> Iterator[tuple[Item, Value | ResampleError]]:
+    """Each item as it finishes, with its value, or with an error if it kills its workers.
+
+    Only a few for each thread are ever submitted.
+    """
+    waiting = iter(items)
+    running: dict[Any, Item] = {}
+    finishing = distributed.as_completed(loop=client.loop)
+    try:
+        for turn in itertools.count():
+            if turn % _RESIZE_EVERY == 0:
+                window = max(_TASKS_PER_THREAD * sum(client.nthreads().values()), _LEAST_WINDOW)
+            for item in itertools.islice(waiting, max(window - len(running), 0)):
+                future = client.submit(function, item, pure=False)
+                running[future] = item
+                finishing.add(future)
+            if not running:
+                return
+            future = next(finishing)
+            yield running.pop(future), _value(future)
+    finally:
+        for future in running:
+            future.release()
+
+
+def _value(future: distributed.Future[Value]) -> Value | ResampleError:
+    try:
+        return future.result()
+    except distributed.KilledWorker:
+        return ResampleError("workers keep dying on it; give them more memory, or lower --memory.")
+    except CancelledError:
+        raise ResampleError("the scheduler was lost; run the same command to resume.") from None

@@ -1,0 +1,133 @@
+"""What runs on a worker. It plans the job again from the files, so no voxel crosses the client."""
+
+from __future__ import annotations
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
+
+from resample_cli.backends import choice
+from resample_cli.backends.base import Backend
+from resample_cli.core.boxes import Box
+from resample_cli.core.errors import ResampleError
+from resample_cli.core.records import record
+from resample_cli.formats.base import ignore
+from resample_cli.jobs.cluster.journal import Journal
+from resample_cli.jobs.drafts import Drafts
+from resample_cli.jobs.job import Job, open_job
+from resample_cli.jobs.result import Result
+from resample_cli.jobs.run_task import run_task, within_device_memory
+from resample_cli.jobs.tasks import Task
+from resample_cli.requests.base import Request
+from resample_cli.requests.settings import Settings
+from resample_cli.streaming.budget import Budget
+from resample_cli.streaming.buffers import Buffers
+from resample_cli.streaming.label_watch import Watch
+from resample_cli.streaming.stream import Stream
+from resample_cli.streaming.workspace import Workspace
+
+_opened = threading.local()
+
+
+@record
+class Assignment:
+    """A task with absolute paths, and all that is needed to plan it."""
+
+    task: Task
+    request: Request
+    settings: Settings
+
+
+@record
+class ShardAssignment:
+    """One shard of a store, for a worker to compute and write."""
+
+    assignment: Assignment
+    run: str  # differs between runs, so that nothing opened for an earlier one is used
+    draft: Path
+    fingerprint: str
+    level: int
+    number: int  # over all levels
+    box: Box
+
+
+class ShardReport(NamedTuple):
+    """What a worker sends back about a shard."""
+
+    device: str
+    warnings: list[str]
+    watch: Watch
+
+
+def run_file(assignment: Assignment) -> Result:
+    result = Result(assignment.task)
+    with result.catching():
+        run_task(
+            result,
+            assignment.request,
+            assignment.settings,
+            _workspace(assignment.settings),
+            Drafts(),
+        )
+    return result
+
+
+def run_shard(shard: ShardAssignment) -> ShardReport:
+    workspace = _workspace(shard.assignment.settings)
+    job, stream = _opened_level(shard, workspace.backend)
+    warnings: list[str] = []
+
+    def check_store_is_ours() -> None:
+        # This task may have outlived its client, and the store may now be another job's.
+        if not Journal(shard.draft, shard.fingerprint).is_there():
+            raise ResampleError(f"a worker does not see this job's {shard.draft}; share the disk.")
+
+    def attempt(workspace: Workspace) -> Watch:
+        with job.writer(shard.level, shard.draft, workspace) as write:
+
+            def write_if_ours(box: Box, data: NDArray[Any]) -> None:
+                check_store_is_ours()
+                write(box, data)
+
+            tilings = stream.tilings(workspace.budget, warnings.append, shard.box)
+            watch = stream.run(tilings, write_if_ours, workspace, shard.draft)
+            check_store_is_ours()  # The shard is put in its place as the writer finishes.
+            return watch
+
+    watch = within_device_memory(attempt, workspace)
+    return ShardReport(workspace.backend.name, warnings, watch)
+
+
+def _opened_level(shard: ShardAssignment, backend: Backend) -> tuple[Job, Stream]:
+    """Each thread keeps its last level open: headers, tables and kernels serve many shards."""
+    key = (shard.run, shard.level)
+    if getattr(_opened, "key", None) != key:
+        getattr(_opened, "stack", ExitStack()).close()
+        _opened.key, _opened.stack = None, ExitStack()
+        assignment = shard.assignment
+        job = _opened.stack.enter_context(
+            open_job(assignment.task, assignment.request, assignment.settings, ignore)
+        )
+        stream = _opened.stack.enter_context(job.stream(shard.level, shard.draft, backend))
+        _opened.key, _opened.level = key, (job, stream)
+    job, stream = _opened.level
+    return job, stream
+
+
+def _workspace(settings: Settings) -> Workspace:
+    return _shared_workspace(settings.device, settings.threads, settings.memory)
+
+
+@cache
+def _shared_workspace(device: str, threads: int, memory: int) -> Workspace:
+    # A worker lives long, so starting its GPU always pays.
+    backend = (
+        choice.gpu_or_cpu(threads) if device == "auto" else choice.open_backend(device, threads)
+    )
+    pool = ThreadPoolExecutor(threads, "codec")
+    return Workspace(backend, Buffers(backend), Budget(memory, threads), pool, threading.Event())

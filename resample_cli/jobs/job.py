@@ -1,0 +1,167 @@
+"""One task, opened and planned."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, nullcontext
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import NDArray
+
+from resample_cli.backends.base import Backend
+from resample_cli.core.boxes import Box
+from resample_cli.core.errors import ResampleError, writing
+from resample_cli.core.values import SampleType
+from resample_cli.formats.base import MOST_INFLATION, Reader, ReadOptions, Warn, WriteOptions
+from resample_cli.formats.disk import free_disk_bytes, identity
+from resample_cli.formats.table import extension_of, open_image, output_format
+from resample_cli.jobs.tasks import Task
+from resample_cli.requests.base import Request
+from resample_cli.requests.settings import Settings
+from resample_cli.streaming.stream import Stream, Write
+from resample_cli.streaming.workspace import Workspace
+
+MAX_OUTPUT_BYTES = 1 << 50
+
+
+def open_input(task: Task, options: ReadOptions, warn: Warn) -> Reader:
+    if task.slices:
+        from resample_cli.formats.stack import open_stack
+
+        return open_stack(task.slices, options, warn)
+    return open_image(task.input, options, warn)
+
+
+@contextmanager
+def open_job(task: Task, request: Request, settings: Settings, warn: Warn) -> Iterator[Job]:
+    with closing(open_input(task, settings.reading, warn)) as reader:
+        assert task.output is not None
+        yield Job(reader, task.output, request, settings, warn)
+
+
+class Job:
+    """An open input, with a plan for each level of its output.
+
+    A level's stream and its writer can be had apart, so that a cluster can share out the blocks.
+    """
+
+    def __init__(
+        self, reader: Reader, path: Path, request: Request, settings: Settings, warn: Warn
+    ) -> None:
+        self.reader = reader
+        self.path = path
+        self.warn = warn
+        source, dtype = reader.image, settings.dtype
+        if dtype is not None and (dtype.kind == "c") != (source.dtype.kind == "c"):
+            raise ResampleError(f"--dtype {dtype} cannot hold its {source.dtype}; leave it out.")
+        if (spec := output_format(path)) is None:
+            raise ResampleError(f"its output {path} names no format to write; name one with -o.")
+        request.check_output(spec)
+        self._check_inputs_survive()
+
+        self.plans = request.plans(source, spec, warn)
+        keeps_range = self.plans[0].values.keeps_range
+        options = WriteOptions(extension_of(path), dtype, settings.compress, keeps_range)
+        self.output = spec.load().plan_output(
+            source, [plan.grid for plan in self.plans], options, warn
+        )
+        self.images = [level.image for level in self.output.levels]
+        self._warn_of_another_fill()
+        if self.total_bytes > MAX_OUTPUT_BYTES:
+            raise ResampleError(
+                f"an output of {self.total_bytes:,} bytes is past the limit of 1 PiB; "
+                "ask for a smaller one."
+            )
+
+    @property
+    def total_bytes(self) -> int:
+        return sum(image.nbytes for image in self.images)
+
+    @property
+    def moved_bytes(self) -> int:
+        return self.reader.image.nbytes + self.total_bytes
+
+    def disk_shortage(self) -> str | None:
+        known = self.output.file_bytes
+        needed, free = known or self.total_bytes // MOST_INFLATION, free_disk_bytes(self.path)
+        if needed <= free:
+            return None
+        return (
+            f"{self.path} needs {'' if known else 'at least '}{needed:,} bytes, but its disk has "
+            f"{free:,} free; make room, or choose another place with -o."
+        )
+
+    def count_tiles(self, workspace: Workspace) -> int:
+        total = 0
+        for level in range(len(self.plans)):
+            with self.stream(level, self.path, workspace.backend) as stream:
+                total += sum(each.count for each in stream.tilings(workspace.budget, self.warn))
+        return total
+
+    def run(self, draft: Path, workspace: Workspace) -> None:
+        with writing(self.path):
+            self.output.begin(draft)
+        for level in range(len(self.plans)):
+            with (
+                self.stream(level, draft, workspace.backend) as stream,
+                self.writer(level, draft, workspace) as write,
+            ):
+                tilings = stream.tilings(workspace.budget, self.warn)
+                watch = stream.run(tilings, write, workspace, self.path.parent)
+                stream.reader.verify()
+                watch.report(self.warn)
+        with writing(self.path):
+            self.output.complete(draft)
+
+    @contextmanager
+    def stream(self, level: int, draft: Path, backend: Backend) -> Iterator[Stream]:
+        """A smaller level is made from the one before, as stored, so the input is read once."""
+        with (
+            closing(self.output.reader(draft, level - 1))
+            if level
+            else nullcontext(self.reader) as reader
+        ):
+            yield Stream(reader, self.plans[level], self.output.levels[level], backend)
+
+    @contextmanager
+    def writer(self, level: int, draft: Path, workspace: Workspace) -> Iterator[Write]:
+        """What was written is finished when the context ends without an error."""
+        with writing(self.path):
+            writer = self.output.writer(draft, level, workspace.resources)
+
+        def write(box: Box, data: NDArray[Any]) -> None:
+            with writing(self.path):
+                writer.write(box, data)
+
+        with closing(writer):
+            yield write
+            with writing(self.path):
+                writer.finish()
+
+    def _warn_of_another_fill(self) -> None:
+        image, values = self.images[0], self.plans[0].values
+        fill = values.fill
+        if not values.uses_fill or image.dtype.kind not in "biu":
+            return
+        stored = SampleType(image.dtype, image.slope, image.intercept).stored(fill)
+        real = float(stored) * image.slope + image.intercept
+        # A fill is expected to be rounded, but not to saturate.
+        if not abs(real - fill) <= abs(image.slope):
+            self.warn(
+                f"its {image.dtype} cannot hold --fill {fill:g}, so voxels past the input read "
+                f"{real:g}; --dtype float32 holds it."
+            )
+
+    def _check_inputs_survive(self) -> None:
+        """Opening may show more that is read: the other half of a pair, or a store's inside."""
+        if not os.path.lexists(self.path):
+            return
+        output = identity(self.path)
+        for file in self.reader.files:
+            if output in map(identity, (file, *file.resolve().parents)):
+                raise ResampleError(
+                    f"its output {self.path} would replace the input {file}; "
+                    "choose another with -o."
+                )

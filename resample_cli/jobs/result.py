@@ -1,0 +1,52 @@
+"""What became of one task."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from resample_cli.core.errors import explain
+from resample_cli.formats.image import Image
+from resample_cli.jobs.tasks import Task
+
+
+@dataclass
+class Result:
+    """What became of one task. It is filled in while the task runs."""
+
+    task: Task
+    status: Literal["ok", "skipped", "failed"] = "ok"
+    source: Image | None = None
+    image: Image | None = None  # the output
+    method: str | None = None
+    device: str | None = None
+    seconds: float = 0.0
+    warnings: list[str] = field(default_factory=list)
+    error: str | None = None
+    levels: int = 1
+    tiles: int = 0
+    # Of all levels, before compression. Read while the task runs, for the progress bar.
+    total_bytes: int = 0
+    done_bytes: int = 0
+
+    def warn(self, message: str) -> None:
+        if message not in self.warnings:
+            self.warnings.append(message)
+
+    def advance(self, nbytes: int) -> None:
+        self.done_bytes += nbytes
+
+    def describe(self, source: Image | None, image: Image | None) -> None:
+        # A format's own metadata would outlive its file, and may not cross to another process.
+        self.source, self.image = (i and replace(i, metadata=None) for i in (source, image))
+
+    @contextmanager
+    def catching(self) -> Iterator[None]:
+        """Any fault fails this task alone."""
+        try:
+            yield
+        except Exception as error:
+            self.status, self.error = "failed", explain(error, self.task.input)
+            self.warnings.clear()  # They speak of an output that does not exist.

@@ -1,0 +1,126 @@
+"""Take one task from its input to a published output, or to the reason why not."""
+
+from __future__ import annotations
+
+import math
+import os
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import TypeVar
+
+from resample_cli.core.errors import ResampleError
+from resample_cli.formats.base import ReadOptions, ignore
+from resample_cli.formats.table import open_image, output_format
+from resample_cli.jobs.drafts import Drafts
+from resample_cli.jobs.job import Job, open_job
+from resample_cli.jobs.result import Result
+from resample_cli.requests.base import Request
+from resample_cli.requests.settings import Settings
+from resample_cli.streaming.budget import MIB
+from resample_cli.streaming.workspace import Workspace
+
+Value = TypeVar("Value")
+
+
+def run_task(
+    result: Result,
+    request: Request,
+    settings: Settings,
+    workspace: Workspace,
+    drafts: Drafts,
+    most_bytes: float = math.inf,
+) -> bool:
+    """Fill in `result`. False if the task is left undone, as it moves more than `most_bytes`."""
+
+    def attempt(workspace: Workspace) -> bool:
+        result.done_bytes = 0
+        with planned(result, request, settings) as job:
+            if job.moved_bytes > most_bytes:
+                return False
+            result.device = workspace.backend.name
+            if settings.dry_run:
+                result.tiles = job.count_tiles(workspace)
+                return True
+            with drafts.begin(job.path, settings.force) as draft:
+                draft.clear()
+                job.run(draft.path, workspace)
+                workspace.stop_if_cancelled()
+                draft.publish()
+        return True
+
+    with timed(result):
+        if is_due(result, settings):
+            return within_device_memory(attempt, replace(workspace, advance=result.advance))
+    return True
+
+
+@contextmanager
+def timed(result: Result) -> Iterator[None]:
+    start = time.perf_counter()
+    with result.catching():
+        yield
+    result.seconds = time.perf_counter() - start
+
+
+def is_due(result: Result, settings: Settings) -> bool:
+    """False if the task is skipped. An output that is in the way is an error."""
+    output = result.task.output
+    if result.task.error or output is None:
+        raise ResampleError(result.task.error)
+    if not os.path.lexists(output):
+        return True
+    _check_replaceable(output)
+    if settings.skip_existing:
+        result.status = "skipped"
+        with suppress(Exception), closing(open_image(str(output), ReadOptions(), ignore)) as reader:
+            result.describe(None, reader.image)
+        return False
+    if not settings.force:
+        raise ResampleError(
+            f"{output} exists; replace it with --force, or keep it with --skip-existing."
+        )
+    return True
+
+
+@contextmanager
+def planned(result: Result, request: Request, settings: Settings) -> Iterator[Job]:
+    with open_job(result.task, request, settings, result.warn) as job:
+        result.describe(job.reader.image, job.images[0])
+        result.method, result.levels = job.plans[0].method, len(job.plans)
+        result.total_bytes = job.total_bytes
+        if shortage := job.disk_shortage():
+            if not settings.dry_run:
+                raise ResampleError(shortage)
+            result.warn(shortage)
+        yield job
+
+
+def within_device_memory(attempt: Callable[[Workspace], Value], workspace: Workspace) -> Value:
+    """Others may share the card, so start again with smaller tiles if it fills up after all."""
+    free = workspace.backend.free_bytes()
+    if free is None:
+        return attempt(workspace)
+    total = min(workspace.budget.total, max(free // 2, MIB))
+    while True:
+        try:
+            return attempt(replace(workspace, budget=replace(workspace.budget, total=total)))
+        except MemoryError:
+            if total <= MIB:
+                raise ResampleError(
+                    "the GPU has no memory left for even a small tile; use --device cpu."
+                ) from None
+            total //= 4
+
+
+def _check_replaceable(output: Path) -> None:
+    spec = output_format(output)
+    if spec is not None and spec.is_store:
+        if not spec.marks(output):
+            raise ResampleError(
+                f"{output} exists and is no {spec.store_kind} store; choose another -o."
+            )
+    elif output.is_dir():
+        raise ResampleError(f"{output} is a folder; choose another -o.")

@@ -1,0 +1,114 @@
+"""The runner, which takes a batch of tasks through their jobs."""
+
+from __future__ import annotations
+
+import threading
+from collections import deque
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import ExitStack, closing
+from typing import Self
+
+from resample_cli.backends.base import Backend
+from resample_cli.jobs.device import choose_backend
+from resample_cli.jobs.drafts import Drafts
+from resample_cli.jobs.result import Result
+from resample_cli.jobs.run_task import run_task
+from resample_cli.jobs.small_files import SmallFiles
+from resample_cli.requests.base import Request
+from resample_cli.requests.settings import Settings
+from resample_cli.streaming.budget import MIB, Budget
+from resample_cli.streaming.buffers import Buffers
+from resample_cli.streaming.workspace import Workspace
+
+_LEAST_JOB_BYTES = 128 * MIB
+# Results leave in order; this many tasks for each thread may run ahead of a slow one.
+_AHEAD = 64
+_GRACE_SECONDS = 0.3
+
+
+class Runner:
+    """Owns all that one run makes: its drafts, its pools and its forks.
+
+    It is a context, whose end stops the work and takes back what is unfinished. Runners share
+    nothing, so several may work in one process.
+    """
+
+    def __init__(
+        self,
+        request: Request,
+        settings: Settings,
+        may_fork: bool = False,
+        note: Callable[[str], None] = lambda text: None,
+    ) -> None:
+        """Only a caller that owns the process should allow forks. `note` hears of long waits."""
+        self.drafts = Drafts()
+        self._request, self._settings = request, settings
+        self._may_fork, self._note = may_fork, note
+        self._ending = ExitStack()
+
+    def __enter__(self) -> Self:
+        self._ending.callback(self.drafts.clean_up)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._ending.close()
+
+    def start(self, results: Sequence[Result]) -> Iterator[Result]:
+        """Each result once it is filled in, in their order.
+
+        Any forks are made before this returns, so the caller may start threads afterwards.
+        """
+        request, settings = self._request, self._settings
+        if settings.cluster is not None and not settings.dry_run:
+            from resample_cli.jobs.cluster.batch import run_on_cluster
+
+            finished = run_on_cluster(results, request, settings, self.drafts, self._note)
+        else:
+            backend = choose_backend([result.task for result in results], request, settings)
+            forkable = results if self._may_fork and backend.name == "cpu" else ()
+            small = SmallFiles(forkable, request, settings, self.drafts)
+            self._ending.callback(small.forks.kill)
+            finished = self._run_here(results, backend, small)
+        return self._ending.enter_context(closing(finished))
+
+    def _run_here(
+        self, results: Sequence[Result], backend: Backend, small: SmallFiles
+    ) -> Generator[Result, None, None]:
+        """Several jobs run at a time, so that one's reading hides another's writing."""
+        settings = self._settings
+        memory = settings.memory - small.reserved_bytes
+        at_once = max(1, min(len(results), settings.threads, memory // _LEAST_JOB_BYTES))
+        codecs = ThreadPoolExecutor(settings.threads, "codec")
+        jobs = ThreadPoolExecutor(at_once, "job")
+        fork_minders = ThreadPoolExecutor(len(small.forks) or 1, "fork")
+        budget = Budget(memory // at_once, settings.threads)
+        workspace = Workspace(backend, Buffers(backend), budget, codecs, threading.Event())
+
+        def on_a_thread(number: int) -> Future[bool]:
+            workspace.stop_if_cancelled()
+            result = results[number]
+            return jobs.submit(run_task, result, self._request, settings, workspace, self.drafts)
+
+        def in_a_fork(number: int) -> bool:
+            return small.try_to_run(number) or on_a_thread(number).result()
+
+        running: deque[tuple[Result, Future[bool]]] = deque()
+        try:
+            for number, result in enumerate(results):
+                is_small = number in small
+                future = fork_minders.submit(in_a_fork, number) if is_small else on_a_thread(number)
+                running.append((result, future))
+                while running and (
+                    len(running) == settings.threads * _AHEAD or result is results[-1]
+                ):
+                    running[0][1].result()
+                    yield running.popleft()[0]
+        finally:
+            workspace.cancelled.set()
+            started = [future for _, future in running if not future.cancel()]
+            small.forks.kill()
+            wait(started, _GRACE_SECONDS)
+            jobs.shutdown(wait=False, cancel_futures=True)
+            fork_minders.shutdown(wait=False)
+            codecs.shutdown(wait=False)

@@ -1,0 +1,1 @@
+"""The pictures of `--preview`: gathering sections of two images, and drawing them."""

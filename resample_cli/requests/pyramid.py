@@ -1,0 +1,86 @@
+"""The request of `pyramid`: a copy of the input, and then each level from the one before."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from fractions import Fraction
+from typing import cast
+
+from resample_cli.core.errors import ResampleError, UsageError
+from resample_cli.core.grid import AxisGrid
+from resample_cli.core.resize import METHODS
+from resample_cli.formats.base import LevelledFormat, Warn
+from resample_cli.formats.grid import OutputGrid
+from resample_cli.formats.image import Image
+from resample_cli.formats.table import FORMATS, FormatSpec
+from resample_cli.planning.mappings import AxisMapping, grid_of
+from resample_cli.planning.plan import Plan
+from resample_cli.planning.planner import plan_sampling
+from resample_cli.requests import parsing
+from resample_cli.requests.base import Request
+
+MOST_LEVELS = 64
+_HOME = next(spec for spec in FORMATS if spec.has_levels)
+
+
+class Pyramid(Request):
+    """Write the image at full size and at each smaller level."""
+
+    name = "pyramid"
+    default_extension = _HOME.written[0]
+
+    def __init__(self, levels: int | None = None, method: str | None = None) -> None:
+        """`levels` counts the full size too."""
+        self.levels = parsing.within(levels, "--levels", 1, MOST_LEVELS)
+        self.method = None if method is None else parsing.choice(method, "--method", METHODS)
+
+    def check_output(self, output: FormatSpec | None) -> None:
+        if output is None or not output.has_levels:
+            raise UsageError(
+                f"a pyramid is an {_HOME.name} store, so -o must end in {self.default_extension}."
+            )
+
+    def plans(self, image: Image, output: FormatSpec, warn: Warn) -> list[Plan]:
+        methods = [self.method or ("label" if image.is_labels else "area")] * 3
+        chunk = cast(LevelledFormat, output.load()).chunk_xyz(image)
+        grids = tuple(AxisGrid.unchanged(length) for length in image.size_xyz)
+        copy = plan_sampling(grid_of(grids), AxisMapping(grids), methods, antialias=True)
+        suspects = self.method is None and not image.is_labels
+        plans = [replace(copy, values=replace(copy.values, suspects_labels=suspects))]
+        spacing = _comparable_spacing(image)
+        while self._goes_on(len(plans), (before := plans[-1].grid).size_xyz, chunk):
+            if max(before.size_xyz) == 1:
+                raise ResampleError(
+                    f"it shrinks to one voxel in {len(plans)} levels; lower --levels."
+                )
+            grids = _next_level(before.size_xyz, spacing)
+            spacing = [step * float(grid.step) for step, grid in zip(spacing, grids, strict=True)]
+            halved = grid_of(grids)
+            grid = OutputGrid.of_source(halved.size_xyz, before.matrix @ halved.matrix)
+            plans.append(plan_sampling(grid, AxisMapping(grids), methods, antialias=True))
+        return plans
+
+    def _goes_on(self, levels: int, size: Sequence[int], chunk: Sequence[int]) -> bool:
+        if self.levels is not None:
+            return levels < self.levels
+        return any(length > side for length, side in zip(size, chunk, strict=True))
+
+
+def _next_level(size: Sequence[int], spacing: Sequence[float]) -> tuple[AxisGrid, ...]:
+    finest = min(step for step, length in zip(spacing, size, strict=True) if length > 1)
+    # Halving brings an axis nearer to the finest one's new spacing only if it is under sqrt(2)
+    # times as coarse.
+    return tuple(
+        _halved(length) if length > 1 and step < finest * 2**0.5 else AxisGrid.unchanged(length)
+        for length, step in zip(size, spacing, strict=True)
+    )
+
+
+def _halved(length: int) -> AxisGrid:
+    """An odd length rounds up, so the last slice stands alone rather than being lost."""
+    return AxisGrid(length, -(-length // 2), Fraction(2), Fraction(1, 2))
+
+
+def _comparable_spacing(image: Image) -> list[float]:
+    """An axis that is not calibrated counts as one of the finest."""
+    finest = min((step for step in image.spacing if step), default=1.0)
+    return [step or finest for step in image.spacing]

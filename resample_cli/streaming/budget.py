@@ -1,0 +1,32 @@
+"""How the memory that a job may use is shared out."""
+
+from resample_cli.core.records import record
+
+MIB = 1 << 20
+# One buffer is filled while the other is emptied.
+BUFFERS = 2
+
+
+@record
+class Budget:
+    """The bytes and threads of one job.
+
+    A quarter of the bytes each goes to slabs, to the input of pieces, to the cache of decoded
+    input, and to the reader's and the writer's codecs together.
+    """
+
+    total: int
+    threads: int
+
+    @property
+    def quarter(self) -> int:
+        return self.total // 4
+
+    @property
+    def codec(self) -> int:
+        return self.quarter // 2
+
+    @property
+    def preferred_tile(self) -> int:
+        """Enough to keep the threads busy. More only delays the overlap, and misses the cache."""
+        return min(max(2 * self.threads, 8), 32) * MIB

@@ -1,0 +1,92 @@
+"""Run one plan from a reader to a writer, with reading and writing overlapping the kernels."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from resample_cli.backends.base import Backend
+from resample_cli.codecs.parallel import Inline, OrderedQueue
+from resample_cli.core import boxes
+from resample_cli.core.boxes import Box
+from resample_cli.formats.base import Level, Reader, Warn
+from resample_cli.planning.plan import Plan
+from resample_cli.streaming.budget import BUFFERS, MIB, Budget
+from resample_cli.streaming.label_watch import Watch, watch_for
+from resample_cli.streaming.slabs import Slab, SlabMaker, SlabReader
+from resample_cli.streaming.step import prepare_steps
+from resample_cli.streaming.tiling import Tiling, plan_tiles
+from resample_cli.streaming.workspace import Workspace
+
+Write = Callable[[Box, NDArray[Any]], None]
+
+# An overshoot below this vanishes beside the interpreter's own memory.
+_NOTICEABLE_BYTES = 32 * MIB
+
+
+class Stream:
+    """One level of an output, ready to be computed in any region and under any budget."""
+
+    def __init__(self, reader: Reader, plan: Plan, level: Level, backend: Backend) -> None:
+        self.reader = reader
+        self._values, self._level = plan.values, level
+        self._steps = prepare_steps(plan, reader, level.image, backend)
+
+    def tilings(self, budget: Budget, warn: Warn, region: Box | None = None) -> list[Tiling]:
+        """One for each step. An earlier step computes what the next one draws on."""
+        region, block = region or boxes.whole(self._level.image.shape), self._level.block
+        tilings: list[Tiling] = []
+        for step in reversed(self._steps):
+            tilings.insert(0, plan_tiles(step, region, block, self._share_of(budget)))
+            if step is not self._steps[0]:
+                region, block = step.source_region(region), None
+        chunk_bytes = int(np.prod(self.reader.chunk or 0)) * self.reader.image.dtype.itemsize
+        if chunk_bytes > max(budget.total // 2, _NOTICEABLE_BYTES):
+            warn(
+                f"it is compressed in blocks of {chunk_bytes // MIB} MiB that are decoded whole, "
+                "which takes more than --memory; save it in smaller strips or tiles."
+            )
+        peak_bytes = sum(tiling.peak_bytes for tiling in tilings)
+        if peak_bytes > max(budget.total, _NOTICEABLE_BYTES):
+            warn(f"its smallest tile takes {peak_bytes // MIB} MiB, more than --memory.")
+        return tilings
+
+    def run(
+        self, tilings: Sequence[Tiling], write: Write, workspace: Workspace, spill_folder: Path
+    ) -> Watch:
+        """The result holds what was noticed about labels on the way."""
+        watch = watch_for(self._values, self._steps[0].voxels)
+        share = replace(workspace, budget=self._share_of(workspace.budget))
+
+        def store(slab: Slab) -> None:
+            slab.wait_for_data()
+            watching = workspace.pool.submit(watch.see_output, slab.data)
+            write(slab.box, slab.data)
+            watching.result()
+            workspace.advance(slab.data.nbytes)
+
+        with ExitStack() as stack:
+            reader, see_input = self.reader, watch.see_input
+            for number, (step, tiling) in enumerate(zip(self._steps, tilings, strict=True)):
+                slabs = SlabMaker(step, tiling, share, str(number), see_input).slabs(
+                    reader, spill_folder
+                )
+                reader = stack.enter_context(closing(SlabReader(step.target, slabs)))
+                see_input = Watch().see_input
+            writer = ThreadPoolExecutor(1, "write") if tilings[-1].count > 1 else Inline()
+            stack.enter_context(writer)
+            writes = stack.enter_context(OrderedQueue[None](writer, BUFFERS))
+            for slab in slabs:
+                writes.submit(store, slab)
+                writes.make_room()  # The next slab is computed in the oldest one's buffer.
+        return watch
+
+    def _share_of(self, budget: Budget) -> Budget:
+        return replace(budget, total=budget.total // len(self._steps))

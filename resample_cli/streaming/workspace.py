@@ -1,0 +1,37 @@
+"""What a job runs with."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from concurrent.futures import Executor
+
+from resample_cli.backends.base import Backend
+from resample_cli.codecs.parallel import Resources
+from resample_cli.core.records import record
+from resample_cli.streaming.budget import Budget
+from resample_cli.streaming.buffers import Buffers
+
+
+class Cancelled(Exception):
+    """The run was interrupted."""
+
+
+@record
+class Workspace:
+    """The device, the memory and the threads that a runner lends to a job."""
+
+    backend: Backend
+    buffers: Buffers
+    budget: Budget
+    pool: Executor
+    cancelled: threading.Event
+    advance: Callable[[int], None] = lambda nbytes: None
+
+    @property
+    def resources(self) -> Resources:
+        return Resources(self.pool, self.budget.threads, self.budget.codec)
+
+    def stop_if_cancelled(self) -> None:
+        if self.cancelled.is_set():
+            raise Cancelled
