@@ -27,7 +27,9 @@ if(IS_X86)
   add_build(baseline -msse4.2)
   set(avx2 -mavx2 -mfma -mf16c -mbmi -mbmi2)
   add_build(avx2 ${avx2})
-  # From Ice Lake and Zen 4 on. Earlier CPUs with AVX-512 slow their clocks for it.
+  # On a Xeon, AVX2 takes 15 to 53% longer than this build for most jobs that sum, and about as
+  # long for those that copy or vote. It asks for Ice Lake or Zen 4, since earlier CPUs with
+  # AVX-512 slow their clocks for it.
   add_build(avx512 ${avx2} -mavx512bw -mavx512dq -mavx512vl -mavx512vbmi -mavx512vbmi2
            -Wno-uninitialized -Wno-maybe-uninitialized) # GCC 12 warns of its own intrinsics
 else()

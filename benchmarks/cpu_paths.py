@@ -67,63 +67,25 @@ def rotated(method: str, dtype: str) -> Case:
 
 
 CASES = {
-    "shuffled_copies": [resize("up3d", VOLUME, (1, 1, 2), "i2")],
-    "whole_row_copies": [
-        resize("up3d", VOLUME, (2, 1, 1), "i2"),
-        resize("up3d", VOLUME, (2, 1, 1), "c16"),
-    ],
-    "repeated_rows": [
-        resize("up3d", VOLUME, (2, 2, 2), "u1"),
-        resize("up3d", (16, 1024, 1024), (1, 4, 4), "i2"),
-        resize("up3d", (1, 512, 512), (1, 4, 4), "i2"),
-    ],
-    "streamed_copies": [resize("up3d", VOLUME, (2, 2, 2), "f4")],
-    "halving": [resize("area", CT, (0.5, 0.5, 0.5), "u2")],
-    "streamed_halving": [
-        resize("area", PLANES, (1, 0.5, 0.5), "f4"),
-        resize("area", PLANES, (1, 0.5, 0.5), "u1"),
-    ],
-    "shuffled_sums": [resize("cubic", VOLUME, (1, 0.7, 0.7), "i2")],
-    "shared_windows": [
-        resize("cubic", (4, 2048, 2048), (1, 1, 2), "u1"),
-        resize("lanczos", (4, 2048, 2048), (1, 2, 2), "u2"),
-        resize("spline", (4, 2048, 2048), (1, 1, 0.9), "u1"),
-    ],
-    "shared_patterns": [
-        resize("lanczos", PLANES, (1, 0.5, 0.5), "f4"),
-        resize("lanczos", (1, 2048, 16384), (1, 0.25, 0.25), "f4"),
-        resize("spline", (4, 2048, 2048), (1, 2, 2), "f4"),
-    ],
-    "x_in_place": [
-        resize("linear", PLANES, (1, 0.37, 0.37), "f4", False),
-        resize("linear", PLANES, (1, 1, 0.5), "f4"),
-        resize("linear", PLANES, (1, 0.37, 0.37), "u1", False),
-    ],
-    "paired_rows": [
-        resize("lanczos", PLANES, (1, 0.5, 0.5), "u2"),
-        resize("cubic", PLANES, (1, 0.25, 0.25), "u1"),
-        resize("spline", PLANES, (1, 0.5, 0.5), "u2"),
-    ],
-    "skipped_rows": [
-        resize("linear", PLANES, (1, 0.125, 0.125), "f4", False),
-        resize("linear", PLANES, (1, 0.25, 0.25), "u1", False),
-    ],
-    "rows_in_rounds": [
-        resize("lanczos", PLANES, (1, 0.125, 0.125), "f4"),
-        resize("spline", CT, (0.5, 1, 1), "f4"),
-    ],
-    "streamed_sums": [
-        resize("linear", VOLUME, (2, 2, 2), "f4"),
-        resize("linear", (4, 2048, 2048), (1, 2, 2), "f4"),
-    ],
-    "paired_taps": [filtered(4, 1, 2, "f4"), filtered(4, 1, 2, "u1"), filtered(2, 1, 2, "f4")],
-    "filter_in_place": [filtered(3, 1, 1, "f4"), filtered(4, 1, 2, "f4"), filtered(4, 2, 1, "f4")],
-    "filter_direct": [filtered(3, 1, 1, "f4"), filtered(4, 1, 2, "f4"), filtered(12, 1, 1, "f4")],
-    "grey_piles": [filtered(4, 2, 1, "f4")],
-    "uncontested_labels": [resize("label", VOLUME, (0.7, 0.7, 0.7), "u1")],
-    "majority_labels": [resize("label", VOLUME, (0.7, 0.7, 0.7), "u1")],
-    "linear_points": [rotated("linear", "f4")],
-    "grey_points": [rotated("cubic", "i2")],
+    "shuffled_copies": resize("up3d", VOLUME, (1, 1, 2), "i2"),
+    "whole_row_copies": resize("up3d", VOLUME, (2, 1, 1), "c16"),
+    "repeated_rows": resize("up3d", (16, 1024, 1024), (1, 4, 4), "i2"),
+    "streamed_copies": resize("up3d", VOLUME, (2, 2, 2), "f4"),
+    "halving": resize("area", CT, (0.5, 0.5, 0.5), "u2"),
+    "shuffled_sums": resize("cubic", VOLUME, (1, 0.7, 0.7), "i2"),
+    "shared_windows": resize("spline", (4, 2048, 2048), (1, 1, 0.9), "u1"),
+    "x_in_place": resize("linear", PLANES, (1, 0.37, 0.37), "u1", antialias=False),
+    "paired_rows": resize("spline", PLANES, (1, 0.5, 0.5), "u2"),
+    "skipped_rows": resize("linear", PLANES, (1, 0.125, 0.125), "f4", antialias=False),
+    "rows_in_rounds": resize("spline", CT, (0.5, 1, 1), "f4"),
+    "streamed_sums": resize("linear", (4, 2048, 2048), (1, 2, 2), "f4"),
+    "paired_taps": filtered(2, 1, 2, "f4"),
+    "filter_in_place": filtered(4, 1, 2, "f4"),
+    "grey_piles": filtered(4, 2, 1, "f4"),
+    "uncontested_labels": resize("label", VOLUME, (0.7, 0.7, 0.7), "u1"),
+    "majority_labels": resize("label", VOLUME, (0.7, 0.7, 0.7), "u1"),
+    "linear_points": rotated("linear", "f4"),
+    "grey_points": rotated("cubic", "i2"),
 }
 
 
@@ -166,20 +128,18 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=min(usable_cores(), 2))
     options = parser.parse_args()
     newest, *older = native.instruction_sets()
-    for path in native.FAST_PATHS:
-        for case in CASES[path] if options.only in path else ():
-            backends = (CpuBackend(options.threads, newest, without) for without in ((), [path]))
-            seconds, gained, taken = gain(case, *backends)
-            verdict = f"{gained:+6.0%}" if path in taken else "not taken"
-            print(f"{path:20}{case.name:28}{case.dtype:4}{seconds * 1e3:7.1f} ms {verdict}")
-    if older and options.only in "builds":
-        for case in {(c.name, c.dtype): c for cases in CASES.values() for c in cases}.values():
-            seconds, gained, _ = gain(
-                case, *(CpuBackend(options.threads, name) for name in (newest, older[0]))
-            )
-            print(
-                f"{newest + '/' + older[0]:20}{case.name:28}{case.dtype:4}{seconds * 1e3:7.1f} ms {gained:+6.0%}"
-            )
+
+    def show(title: str, case: Case, seconds: float, verdict: str) -> None:
+        print(f"{title:20}{case.name:28}{case.dtype:4}{seconds * 1e3:7.1f} ms {verdict}")
+
+    for path in (path for path in native.FAST_PATHS if options.only in path):
+        backends = (CpuBackend(options.threads, newest, without) for without in ((), [path]))
+        seconds, gained, taken = gain(CASES[path], *backends)
+        show(path, CASES[path], seconds, f"{gained:+6.0%}" if path in taken else "not taken")
+    for case in CASES.values() if older and options.only in "builds" else ():
+        backends = (CpuBackend(options.threads, name) for name in (newest, older[0]))
+        seconds, gained, _ = gain(case, *backends)
+        show(f"{newest}/{older[0]}", case, seconds, f"{gained:+6.0%}")
 
 
 if __name__ == "__main__":

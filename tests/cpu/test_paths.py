@@ -10,6 +10,8 @@ from cpu_jobs import (
     assert_same_bytes,
     by_sample,
     grids,
+    poisoned,
+    prepare,
     resize_job,
     run_tiled,
     run_whole,
@@ -24,8 +26,10 @@ from resample_cli.core.taps import TapTable
 from resample_cli.core.up3d import up3d_operation
 
 
-def run_and_check(backend, job):
-    out = run_whole(backend, job)
+def run_and_check(backend, job, path=None):
+    kernel = prepare(backend, job)
+    kernel(job.x, out := poisoned(job.exact.shape, job.dtype))
+    assert path is None or path in kernel.paths_taken
     job.check(out)
     block = [n // 3 + 1 for n in job.operation.shape]
     assert_same_bytes(run_tiled(backend, job, block), out)
@@ -44,7 +48,8 @@ def test_halving_is_the_mean_of_each_block(backend, shape, samples, dtype):
     mean = np.pad(x.astype(float), [(0, 0), *((0, n % 2) for n in shape), (0, 0)], "edge")
     mean = mean.reshape(1, halves[0].length, 2, halves[1].length, 2, -1, 2, samples).mean((2, 4, 6))
     job = Job(resize_operation(halves, ["area"] * 3, True), x, mean, x.dtype, scale=4)
-    out = run_and_check(backend, job)
+    fits_a_shuffle = samples * x.itemsize <= 8
+    out = run_and_check(backend, job, "halving" if fits_a_shuffle else None)
     if x.dtype.kind != "f":
         np.testing.assert_array_equal(out, np.rint(mean))
 
@@ -95,7 +100,9 @@ def test_extreme_factors(backend, shape, size, dtype):
 @pytest.mark.parametrize(("dtype", "samples"), [("u1", 3), ("f2", 1), ("f4", 1), ("u2", 17)])
 def test_rows_that_no_output_reaches(backend, dtype, samples, method, height, depth, width):
     x = random_array((1, 3, 200, 150, samples), dtype)
-    run_and_check(backend, resize_job(x, (depth, height, width), method, antialias=False))
+    run_and_check(
+        backend, resize_job(x, (depth, height, width), method, antialias=False), "skipped_rows"
+    )
 
 
 @pytest.mark.parametrize(("dtype", "width"), [("u1", 40_011), ("f4", 30_011), ("f8", 70_001)])

@@ -2,18 +2,21 @@
 //
 // Code asks `takes(path)` last, once it knows that the path applies. A caller can thus turn a path
 // off to measure its gain (benchmarks/cpu_paths.py), and learn which paths a call took.
+//
+// Beside each path stands its *gain*: how much longer the job that suits it best takes without it,
+// on AMD Zen 3 and on an Intel Xeon. A path that gains under 15% on both is deleted.
 #pragma once
 
 #include <cstdint>
 
-#define FOR_EACH_FAST_PATH(visit)                                                              \
+// clang-format off
+#define FOR_EACH_FAST_PATH(visit) \
     visit(shuffled_copies) visit(whole_row_copies) visit(repeated_rows) visit(streamed_copies) \
-        visit(halving) visit(streamed_halving) visit(shuffled_sums) visit(shared_windows)      \
-            visit(shared_patterns) visit(x_in_place) visit(paired_rows) visit(skipped_rows)    \
-                visit(rows_in_rounds) visit(streamed_sums) visit(paired_taps)                  \
-                    visit(filter_in_place) visit(filter_direct) visit(grey_piles)              \
-                        visit(uncontested_labels) visit(majority_labels) visit(linear_points)  \
-                            visit(grey_points)
+    visit(halving) visit(shuffled_sums) visit(shared_windows) visit(x_in_place) \
+    visit(paired_rows) visit(skipped_rows) visit(rows_in_rounds) visit(streamed_sums) \
+    visit(paired_taps) visit(filter_in_place) visit(grey_piles) visit(uncontested_labels) \
+    visit(majority_labels) visit(linear_points) visit(grey_points)
+// clang-format on
 
 enum class FastPath {
 #define AS_ENUMERATOR(name) name,

@@ -71,8 +71,8 @@ struct Rows {
     Index stride;
     Index origin = 0;
     Index mask = -1;
-    Index ahead = 0;              // how many bytes on to prefetch; 0 for scratch, which is in cache
-    bool streams = false;         // as in Tile
+    Index ahead = 0;       // how many bytes on to prefetch; 0 for scratch, which is in cache
+    bool streams = false;  // as in Tile
     // If this is set, y is a place in this list of rows, which has kRowsAhead more at its end.
     const Index* used = nullptr;
 

@@ -46,8 +46,10 @@ RowGather::RowGather(Picks picks, Index voxel_bytes)
       voxel_bytes_(voxel_bytes),
       row_bytes_(Index(indices_.size()) * voxel_bytes) {
     for (size_t o = 1; o < indices_.size(); ++o) is_run_ &= indices_[o] == indices_[o - 1] + 1;
+    // One copy for the whole row gains 13% and 21% on 16-byte voxels, which are not shuffled.
     is_run_ = is_run_ && takes(FastPath::whole_row_copies);
     const Index source_bytes = picks.source_length * voxel_bytes;
+    // Shuffles gain 290% and 150% over copying voxel by voxel.
     if (!is_run_ && voxel_bytes <= kLargestShuffledVoxel &&  //
         row_bytes_ >= kVectorBytes && row_bytes_ <= kLongestShuffledRow &&
         source_bytes >= kWindowBytes && source_bytes <= kLongestShuffledSource &&

@@ -34,7 +34,8 @@ class Code {
   private:
     static constexpr int kSymbolBits = 9;
 
-    // This is a radix sort, since sorting by comparison would be the slowest step for a small plane.
+    // This is a radix sort, since sorting by comparison would be the slowest step for a small
+    // plane.
     static void sort_by_uses(std::uint32_t* leaves, Index count) {
         if (count < 32) return std::sort(leaves, leaves + count);
         const std::uint32_t most = *std::max_element(leaves, leaves + count);

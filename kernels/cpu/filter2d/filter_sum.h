@@ -47,7 +47,6 @@ struct FilterSum {
             }
             UNROLLED for (Index o = 0; o < kFilteredRows; ++o) {
                 Byte* const to = outputs.data + o * outputs.stride + at;
-                if (outputs.ahead) prefetch<step>(to, outputs.ahead);
                 UNROLLED for (Index v = 0; v < Vectors; ++v)
                     write(to + v * kVectorBytes, sums[o][v]);
             }

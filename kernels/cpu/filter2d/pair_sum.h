@@ -56,7 +56,7 @@ class PairSum {
     ALWAYS_INLINE void sum_vectors(const FilterPhase<Sum>& phase, Home home, Byte* to,
                                    Span bytes) const {
         constexpr Index step = Vectors * kVectorBytes;
-        const Index skipped = phase.skipped_in(home), ahead = phase.outputs.ahead;
+        const Index skipped = phase.skipped_in(home);
         for (Index at = bytes.begin; at < bytes.end; at += step) {
             at = std::min(at, bytes.end - step);
             const Span asked = phase.upcoming_for({at, at + step});
@@ -72,7 +72,6 @@ class PairSum {
                 else
                     add<false>(from, splat_pair(pair->weights), sums);
             }
-            if (ahead) prefetch<step>(to + at, ahead);
             UNROLLED for (Index v = 0; v < Vectors; ++v) {
                 const auto [even, odd] = unzip(sums[2 * v], sums[2 * v + 1]);
                 write(to + at + v * kVectorBytes, in_order(Bytes(even + odd)));

@@ -17,6 +17,7 @@ struct Piles {
   private:
     template <bool Deals>
     void move(Byte* row, Span voxels) const {
+        // Loops for a fixed number of piles gain 74% and 81%.
         if (samples == 1 && voxels.size() >= count && 2 <= count && count <= 4 &&
             takes(FastPath::grey_piles)) {
             if (count == 2) return move_greys<Deals, 2>(row, voxels);

@@ -37,11 +37,10 @@ class ShuffleSum {
         Vector<Sum> weights;
     };
     struct Group {
-        std::uint32_t first_window, first_pattern, steps;
+        std::uint32_t first_step, steps;
     };
 
     void add_group(const Taps<Sum>& taps, Index first_element, Span strip);
-    void share_patterns();
 
     template <Index RowCount, bool Integers, bool Shared>
     void sum_groups(Rows input, Rows output, Index y, Span elements) const;
