@@ -7,9 +7,9 @@ it can still be imported by anything that needs it.
 import sys
 import threading
 from collections.abc import Sequence
-from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
+from typing import Any
 
 # Each library tries these when it is imported, and does without those that are missing.
 _UNWANTED = {
@@ -23,7 +23,7 @@ def hide_unwanted_packages() -> None:
     sys.meta_path.insert(0, _Hider())
 
 
-class _Hider(MetaPathFinder):
+class _Hider:
     """Answers Python's search for the libraries above and, while one loads, for what it tries."""
 
     def __init__(self) -> None:
@@ -36,15 +36,18 @@ class _Hider(MetaPathFinder):
             raise ModuleNotFoundError(f"No module named {name!r}", name=name)
         spec = PathFinder.find_spec(name, path) if name in _UNWANTED else None
         if spec is not None and spec.loader is not None:
-            spec.loader = _HidingLoader(spec.loader, self._thread)
+            spec.loader = _HidingLoader(spec.loader, self._thread)  # type: ignore[assignment]
         return spec
 
 
-class _HidingLoader(Loader):
+class _HidingLoader:
     """Runs a library's own loader with the unwanted packages hidden."""
 
-    def __init__(self, loader: Loader, thread: threading.local) -> None:
+    def __init__(self, loader: Any, thread: threading.local) -> None:
         self._loader, self._thread = loader, thread
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        """Python then makes an ordinary module."""
 
     def exec_module(self, module: ModuleType) -> None:
         assert module.__spec__ is not None

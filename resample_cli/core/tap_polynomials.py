@@ -8,11 +8,12 @@ Let a position lie `t` past a voxel and `u = 1 - t` before the next. A curve of 
 which is exact on the voxels themselves. `bend` is a polynomial, and `v` is either `t` or `u`.
 """
 
+from __future__ import annotations
+
 from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.polynomial import Polynomial
 from numpy.typing import NDArray
 
 from resample_cli.core.curves import CURVES, Curve, Floats
@@ -57,7 +58,7 @@ def tap_polynomials(curve_name: str, sum_type: np.dtype[Any]) -> TapPolynomials:
     columns = list(zip(np.where(bends_by_t, t[:, None], 1 - t[:, None]).T, wanted.T, strict=True))
     tolerance = max(float(np.finfo(sum_type).eps), _FINEST_FIT)
     for degree in range(_MOST_DEGREE + 1):
-        fits = [Polynomial.fit(v, y, degree, w=scale) for v, y in columns]
+        fits = [np.polynomial.Polynomial.fit(v, y, degree, w=scale) for v, y in columns]
         errors = [(fit(v) - y) * scale for fit, (v, y) in zip(fits, columns, strict=True)]
         if np.abs(errors).max() < tolerance:
             break
@@ -71,7 +72,7 @@ def _weights(curve: Curve, t: Floats) -> Floats:
     return np.asarray(weights / weights.sum(axis=1, keepdims=True))
 
 
-def _powers(fit: Polynomial, degree: int) -> Floats:
+def _powers(fit: np.polynomial.Polynomial, degree: int) -> Floats:
     """A curve that is itself a polynomial gets its exact coefficients back, which are sixths."""
     found = fit.convert().coef
     coefficients = np.pad(found, (0, degree + 1 - len(found)))[::-1].astype(np.float64)
