@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import field, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,8 +35,14 @@ class Image:
     unit: str | None = None  # a key of core.units.METRES, or else the file's own word
     affine: Matrix | None = None  # 4x4, from a voxel's index to its centre, in `unit`
     is_anatomical: bool = False  # the world's axes point right, forwards and up in a body
+    # A sentence for jobs that rely on the voxel size, if the file's may well be no real one.
+    spacing_doubt: str | None = None
+    is_unit_assumed: bool = False  # The file names no unit, and `unit` is its format's custom.
+    # Where the file states no position: the point of the first voxel that is taken to lie at 0.
+    assumed_origin: Literal["corner", "centre"] | None = None
     frame_seconds: float | None = None
     channel_names: tuple[str, ...] = ()
+    channel_colours: tuple[str, ...] = ()  # Each is RRGGBB in hex, for display.
     slope: float = 1.0  # real value = stored value * slope + intercept
     intercept: float = 0.0
     is_labels: bool = False  # the file itself says so

@@ -17,9 +17,10 @@ from resample_cli.formats.base import Reader, ReadOptions, Warn, ignore
 from resample_cli.formats.grid import OutputGrid
 from resample_cli.formats.image import Image
 from resample_cli.formats.table import FormatSpec, open_image
-from resample_cli.planning.mappings import AxisMapping, grid_of, index_matrix, mapping_of, reach
+from resample_cli.planning.mappings import AxisMapping, grid_of, mapping_of, reach
 from resample_cli.planning.plan import Plan
 from resample_cli.planning.planner import plan_sampling
+from resample_cli.planning.world import index_matrix, placed
 from resample_cli.requests import parsing
 from resample_cli.requests.base import Request
 from resample_cli.requests.sizing import Scale, Size, Spacing, check_axis_count
@@ -90,7 +91,7 @@ class Resize(Request):
         return [replace(plan, method=",".join(named), values=values)]
 
     def _like(self, image: Image, reference: Image, methods: Sequence[str], warn: Warn) -> Plan:
-        size, matrix = reference.size_xyz, index_matrix(image, reference)
+        size, matrix = reference.size_xyz, index_matrix(image, reference, warn)
         mapping = mapping_of(matrix, image.size_xyz, size)
         keeps_axes = isinstance(mapping, AxisMapping) and mapping.source_axes == (0, 1, 2)
         if not keeps_axes or (np.diag(matrix) < 0).any():
@@ -110,7 +111,7 @@ def _open_reference(path: str) -> Reader:
     """Only its header is wanted."""
     try:
         with closing(open_image(path, ReadOptions(), ignore)) as reader:
-            has_geometry = reader.image.affine is not None
+            has_geometry = placed(reader.image).affine is not None
     except Exception as error:
         raise UsageError(f"--like {path}: {explain(error, path)}") from None
     if not has_geometry:
