@@ -30,6 +30,8 @@ def resize(kernels, method, shape, size, *voxel, antialias=True, **settings):
     grids = [AxisGrid.for_size(n, m, "center") for n, m in zip(shape, size, strict=True)]
     operation = resize_operation(grids, [method] * 3, antialias)
     expected = partial(reference.resize, size=size, method=method, antialias=antialias)
+    if method == "max":
+        expected = partial(reference.largest, size=size)
     return Job(operation, expected, kernels, settings, *voxel)
 
 
@@ -114,6 +116,8 @@ JOBS = {
     "vote, a full table": resize("vote", "label", (15, 15, 20), (3, 3, 4), "i2", SLOTS=512),
     "wide vote, a warp": resize("vote_wide", "label", (1, 3, 300), (1, 3, 4), "u8", GROUP=32),
     "wide vote, a block": resize("vote_wide", "label", (30, 40, 60), (1, 2, 2), "u2", GROUP=512),
+    "largest": resize("largest", "max", (7, 9, 300), (3, 11, 140), "i2", None, 2),
+    "largest, halves": resize("largest", "max", (4, 6, 40), (2, 3, 20), "f2"),
     "warp, nearest": warp("nearest", 1, "f2"),
     "warp, linear": warp("linear", 1, "f4"),
     "warp, cubic": warp("cubic", 2, "i2", "f8", 2),

@@ -8,9 +8,12 @@ from pathlib import Path
 import nibabel as nib
 import numpy as np
 import tifffile
+from nibabel.affines import from_matvec
+from nibabel.eulerangles import euler2mat
 from support import succeed
 
 COMMAND = [sys.executable, "-m", "resample_cli"]
+OBLIQUE = from_matvec(euler2mat(0.3, -0.2, 0.5) * (-0.7, 0.9, 2.5), (10.1, -20.2, 30.3))
 
 
 def save(path, data, affine=None):

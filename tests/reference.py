@@ -171,6 +171,15 @@ def resize(x, size, method="linear", align="center", antialias=True, steps=None)
     return x
 
 
+def largest(x, size):
+    """The greatest voxel that each output overlaps. `size` names the last axes."""
+    for axis, m in enumerate(size, x.ndim - len(size)):
+        n = x.shape[axis]
+        spans = (range(o * n // m, math.ceil(Fraction((o + 1) * n, m))) for o in range(m))
+        x = np.stack([x.take(span, axis).max(axis) for span in spans], axis)
+    return x
+
+
 def elect(scores, nearest_label):
     best = max(scores.values())
     tied = [label for label, score in scores.items() if score == best]

@@ -12,8 +12,7 @@ from support import FLOATS, INTEGERS, backend_for, random_array, to_device, to_h
 from resample_cli.core import boxes
 from resample_cli.core.affine import warp_operation
 from resample_cli.core.grid import AxisGrid
-from resample_cli.core.operations import Separable
-from resample_cli.core.resize import resize_operation, spline_coefficients_table, spline_margin
+from resample_cli.core.resize import prefilter_grid, resize_operation, spline_margin
 from resample_cli.core.up3d import up3d_operation
 from resample_cli.core.upfirdn import FilterAxis, upfirdn_operation
 
@@ -253,7 +252,9 @@ def test_a_prefilter_and_a_b_spline_are_scipys_spline(compute, shape, dtype):
     in_xyz = matrix[np.ix_([2, 1, 0, 3], [2, 1, 0, 3])]
     margin = [spline_margin(n) for n in shape[::-1]]
     points = warp_operation(in_xyz, shape[::-1], size[::-1], "b-spline", False, margin)
-    coefficients = compute(Separable(tuple(map(spline_coefficients_table, shape))), x)
+    coefficients = compute(
+        resize_operation(list(map(prefilter_grid, shape)), ["prefilter"] * 3, False), x
+    )
     out = compute(replace(points, fill=7), coefficients)[0, ..., 0]
 
     positions = np.tensordot(matrix[:3], [*np.indices(size), np.ones(size)], 1)

@@ -14,6 +14,7 @@
 #include "common/threads.h"
 #include "deflate/planes.h"
 #include "labels/thin_out.h"
+#include "rearrange/rearrange.h"
 
 #if defined(__x86_64__)
 #include <cpuid.h>
@@ -151,6 +152,10 @@ std::unique_ptr<Kernel> separable(const Format& format, PyObject* tables, Borrow
     return make_separable(format, to_tables<double>(tables, arrays));
 }
 
+std::unique_ptr<Kernel> largest(const Format& format, PyObject* tables, Borrowed& arrays) {
+    return make_largest(format, to_tables<double>(tables, arrays));
+}
+
 std::unique_ptr<Kernel> vote(const Format& format, PyObject* operation, Borrowed& arrays) {
     PyObject *tables, *nearest;
     parse(operation, "OO", &tables, &nearest);
@@ -168,9 +173,9 @@ std::unique_ptr<Kernel> warp(const Format& format, PyObject* operation, Borrowed
     PyObject *source_shape, *margin, *shape, *matrix, *half_steps, *origin, *subsamples, *fill,
         *table;
     Py_ssize_t snap;
-    int label_bits;
-    parse(operation, "OOOOOOOnOiO", &source_shape, &margin, &shape, &matrix, &half_steps, &origin,
-          &subsamples, &snap, &fill, &label_bits, &table);
+    int holds_edges, label_bits;
+    parse(operation, "OOOOOOOnOpiO", &source_shape, &margin, &shape, &matrix, &half_steps, &origin,
+          &subsamples, &snap, &fill, &holds_edges, &label_bits, &table);
     Warp warp{to_triple(source_shape),
               to_triple(margin),
               to_triple(shape),
@@ -180,6 +185,7 @@ std::unique_ptr<Kernel> warp(const Format& format, PyObject* operation, Borrowed
               to_triple(subsamples),
               snap,
               {},
+              bool(holds_edges),
               label_bits,
               {}};
     std::memcpy(warp.fill.data(), arrays.values<Byte>(fill), warp.fill.size());
@@ -261,6 +267,29 @@ PyObject* thin_out(PyObject* args, Borrowed& arrays) {
     return PyLong_FromLongLong(count);
 }
 
+PyObject* rearrange(PyObject* args, Borrowed& arrays) {
+    PyObject *source, *target;
+    int threads;
+    parse(args, "OOi", &source, &target, &threads);
+    const Py_buffer& from = arrays.view(source, PyBUF_STRIDED_RO);
+    const Py_buffer& to = arrays.view(target, PyBUF_STRIDED);
+    if (from.ndim != to.ndim || from.itemsize != to.itemsize ||
+        !std::equal(from.shape, from.shape + from.ndim, to.shape)) {
+        PyErr_SetString(PyExc_ValueError,
+                        "the source and the target must be of one shape and type");
+        throw PythonError{};
+    }
+    std::vector<CopiedAxis> axes;
+    for (int i = 0; i < from.ndim; ++i)
+        axes.push_back({from.shape[i], from.strides[i], to.strides[i]});
+    if (from.len > 0) {
+        WithoutGil released;
+        ::rearrange(static_cast<const Byte*>(from.buf), static_cast<Byte*>(to.buf), from.itemsize,
+                    axes, threads);
+    }
+    Py_RETURN_NONE;
+}
+
 // These ask for what CMakeLists.txt builds each module with.
 PyObject* instruction_sets(PyObject*, Borrowed&) {
 #if defined(__x86_64__)
@@ -297,7 +326,9 @@ PyObject* guarded(PyObject*, PyObject* args) {
 #define BUILDER(name) {#name, guarded<build<name>>, METH_VARARGS, nullptr}
 PyMethodDef functions[] = {BUILDER(gather),
                            BUILDER(separable),
+                           BUILDER(largest),
                            BUILDER(vote),
+                           FUNCTION(rearrange),
                            BUILDER(filter2d),
                            BUILDER(warp),
                            FUNCTION(fast_paths),

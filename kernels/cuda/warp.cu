@@ -222,6 +222,12 @@ __device__ Target sample(const Value* source, const Grid& grid, const Axis (&axe
     }
 }
 
+// With HOLDS_EDGES, a coordinate that lies outside moves onto the nearer edge voxel.
+__device__ i64 onto_edges(i64 position, Axis axis) {
+    if (!HOLDS_EDGES || axis.holds(Coordinate(position).nearest())) return position;
+    return min(max(position, i64(axis.margin) << 32), i64(axis.length - 1 - axis.margin) << 32);
+}
+
 extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS)
 warp(const char* __restrict__ source, char* __restrict__ target, const Job job, const Grid grid) {
     const Box &in = job.source, &out = job.target;
@@ -245,7 +251,10 @@ warp(const char* __restrict__ source, char* __restrict__ target, const Job job, 
     target += out.row(block.batch, first_z, y) + i64(element) * sizeof(Target);
 #pragma unroll 1
     for (int z = first_z; z < min(first_z + PLANES, out.nz); ++z, target += out.z_stride) {
-        store<true>((Target*)target, sample<TAPS>(values, grid, axes, centre));
+        i64 held[3];
+#pragma unroll
+        for (int axis = 0; axis < 3; ++axis) held[axis] = onto_edges(centre[axis], axes[axis]);
+        store<true>((Target*)target, sample<TAPS>(values, grid, axes, held));
 #pragma unroll
         for (int axis = 0; axis < 3; ++axis) centre[axis] += grid.matrix[axis][0];
     }

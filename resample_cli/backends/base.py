@@ -13,6 +13,7 @@ from resample_cli.core.operations import Operation, Triple
 
 Array: TypeAlias = Any  # NumPy's or CuPy's, by the back end
 Wait: TypeAlias = Callable[[], None]
+START: Triple = (0, 0, 0)
 
 
 class Kernel(Protocol):
@@ -22,8 +23,8 @@ class Kernel(Protocol):
         self,
         source: Array,
         target: Array,
-        source_origin: Triple = (0, 0, 0),
-        target_origin: Triple = (0, 0, 0),
+        source_origin: Triple = START,
+        target_origin: Triple = START,
     ) -> None:
         """Fill `target`, a box of the output, from `source`, which holds what that box draws on.
 

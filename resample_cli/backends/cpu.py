@@ -14,11 +14,13 @@ from numpy.typing import NDArray
 
 from resample_cli import native
 from resample_cli.backends.base import Wait
+from resample_cli.core import boxes
 from resample_cli.core.boxes import Box
 from resample_cli.core.operations import (
     SNAP_UNITS,
     Filter2D,
     Gather,
+    Largest,
     Operation,
     Separable,
     Triple,
@@ -159,7 +161,7 @@ class CpuKernel:
     def _check_boxes(
         self, source: Sequence[int], target: Sequence[int], source_at: Triple, target_at: Triple
     ) -> None:
-        held, wanted = _box(source_at, source), _box(target_at, target)
+        held, wanted = boxes.box_at(source_at, source), boxes.box_at(target_at, target)
         whole_source, whole_target = self._whole_boxes
         if not (_holds(whole_target, wanted) and _holds(whole_source, held)):
             raise ValueError(f"The tiles {held} and {wanted} do not lie inside their images.")
@@ -169,11 +171,9 @@ class CpuKernel:
     @cached_property
     def _whole_boxes(self) -> tuple[Box, Box]:
         operation = self._operation
-        return _box((0, 0, 0), operation.source_shape), _box((0, 0, 0), operation.shape)
-
-
-def _box(origin: Triple, shape: Sequence[int]) -> Box:
-    return tuple(range(start, start + n) for start, n in zip(origin, shape, strict=True))
+        return boxes.box_at((0, 0, 0), operation.source_shape), boxes.box_at(
+            (0, 0, 0), operation.shape
+        )
 
 
 def _holds(outer: Box, inner: Box) -> bool:
@@ -192,7 +192,7 @@ def _handle(
         from resample_cli.native import _cpu_baseline as build
     else:
         build = module
-    sums = sum_dtype(source, target)
+    sums = sum_dtype(source, target, operation.has_long_sums)
     types = [(dtype.kind, dtype.itemsize) for dtype in (source, sums, target)]
     layout: Format = (types[0], types[1], types[2], samples)
     match operation:
@@ -202,6 +202,8 @@ def _handle(
             )
         case Separable(tables):
             return build.separable(layout, _tables(tables, np.float64), forbidden)
+        case Largest(tables):
+            return build.largest(layout, _tables(tables, np.float64), forbidden)
         case Vote(tables, nearest):
             return build.vote(
                 layout, (_tables(tables, np.int64), _picks(tables, nearest)), forbidden
@@ -222,6 +224,7 @@ def _handle(
                 operation.subsamples,
                 SNAP_UNITS,
                 np.array(operation.fill, target).tobytes().ljust(8, b"\0"),
+                operation.holds_edges,
                 operation.label_bits,
                 tap_polynomials(operation.method, sums).as_table() if operation.sums else None,
             )

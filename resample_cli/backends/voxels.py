@@ -12,52 +12,111 @@ from typing import Any
 
 import numpy as np
 
-from resample_cli.backends.base import Array, Backend, Kernel
+from resample_cli.backends.base import START, Array, Backend, Kernel
+from resample_cli.backends.holes import HoleRule, HoleSkipping
 from resample_cli.backends.label_keys import LabelKeys
-from resample_cli.core.operations import Gather, Operation, Triple, Vote, Warp, sum_dtype
+from resample_cli.backends.ranges import Clipping, Rescaling
+from resample_cli.core.operations import Gather, Largest, Operation, Triple, Vote, Warp, sum_dtype
 from resample_cli.core.records import record
-from resample_cli.core.values import SampleType, cast, cast_labels, integer_range, rescaled
+from resample_cli.core.values import (
+    Bounds,
+    SampleType,
+    cast,
+    cast_labels,
+    holes_in,
+    mark_holes,
+    rescaled,
+)
 
 _UINT8 = np.dtype(np.uint8)
-_START = (0, 0, 0)
 
 
 @record
 class Voxels:
-    """What the voxels on both sides of an operation hold."""
+    """What the voxels on both sides of an operation hold, and what is done to their values."""
 
     source: SampleType
     target: SampleType
     samples: int = 1
     are_labels: bool = False
-    keeps_constants: bool = True  # every output's weights sum to 1
-    fill: float = 0  # the real value outside the input
+    keeps_constants: bool = True  # Every output's weights add up to 1.
+    fill: float | None = 0  # This real value lies outside the input. None stands for no data.
+    clip: Bounds | None = None
+    rescale: tuple[Bounds, ...] | None = None  # There is one for all samples, or one for each.
+
+    @property
+    def stored_fill(self) -> Any:
+        if self.fill is None and self.target.hole is not None:
+            return self.target.hole
+        return self.target.stored(self.fill or 0)
 
 
-def prepare(backend: Backend, operation: Operation, voxels: Voxels) -> Kernel:
-    """A kernel from arrays of the source's type to arrays of the target's."""
-    method = operation.method if isinstance(operation, Warp) else None
-    votes = isinstance(operation, Vote) or method == "label"
-    sums = not (votes or isinstance(operation, Gather) or method == "nearest")
-    if _is_plain(voxels, sums, votes):
+def prepare(
+    backend: Backend, operation: Operation, voxels: Voxels, holes: HoleRule | None = None
+) -> Kernel:
+    """A kernel from arrays of the source's type to arrays of the target's.
+
+    With `holes`, taps that are NaN or no data are skipped. Otherwise they spread.
+    """
+    if holes is None and _is_plain(operation, voxels):
         if isinstance(operation, Warp):
-            operation = replace(operation, fill=voxels.target.stored(voxels.fill).item())
+            operation = replace(operation, fill=voxels.stored_fill.item())
         return backend.prepare(operation, voxels.source.dtype, voxels.target.dtype, voxels.samples)
-    kernel = (_Summing if sums else _Voting if votes else _Copying)(backend, operation, voxels)
-    return _Filling(backend, operation, voxels, kernel) if isinstance(operation, Warp) else kernel
+    kernel = _unfilled(backend, operation, voxels, holes)
+    has_fill = isinstance(operation, Warp) and not operation.holds_edges
+    return _Filling(backend, operation, voxels, kernel) if has_fill else kernel  # type: ignore[arg-type]
 
 
-def _is_plain(voxels: Voxels, sums: bool, votes: bool) -> bool:
+def only_copies(operation: Operation) -> bool:
+    """Whether each output is some input voxel, so that there is nothing to blend or overshoot."""
+    return isinstance(operation, Gather | Vote) or (
+        isinstance(operation, Warp) and not operation.sums
+    )
+
+
+def _unfilled(
+    backend: Backend, operation: Operation, voxels: Voxels, holes: HoleRule | None
+) -> Kernel:
+    source, target = voxels.source, voxels.target
+    if voxels.rescale is not None:
+        nodata = None if source.hole is None else np.nan
+        wide = sum_dtype(source.dtype, source.dtype)
+        between = replace(source, dtype=wide, nodata=nodata, straight_alpha=target.straight_alpha)
+        inner = replace(voxels, target=between, clip=None, rescale=None)
+        kernel = _unfilled(backend, operation, inner, holes)
+        return Rescaling(backend, kernel, between, target, voxels.clip, voxels.rescale)
+    if voxels.clip is not None:
+        kernel = _unfilled(backend, operation, replace(voxels, clip=None), holes)
+        return Clipping(kernel, target, voxels.clip)
+    if holes is None and _is_plain(operation, voxels):
+        return backend.prepare(operation, source.dtype, target.dtype, voxels.samples)
+    moves_alpha = source.straight_alpha != target.straight_alpha
+    if holes is not None or moves_alpha or not only_copies(operation):
+        return _Summing(backend, operation, voxels, holes)
+    return (_Voting if _votes(operation) else _Copying)(backend, operation, voxels)
+
+
+def _votes(operation: Operation) -> bool:
+    return isinstance(operation, Vote) or (isinstance(operation, Warp) and operation.label_bits > 0)
+
+
+def _is_plain(operation: Operation, voxels: Voxels) -> bool:
+    """Whether a back end's own kernel does all that is needed."""
     source, target = voxels.source, voxels.target
     if source.scaling != target.scaling or not {source.dtype.kind, target.dtype.kind} <= set("iuf"):
         return False
-    if sums:
+    if voxels.clip is not None or voxels.rescale is not None:
+        return False
+    if isinstance(operation, Largest):
+        compares = source.dtype == target.dtype != np.float16 and source.slope > 0
+        return compares and source.nodata is None
+    if not only_copies(operation):
         has_offset = source.intercept != 0 and not voxels.keeps_constants
         marks = (source.straight_alpha, target.straight_alpha, source.nodata)
         return not has_offset and marks == (None, None, None)
-    if votes and (voxels.samples > 1 or source.dtype.kind == "f"):
+    if _votes(operation) and (voxels.samples > 1 or source.dtype.kind == "f"):
         return False
-    return source.dtype == target.dtype and source.dtype.itemsize <= 8
+    return source.stores_like(target) and source.dtype.itemsize <= 8
 
 
 class _Wrapped:
@@ -77,11 +136,14 @@ class _Wrapped:
     def converted(self, source: Array) -> Array:
         """The voxels as the target stores them."""
         old, new = self.voxels.source, self.voxels.target
-        if (old.dtype, old.scaling) == (new.dtype, new.scaling):
+        if old.stores_like(new):
             return source
         values = (cast_labels if self.voxels.are_labels else cast)(
             rescaled(source, old, new), new.dtype
         )
+        if old.hole is not None:
+            values = values.copy(order="C") if values is source else values
+            mark_holes(values, holes_in(source, old), new)
         return values if values.flags.c_contiguous else values.copy(order="C")
 
 
@@ -100,8 +162,8 @@ class _Copying(_Wrapped):
         self,
         source: Array,
         target: Array,
-        source_origin: Triple = _START,
-        target_origin: Triple = _START,
+        source_origin: Triple = START,
+        target_origin: Triple = START,
     ) -> None:
         bits = self.converted(source).view(self.bits)
         self.kernel(bits, target.view(self.bits), source_origin, target_origin)
@@ -120,8 +182,8 @@ class _Voting(_Wrapped):
         self,
         source: Array,
         target: Array,
-        source_origin: Triple = _START,
-        target_origin: Triple = _START,
+        source_origin: Triple = START,
+        target_origin: Triple = START,
     ) -> None:
         keys, decode = self.keys.encode(self.converted(source))
         winners = self.backend.empty((*target.shape[:-1], 1), keys.dtype)
@@ -132,7 +194,13 @@ class _Voting(_Wrapped):
 class _Summing(_Wrapped):
     """Sums in floats, and deals with scaling, alpha and holes before and after."""
 
-    def __init__(self, backend: Backend, operation: Operation, voxels: Voxels) -> None:
+    def __init__(
+        self, backend: Backend, operation: Operation, voxels: Voxels, holes: HoleRule | None
+    ) -> None:
+        if is_largest := isinstance(operation, Largest):
+            # Each sample is compared by itself, so alpha plays no part.
+            plain = (replace(each, straight_alpha=None) for each in (voxels.source, voxels.target))
+            voxels = replace(voxels, source=next(plain), target=next(plain))
         super().__init__(backend, voxels)
         source = voxels.source
         self.wide = sum_dtype(source.dtype, voxels.target.dtype)
@@ -140,23 +208,30 @@ class _Summing(_Wrapped):
         self.part = np.finfo(self.wide).dtype
         # Weights that do not sum to 1 act on the intercept too, so it goes in before them.
         self.bias = 0.0 if voxels.keeps_constants else source.intercept / source.slope
-        self.summed = replace(source, intercept=source.intercept if self.bias == 0 else 0.0)
+        # Under a negative slope, the largest real value is the smallest stored one.
+        self.sign = -1 if is_largest and source.slope < 0 else 1
+        intercept = source.intercept if self.bias == 0 else 0.0
+        self.summed = replace(source, slope=self.sign * source.slope, intercept=intercept)
         self.reads_as_stored = (
             source.dtype.kind in "iuf"
             and self.wide == self.part
-            and (self.bias, source.straight_alpha, source.nodata) == (0, None, None)
+            and not is_largest
+            and (self.bias, source.straight_alpha, source.nodata, holes) == (0, None, None, None)
         )
         read = source.dtype if self.reads_as_stored else self.part
         parts = voxels.samples * self.wide.itemsize // self.part.itemsize
-        self.kernel = backend.prepare(operation, read, self.part, parts)
+        if holes is None:
+            self.kernel = backend.prepare(operation, read, self.part, parts)
+        else:
+            self.kernel = HoleSkipping(backend, operation, holes, self.part, parts)
         self.scratch_per_sample = 4 * max(self.wide.itemsize, 8)
 
     def __call__(
         self,
         source: Array,
         target: Array,
-        source_origin: Triple = _START,
-        target_origin: Triple = _START,
+        source_origin: Triple = START,
+        target_origin: Triple = START,
     ) -> None:
         values = source if self.reads_as_stored else self._linear(source).view(self.part)
         sums = self.backend.empty(target.shape, self.wide)
@@ -168,34 +243,24 @@ class _Summing(_Wrapped):
         values = source.astype(self.wide, order="C")
         if self.bias:
             values.view(self.part)[...] += self.bias
+        if self.sign < 0:
+            values *= -1
         if (alpha := self.voxels.source.straight_alpha) is not None:
             values[..., :alpha] *= values[..., alpha, None]
-        if (hole := _hole(self.voxels.source)) is not None:
+        if (hole := self.voxels.source.hole) is not None:
             np.copyto(values, np.nan, where=source == hole)
         return values
 
     def _stored(self, sums: Array) -> Array:
         target = self.voxels.target
-        holes = None if _hole(self.voxels.source) is None else np.isnan(sums)
+        holes = None if self.voxels.source.hole is None else np.isnan(sums)
         if (alpha := target.straight_alpha) is not None:
             cover = sums[..., alpha, None]
             sums[..., :alpha] /= np.where(cover > 0, cover, np.inf)
         stored = cast(rescaled(sums, self.summed, target), target.dtype)
-        if holes is not None and (hole := _hole(target)) is not None:
-            if target.dtype.kind in "iu":
-                # A real result that rounds to the marker must not turn into a hole.
-                beside = hole - 1 if hole == integer_range(target.dtype)[1] else hole + 1
-                np.copyto(stored, beside, where=stored == hole)
-            np.copyto(stored, hole, where=holes)
+        if holes is not None:
+            mark_holes(stored, holes, target)
         return stored
-
-
-def _hole(encoding: SampleType) -> Any:
-    """The stored marker of missing data, if the type can hold it."""
-    if encoding.nodata is None:
-        return None
-    marker = cast(np.array([encoding.nodata]), encoding.dtype)[0]
-    return marker if encoding.dtype.kind in "fc" or marker == encoding.nodata else None
 
 
 class _Filling:
@@ -204,7 +269,7 @@ class _Filling:
     def __init__(self, backend: Backend, warp: Warp, voxels: Voxels, kernel: Kernel) -> None:
         self.backend = backend
         self.kernel = kernel
-        self.fill = voxels.target.stored(voxels.fill)
+        self.fill = voxels.stored_fill
         centres = replace(warp, method="nearest", subsamples=(1, 1, 1), fill=1)
         self.mark_outside = backend.prepare(centres, _UINT8, _UINT8, 1)
 
@@ -212,8 +277,8 @@ class _Filling:
         self,
         source: Array,
         target: Array,
-        source_origin: Triple = _START,
-        target_origin: Triple = _START,
+        source_origin: Triple = START,
+        target_origin: Triple = START,
     ) -> None:
         self.kernel(source, target, source_origin, target_origin)
         zeros = np.zeros_like(source, _UINT8, order="C", shape=(1, *source.shape[1:-1], 1))

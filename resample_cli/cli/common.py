@@ -117,14 +117,19 @@ class Common(NamedTuple):
         )
 
 
-def with_common_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Show Typer the fields of `Common` in place of the command's first parameter."""
+def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer the fields of each parameter that is a group of options, after the others."""
+    declared = inspect.signature(command).parameters
+    groups = {
+        name: p.annotation for name, p in declared.items() if hasattr(p.annotation, "_fields")
+    }
 
     def wrapper(**values: Any) -> None:
-        command(Common(*map(values.pop, Common._fields)), **values)
+        filled = {name: group(*map(values.pop, group._fields)) for name, group in groups.items()}
+        command(**filled, **values)
 
-    own = list(inspect.signature(command).parameters.values())[1:]
-    shared = inspect.signature(Common).parameters.values()
+    own = [parameter for name, parameter in declared.items() if name not in groups]
+    shared = [p for group in groups.values() for p in inspect.signature(group).parameters.values()]
     parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in (*own, *shared)]
     wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     wrapper.__annotations__ = {p.name: p.annotation for p in parameters}

@@ -9,6 +9,7 @@ from resample_cli.cli import preview
 from resample_cli.cli.common import Common
 from resample_cli.cli.report import report
 from resample_cli.cli.terminal import note
+from resample_cli.core.errors import ResampleError, UsageError, explain
 from resample_cli.jobs.naming import Naming
 from resample_cli.jobs.result import Result
 from resample_cli.jobs.runner import Runner
@@ -17,6 +18,12 @@ from resample_cli.requests.base import Request
 
 
 def execute(common: Common, request: Request) -> None:
+    for flag, path in request.partners.items():
+        try:
+            request.with_partners({flag: path})
+        except (OSError, ResampleError) as error:
+            raise UsageError(f"{flag} {path}: {explain(error, path)}") from None
+    request = request.with_partners(request.partners)
     naming, settings = Naming.parse(common.output, request), common.settings()
     tasks = find_tasks(common.locations(), naming, request.files, common.stack)
     pictures = preview.picture_paths(common.preview, tasks, settings)

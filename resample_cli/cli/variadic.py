@@ -29,9 +29,20 @@ def _is_length(word: str) -> bool:
     return number is not None and (number[0] == word or bool(unit_named(word[number.end() :])))
 
 
+def _is_bound(word: str) -> bool:
+    return _is_number(word.removesuffix("%"))
+
+
+def _is_slice(word: str) -> bool:
+    return re.fullmatch(r"[-+\d]*(:[-+\d]*)+", word) is not None
+
+
 _TAKES = {
-    **dict.fromkeys(("--scale", "--size", "--up", "--down", "--pad", "--filter"), _is_number),
-    **dict.fromkeys(("--spacing", "--input-spacing"), _is_length),
+    **dict.fromkeys(("--scale", "--size", "--crop-or-pad", "--clip"), _is_number),
+    **dict.fromkeys(("--up", "--down", "--pad", "--filter"), _is_number),
+    **dict.fromkeys(("--spacing", "--input-spacing", "--margin"), _is_length),
+    "--rescale": _is_bound,
+    "--crop": _is_slice,
     "--method": METHODS.__contains__,
 }
 
@@ -48,5 +59,5 @@ def folded(arguments: Sequence[str]) -> list[str]:
         values = [value if equals else rest.pop()]
         while rest and all(map(_TAKES[option], split(rest[-1]))):
             values.append(rest.pop())
-        result.append(f"{option}={','.join(values)}")
+        result.append(f"{option}={' '.join(values)}")
     return result + rest[::-1]

@@ -13,6 +13,8 @@ from resample_cli.core.taps import Indices
 
 # A tilt that moves no voxel further than this is the noise of float32 headers.
 _TILT_VOXELS = 1e-3
+# Scanners round directions to a few digits, which leaves right angles this far from square.
+_SHEAR_COSINE = 1e-4
 _FARTHEST_VOXELS = 1 << 29
 
 
@@ -20,6 +22,16 @@ def matrix_of(grids: Sequence[AxisGrid]) -> Floats:
     matrix = np.diag([*(float(grid.step) for grid in grids), 1.0])
     matrix[:3, 3] = [float(grid.offset) for grid in grids]
     return matrix
+
+
+def corners(size: Sequence[int]) -> Floats:
+    """The (x, y, z, 1) of an image's eight corner voxels, as columns."""
+    return np.array([(*ends * (np.array(size) - 1), 1.0) for ends in np.ndindex(2, 2, 2)]).T
+
+
+def is_sheared(affine: Floats) -> bool:
+    directions = affine[:3, :3] / np.linalg.norm(affine[:3, :3], axis=0)
+    return bool(np.abs(directions.T @ directions - np.eye(3)).max() > _SHEAR_COSINE)
 
 
 def check_reach(matrix: Floats, size: Sequence[int]) -> None:
@@ -49,11 +61,15 @@ def aligned_grids(
     return grids
 
 
-def subsample_counts(matrix: Floats, method: str, antialias: bool) -> Indices:
+def subsample_counts(
+    matrix: Floats, source_size: Sequence[int], method: str, antialias: bool
+) -> Indices:
+    """One for each input voxel that an output spans, and so never more than the input has."""
     if method == "nearest" or not antialias:
         return np.ones(3, np.int64)
     steps = np.linalg.norm(matrix[:3, :3], axis=0)
-    return np.array(np.maximum(steps + 0.5 + SNAP_VOXELS, 1), np.int64)
+    across_input = np.ceil(source_size @ np.abs(matrix[:3, :3]) / np.maximum(steps, 1))
+    return np.array(np.maximum(np.minimum(steps + 0.5 + SNAP_VOXELS, across_input), 1), np.int64)
 
 
 def warp_operation(
@@ -65,7 +81,7 @@ def warp_operation(
     margin: Sequence[int] = (0, 0, 0),
 ) -> Warp:
     """The input is stored with `margin` more voxels at both ends than `source_size` says."""
-    subsamples = subsample_counts(matrix, method, antialias)[::-1]
+    subsamples = subsample_counts(matrix, source_size, method, antialias)[::-1]
     linear = matrix[2::-1, 2::-1]
     return Warp(
         source_shape=tuple(n + 2 * extra for n, extra in zip(source_size, margin, strict=True))[

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 Box = tuple[range, ...]
 
@@ -22,6 +23,22 @@ def overlap(a: Box, b: Box) -> Box:
     return tuple(
         range(max(p.start, q.start), min(p.stop, q.stop)) for p, q in zip(a, b, strict=True)
     )
+
+
+def hull(*several: Box) -> Box:
+    """The smallest box that holds them all."""
+    return tuple(
+        range(min(span.start for span in spans), max(span.stop for span in spans))
+        for spans in zip(*several, strict=True)
+    )
+
+
+def corner(box: Box) -> tuple[Any, ...]:
+    return tuple(span.start for span in box)
+
+
+def box_at(origin: Sequence[int], shape: Sequence[int]) -> Box:
+    return tuple(range(start, start + n) for start, n in zip(origin, shape, strict=True))
 
 
 def replaced(box: Box, axis: int, span: range) -> Box:

@@ -1,4 +1,4 @@
-"""The five things a back end can do, as plain data. Every triple is in Z Y X order.
+"""The six things a back end can do, as plain data. Every triple is in Z Y X order.
 
 An operation covers a whole image. `source_box` says what a box of its output draws on, and a
 back end given that much computes the same bytes as it would from the whole image.
@@ -7,6 +7,7 @@ back end given that much computes the same bytes as it would from the whole imag
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -21,9 +22,23 @@ from resample_cli.core.taps import Indices, TapTable
 Triple = tuple[int, int, int]
 
 
-def sum_dtype(source: np.dtype[Any], target: np.dtype[Any]) -> np.dtype[Any]:
-    """float32 where it holds every value of both types, else float64."""
-    return np.result_type(source, target, np.float32)
+# A float32 sum of 16-bit values errs by up to 1/512 with each term, so about this many roundings
+# in one direction stay well under half a unit, even over a few steps in a row.
+_MOST_FLOAT32_ROUNDINGS = 100
+
+
+def sum_dtype(source: np.dtype[Any], target: np.dtype[Any], is_long: bool = False) -> np.dtype[Any]:
+    """float32 where it holds every value of both types and the sum is short, else float64."""
+    return np.result_type(source, target, np.float64 if is_long else np.float32)
+
+
+def _roundings(weights: NDArray[Any]) -> float:
+    """How many of a sum's roundings may add up.
+
+    On a flat image, equal weights round the same way each time. The others mostly cancel.
+    """
+    terms = weights[weights != 0]
+    return np.count_nonzero(terms[1:] == terms[:-1]) + len(terms) / 16
 
 
 @record
@@ -46,6 +61,10 @@ class _Tabled:
     def source_extent(self, shape: Sequence[int]) -> tuple[int, ...]:
         return tuple(table.longest_span(n) for table, n in zip(self.tables, shape, strict=True))
 
+    @property
+    def has_long_sums(self) -> bool:
+        return False
+
     def adjoint(self) -> Separable:
         return Separable(tuple(table.transposed() for table in self.tables))
 
@@ -56,6 +75,18 @@ class Gather(_Tabled):
 
 class Separable(_Tabled):
     """Apply each table along its axis, in any fixed order, and round once at the end."""
+
+    @property
+    def has_long_sums(self) -> bool:
+        widest = (table.weights[table.count.argmax()] for table in self.tables)
+        return sum(map(_roundings, widest)) > _MOST_FLOAT32_ROUNDINGS
+
+
+class Largest(_Tabled):
+    """Take the greatest of each output's taps, of which it has at least one. NaN is greatest.
+
+    Both sides have one type, which is not float16.
+    """
 
 
 def tabled_operation(tables: Sequence[TapTable]) -> Gather | Separable:
@@ -104,6 +135,10 @@ class Filter2D:
         reach = (np.array(shape[1:]) - 1) * self.down + self.weights.shape
         return (shape[0], *np.minimum(-(-reach // self.up), self.source_shape[1:]).tolist())
 
+    @property
+    def has_long_sums(self) -> bool:
+        return _roundings(self.weights) / (self.up[0] * self.up[1]) > _MOST_FLOAT32_ROUNDINGS
+
     def adjoint(self) -> Filter2D:
         rows, columns = self.weights.shape
         pad = (rows - 1 - self.pad[0], columns - 1 - self.pad[1])
@@ -124,7 +159,7 @@ class Warp:
 
     Output o has its centre at origin + matrix @ o. Any position within SNAP_VOXELS of a whole or
     half voxel moves onto it, coordinate by coordinate. A centre under -0.5 or from n - 0.5 up
-    gives `fill`. Otherwise:
+    gives `fill` or, with `holds_edges`, has that coordinate moved onto the edge voxel. Then:
 
     nearest  copies the bits at floor(centre + 0.5).
     a curve  averages the sub-samples at centre + half_steps @ (2 * j + 1 - subsamples), for
@@ -147,11 +182,16 @@ class Warp:
     half_steps: Indices  # [source axis, output axis]: half the distance between sub-samples
     fill: int | float  # It is a value of the output's type.
     margin: tuple[int, ...] = (0, 0, 0)
+    holds_edges: bool = False
 
     def source_box(self, box: Box) -> Box:
         ends = self.matrix[:, :, None] * np.array([(span[0], span[-1]) for span in box])
-        low = (self.origin + ends.min(axis=2).sum(axis=1) - self._spread) >> POSITION_BITS
-        high = (self.origin + ends.max(axis=2).sum(axis=1) + self._spread) >> POSITION_BITS
+        centres = self.origin + np.array([ends.min(axis=2), ends.max(axis=2)]).sum(axis=2)
+        if self.holds_edges:
+            first, last = np.array(self.margin), np.subtract(self.source_shape, self.margin) - 1
+            centres[0] = np.minimum(centres[0], last << POSITION_BITS)
+            centres[1] = np.maximum(centres[1], first << POSITION_BITS)
+        low, high = (centres + np.outer((-1, 1), self._spread)) >> POSITION_BITS
         radius = self._radius
         # Positions beyond an edge are clamped to it, and so still draw on the voxels there.
         return tuple(
@@ -170,6 +210,10 @@ class Warp:
         return self.method in CURVES
 
     @property
+    def has_long_sums(self) -> bool:
+        return math.prod(self.subsamples) > _MOST_FLOAT32_ROUNDINGS
+
+    @property
     def label_bits(self) -> int:
         """0 unless it votes."""
         return WARP_LABEL_BITS if self.method == "label" else 0
@@ -184,4 +228,4 @@ class Warp:
         return np.asarray(np.abs(self.half_steps) @ (np.array(self.subsamples) - 1))
 
 
-Operation = Gather | Separable | Vote | Filter2D | Warp
+Operation = Gather | Separable | Largest | Vote | Filter2D | Warp

@@ -9,49 +9,60 @@ import numpy as np
 from resample_cli.core.curves import CURVES, Floats, spline_prefilter
 from resample_cli.core.errors import ResampleError
 from resample_cli.core.grid import AxisGrid
-from resample_cli.core.operations import Gather, Separable, Vote, tabled_operation
+from resample_cli.core.operations import Gather, Largest, Separable, Vote, tabled_operation
 from resample_cli.core.taps import Indices, TapTable, check_table_size
 
-METHODS = ("nearest", "linear", "cubic", "lanczos", "spline", "area", "label")
+METHODS = ("nearest", "linear", "cubic", "lanczos", "spline", "area", "sum", "max", "label")
+# The functions on arrays keep their input's type, which a sum outgrows, and have adjoints.
+ARRAY_METHODS = tuple(method for method in METHODS if method not in ("sum", "max"))
+# These take the input voxels that an output voxel overlaps.
+OVERLAP_METHODS = ("area", "sum", "max")
+# These have negative weights, and so can give values outside the input's range.
+OVERSHOOTING = ("cubic", "lanczos", "spline", "b-spline", "prefilter")
 
 _LABEL_WEIGHT_SUM = 1 << 16
-# The taps beyond this distance weigh under a millionth together.
+# The spline's prefilter is cut here, where the remaining taps weigh under a millionth together.
 _PREFILTER_RADIUS = 11
 
 
-def check_methods(methods: Sequence[str]) -> None:
+def check_methods(methods: Sequence[str], known: Sequence[str] = METHODS) -> None:
     for method in methods:
-        if method not in METHODS:
-            raise ResampleError(f"there is no method '{method}'; use one of {', '.join(METHODS)}.")
-    if "label" in methods and len(set(methods)) > 1:
-        raise ResampleError("the method label votes over all axes at once; give it alone.")
+        if method not in known:
+            raise ResampleError(f"there is no method '{method}'; use one of {', '.join(known)}.")
+    for method in {"label", "max"} & set(methods):
+        if set(methods) - {method, "nearest"}:
+            raise ResampleError(
+                f"the method {method} works over all axes at once; give it alone, or with nearest."
+            )
 
 
 def resize_operation(
     grids: Sequence[AxisGrid], methods: Sequence[str], antialias: bool
-) -> Gather | Separable | Vote:
+) -> Gather | Separable | Largest | Vote:
     """Grids and methods are in Z Y X order. Where a step is negative, the input comes reversed."""
     tables = []
-    nearest = []
     for grid, method in zip(grids, methods, strict=True):
         table = axis_table(grid, method, antialias)
         tables.append(table if grid.step > 0 else table.mirrored())
-        if method == "label":
-            picks = grid.nearest()
-            nearest.append(picks if grid.step > 0 else grid.source_length - 1 - picks)
-    if not nearest:
+    if not {"label", "max"} & set(methods):
         return tabled_operation(tables)
     if all(table.width == 1 for table in tables):
         return Gather(tuple(TapTable.picking(t.source_length, t.first) for t in tables))
-    return Vote(tuple(tables), tuple(nearest))
+    if "max" in methods:
+        return Largest(tuple(tables))
+    nearest = [g.nearest() if g.step > 0 else g.source_length - 1 - g.nearest() for g in grids]
+    whole = [_with_weights(table, table.weights.astype(np.int64)) for table in tables]
+    return Vote(tuple(whole), tuple(nearest))
 
 
 def axis_table(grid: AxisGrid, method: str, antialias: bool) -> TapTable:
-    if method == "nearest" or (grid.step == 1 and grid.offset.denominator == 1):
-        picks = TapTable.picking(grid.source_length, grid.nearest())
-        return _with_weights(picks, picks.weights.astype(np.int64)) if method == "label" else picks
-    if method == "area":
-        return _normalised(_area_table(grid))
+    if method == "prefilter":
+        return _prefilter_table(grid)
+    if _only_picks(grid, method):
+        return TapTable.picking(grid.source_length, grid.nearest())
+    if method in OVERLAP_METHODS:
+        overlaps = _overlap_table(grid, repeats_edge=method != "sum")
+        return _normalised(overlaps) if method == "area" else overlaps
     widening = max(grid.voxel_width, Fraction(1)) if antialias else Fraction(1)
     if method == "label":
         return _label_table(grid, widening)
@@ -63,17 +74,10 @@ def axis_table(grid: AxisGrid, method: str, antialias: bool) -> TapTable:
     return _normalised(TapTable.trimmed(grid.source_length, first, weights))
 
 
-def spline_coefficients_table(length: int) -> TapTable:
-    """From an axis whose edge voxels repeat to its B-spline's coefficients, with a margin."""
+def prefilter_grid(length: int) -> AxisGrid:
+    """For the method `prefilter`: a B-spline's coefficients, with those just past the edges."""
     margin = spline_margin(length)
-    if not margin:
-        return TapTable.identity(length)
-    distances = np.arange(-_PREFILTER_RADIUS, _PREFILTER_RADIUS + 1)
-    first = np.arange(-margin, length + margin) - _PREFILTER_RADIUS
-    check_table_size(len(first), len(distances))
-    weights = np.tile(spline_prefilter(distances.astype(np.float64)), (len(first), 1))
-    _fold_onto_edges(weights, first, length)
-    return _normalised(TapTable.trimmed(length, first, weights))
+    return AxisGrid.unchanged(length).part(range(-margin, length + margin))
 
 
 def spline_margin(length: int) -> int:
@@ -83,12 +87,28 @@ def spline_margin(length: int) -> int:
 
 def tap_count(grid: AxisGrid, method: str, antialias: bool) -> float:
     """About how many inputs an output draws on, without building the table."""
-    if method == "nearest" or (grid.step == 1 and grid.offset.denominator == 1):
+    if method == "prefilter":
+        return 2 * _PREFILTER_RADIUS + 1
+    if _only_picks(grid, method):
         return 1
-    if method == "area":
+    if method in OVERLAP_METHODS:
         return math.ceil(grid.voxel_width)
     radius = CURVES["linear" if method == "label" else method].radius
     return 2 * radius * (max(float(grid.voxel_width), 1) if antialias else 1)
+
+
+def _only_picks(grid: AxisGrid, method: str) -> bool:
+    return method == "nearest" or (grid.step == 1 and grid.offset.denominator == 1)
+
+
+def _prefilter_table(grid: AxisGrid) -> TapTable:
+    """The input's edge voxels are taken to repeat, as they are for `spline`."""
+    if grid.source_length == 1:
+        return TapTable.picking(1, grid.nearest())
+    first, distances = _distances(grid, _PREFILTER_RADIUS + 1)
+    weights = spline_prefilter(distances[:, :-1])
+    _fold_onto_edges(weights, first, grid.source_length)
+    return _normalised(TapTable.trimmed(grid.source_length, first, weights))
 
 
 def _distances(grid: AxisGrid, reach: float | Fraction) -> tuple[Indices, Floats]:
@@ -99,15 +119,16 @@ def _distances(grid: AxisGrid, reach: float | Fraction) -> tuple[Indices, Floats
     return floors + 1 - side, np.arange(1 - side, side + 1) - rests[:, None]
 
 
-def _area_table(grid: AxisGrid) -> TapTable:
+def _overlap_table(grid: AxisGrid, repeats_edge: bool) -> TapTable:
     half = float(grid.voxel_width) / 2
     first, distances = _distances(grid, half + 0.5)
     overlaps = np.minimum(distances + 0.5, half) - np.maximum(distances - 0.5, -half)
     # A sliver is rounding noise: the two edges are meant to meet.
     overlaps[overlaps < (1e-4 if grid.from_headers else 1e-10) * min(half * 2, 1)] = 0
-    # With `origin`, a small last voxel can lie wholly past the input, which it then repeats.
-    past_end = first + (overlaps > 0).argmax(axis=1) >= grid.source_length
-    overlaps[past_end, grid.source_length - 1 - first[past_end]] = 1
+    if repeats_edge:
+        # With `origin`, a small last voxel can lie wholly past the input, which it then repeats.
+        past_end = first + (overlaps > 0).argmax(axis=1) >= grid.source_length
+        overlaps[past_end, grid.source_length - 1 - first[past_end]] = 1
     return TapTable.trimmed(grid.source_length, first, overlaps)
 
 

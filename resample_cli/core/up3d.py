@@ -6,28 +6,35 @@ from fractions import Fraction
 
 import numpy as np
 
+from resample_cli.core import boxes
 from resample_cli.core.grid import AxisGrid
 from resample_cli.core.operations import Gather
 from resample_cli.core.taps import Indices, TapTable
 
+_SUMMED_AT_ONCE = 1 << 18
+
 
 def up3d_operation(grids: Sequence[AxisGrid]) -> Gather:
-    return Gather(tuple(TapTable.picking(grid.source_length, _sources(grid)) for grid in grids))
+    return Gather(
+        tuple(TapTable.picking(g.source_length, sources(g, range(g.length))) for g in grids)
+    )
 
 
 def as_sampled(grid: AxisGrid) -> AxisGrid:
     """The grid moved to where the copied voxels stand on average, for the header."""
+    # Where each voxel is repeated equally often, the grid is already centred.
     if grid.step.numerator == 1 and grid.length * grid.step == grid.source_length:
-        # Where each voxel is repeated equally often, the grid is already centred.
         return grid
-    mean_source = Fraction(int(_sources(grid).sum()), grid.length)
+    parts = boxes.cut((range(grid.length),), (_SUMMED_AT_ONCE,))
+    mean_source = Fraction(sum(int(sources(grid, part).sum()) for (part,) in parts), grid.length)
     return replace(grid, offset=mean_source - grid.step * Fraction(grid.length - 1, 2))
 
 
-def _sources(grid: AxisGrid) -> Indices:
-    outputs = np.arange(grid.length)
+def sources(grid: AxisGrid, outputs: range) -> Indices:
+    """The input that each of these outputs copies."""
+    indices = np.arange(outputs.start, outputs.stop)
     if grid.step.numerator == 1:
-        sources = outputs // grid.step.denominator
+        picked = indices // grid.step.denominator
     else:
-        sources = (outputs.astype(np.float32) * np.float32(grid.step)).astype(np.int64)
-    return np.minimum(sources, grid.source_length - 1)
+        picked = (indices.astype(np.float32) * np.float32(grid.step)).astype(np.int64)
+    return np.minimum(picked, grid.source_length - 1)

@@ -56,6 +56,13 @@ class FilterAxis:
         offset = (Fraction(self.taps - 1, 2) - self.pad_before) / self.up
         return AxisGrid(self.source_length, length, Fraction(self.down, self.up), offset)
 
+    def part(self, outputs: range, inputs: range) -> FilterAxis:
+        """These outputs, for an input that has been cut down to those voxels."""
+        before = self.pad_before + inputs.start * self.up - outputs.start * self.down
+        padded = (len(outputs) - 1) * self.down + self.taps
+        after = padded - before - len(inputs) * self.up
+        return replace(self, source_length=len(inputs), pad_before=before, pad_after=after)
+
     def extended(self, edge: str) -> tuple[FilterAxis, Indices | None]:
         """The same axis on an input grown to fill the padding, and each new index's source."""
         before, after = (-(-max(pad, 0) // self.up) for pad in (self.pad_before, self.pad_after))

@@ -10,6 +10,8 @@ import numpy as np
 from resample_cli.core.errors import ResampleError
 from resample_cli.core.records import record
 
+Bounds = tuple[float, float]  # These are real values, the lower one first.
+
 
 @record
 class SampleType:
@@ -24,6 +26,19 @@ class SampleType:
     @property
     def scaling(self) -> tuple[float, float]:
         return self.slope, self.intercept
+
+    @property
+    def hole(self) -> Any:
+        """The stored marker of missing data, or None if there is none that the type can hold."""
+        if self.nodata is None:
+            return None
+        marker = cast(np.array([self.nodata]), self.dtype)[0]
+        return marker if self.dtype.kind in "fc" or marker == self.nodata else None
+
+    def stores_like(self, other: "SampleType") -> bool:
+        """Whether the same bits mean the same in both."""
+        marks = (repr(self.hole), self.straight_alpha) == (repr(other.hole), other.straight_alpha)
+        return marks and (self.dtype, self.scaling) == (other.dtype, other.scaling)
 
     def stored(self, real: float) -> Any:
         """A real value as a scalar of the stored type."""
@@ -78,3 +93,23 @@ def cast_labels(labels: Any, dtype: np.dtype[Any]) -> Any:
             "give a wider --dtype, or none."
         )
     return result
+
+
+def holes_in(values: Any, sample_type: SampleType) -> Any:
+    """Where values are missing, by the marker or by NaN."""
+    holes = values != values
+    return holes if sample_type.hole is None else holes | (values == sample_type.hole)
+
+
+def mark_holes(stored: Any, holes: Any, target: SampleType) -> None:
+    """Put the target's marker into the holes, and move any real value off it."""
+    if (hole := target.hole) is None:
+        return
+    if target.dtype.kind in "iu":
+        beside = hole - 1 if hole == integer_range(target.dtype)[1] else hole + 1
+        np.copyto(stored, beside, where=stored == hole)
+    elif target.dtype.kind == "f" and np.isfinite(hole):
+        # A GPU would flush the float next to zero, so the smallest normal one stands there.
+        beside = np.nextafter(hole, hole * 0) if hole else np.finfo(target.dtype).tiny
+        np.copyto(stored, beside, where=stored == hole)
+    np.copyto(stored, hole, where=holes)

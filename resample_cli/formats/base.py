@@ -44,6 +44,7 @@ class WriteOptions:
     extension: str  # in lower case, such as ".nii.gz" or ".ome.tif"
     dtype: np.dtype[Any] | None = None  # if set, real values are stored unscaled in this type
     compress: str | None = None  # none, deflate, zstd or lzw; None leaves it to the format
+    is_voted: bool = False  # The method was `label`, which shows that the output holds labels.
     keeps_values: bool = True  # False where a filter's gain makes display ranges stale
 
 

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import field, replace
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +14,14 @@ from resample_cli.core.records import record
 from resample_cli.core.units import unit_ratio
 
 Matrix = NDArray[np.float64]
+
+
+class Pick(NamedTuple):
+    """The entries of a time, channel or sample axis that were selected, out of how many."""
+
+    axis: str
+    indices: Sequence[int]
+    length: int
 
 
 @record
@@ -54,6 +63,11 @@ class Image:
     # The format's own metadata, which is opaque to everything else and says nothing of voxels.
     metadata: object = field(default=None, compare=False)
     metadata_only: tuple[str, ...] = ()  # names for the parts of `metadata` that a conversion loses
+    # `metadata` still describes the whole file, and must follow these. The other fields already do.
+    picks: tuple[Pick, ...] = ()
+
+    def pick_of(self, axis: str) -> Pick | None:
+        return next((pick for pick in self.picks if pick.axis == axis), None)
 
     def length(self, axis: str) -> int:
         return self.shape[self.axes.index(axis)] if axis in self.axes else 1

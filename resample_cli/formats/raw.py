@@ -2,6 +2,7 @@
 
 import io
 import math
+import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,7 +14,7 @@ from resample_cli.core.boxes import Box
 from resample_cli.core.errors import ResampleError
 
 # Skipping fewer bytes than this costs more than reading them.
-_SKIP_WORTH_BYTES = 16 << 10
+SEEK_BYTES = 8 << 10
 _BOUNCE_BYTES = 1 << 20
 
 
@@ -29,19 +30,40 @@ def read_box(
     partial = [axis for axis, span in enumerate(box) if len(span) < shape[axis]]
     axis = partial[-1] if partial else 0
     line_bytes = math.prod(shape[axis:]) * out.itemsize
-    skipped_bytes = line_bytes - boxes.size_of(box[axis:]) * out.itemsize
-    block = [1] * axis + list(out.shape[axis:])
-    bounces = axis > 0 and skipped_bytes < _SKIP_WORTH_BYTES and line_bytes <= _BOUNCE_BYTES
-    if bounces:
-        block[axis - 1] = _BOUNCE_BYTES // line_bytes
+    run_bytes = boxes.size_of(box[axis:]) * out.itemsize
+    if axis == 0 or line_bytes - run_bytes >= SEEK_BYTES or line_bytes > _BOUNCE_BYTES:
+        _read_runs(file, offset, shape, box, axis, out)
+        return
+    # The gaps are short, so whole lines are read, and the box is cut out of them.
+    block = (*boxes.contiguous_block(out.shape[:axis], _BOUNCE_BYTES // line_bytes), *shape[axis:])
     for part in boxes.cut(box, block):
-        target = out[boxes.slices(part, box)]
-        run = boxes.replaced(part, axis, range(shape[axis])) if bounces else part
-        data = np.empty(boxes.shape_of(run), out.dtype) if bounces else target
-        file.seek(offset + boxes.flat_span(run, shape).start * out.itemsize)
-        read_exactly(file, byte_view(data))
-        if bounces:
-            target[...] = data[boxes.slices(part, run)]
+        lines = boxes.replaced(part, axis, range(shape[axis]))
+        data = np.empty(boxes.shape_of(lines), out.dtype)
+        read_box(file, offset, shape, lines, data)
+        out[boxes.slices(part, box)] = data[boxes.slices(part, lines)]
+
+
+def _read_runs(
+    file: io.RawIOBase, offset: int, shape: Sequence[int], box: Box, axis: int, out: NDArray[Any]
+) -> None:
+    """From `axis` on, the box is one run of the file."""
+    starts = np.zeros((), np.int64)
+    for span, length in zip(box[:axis], shape, strict=False):
+        starts = np.add.outer(starts * length, np.arange(span.start, span.stop))
+    starts = starts * math.prod(shape[axis:]) + boxes.flat_span(box[axis:], shape[axis:]).start
+    view, descriptor = byte_view(out), file.fileno()
+    size = len(view) // starts.size
+    for at, start in zip(range(0, len(view), size), starts.flat, strict=True):
+        run, position = view[at : at + size], offset + int(start) * out.itemsize
+        if (count := os.preadv(descriptor, [run], position)) < size:
+            file.seek(position + count)
+            read_exactly(file, run[count:])
+
+
+def write_exactly(file: io.RawIOBase, array: NDArray[Any]) -> None:
+    view = byte_view(array)
+    while view:
+        view = view[file.write(view) :]
 
 
 def read_exactly(file: io.RawIOBase | io.BufferedIOBase, view: memoryview) -> None:

@@ -49,7 +49,7 @@ def _seconds_saved(tasks: Sequence[Task], request: Request, settings: Settings) 
 
 def _job_seconds_saved(job: Job, threads: int, tasks: int) -> float:
     """Stages overlap, so the GPU helps only where the cores, not a file, are the limit."""
-    source, written = job.reader.image, job.total_bytes
+    source, written = job.source, job.total_bytes
     kernels = sum(
         plan.work * math.prod(image.shape) / _MULTIPLY_ADDS_PER_SECOND
         for plan, image in zip(job.plans, job.images, strict=True)

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, nullcontext
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +16,20 @@ from resample_cli.backends.base import Backend
 from resample_cli.core.boxes import Box
 from resample_cli.core.errors import ResampleError, writing
 from resample_cli.core.values import SampleType
-from resample_cli.formats.base import MOST_INFLATION, Reader, ReadOptions, Warn, WriteOptions
+from resample_cli.formats.base import (
+    MOST_INFLATION,
+    Reader,
+    ReadOptions,
+    Warn,
+    WriteOptions,
+    ignore,
+)
 from resample_cli.formats.disk import free_disk_bytes, identity
 from resample_cli.formats.table import extension_of, open_image, output_format
 from resample_cli.jobs.tasks import Task
 from resample_cli.requests.base import Request
 from resample_cli.requests.settings import Settings
+from resample_cli.streaming.measuring import Measurer
 from resample_cli.streaming.stream import Stream, Write
 from resample_cli.streaming.workspace import Workspace
 
@@ -38,7 +48,8 @@ def open_input(task: Task, options: ReadOptions, warn: Warn) -> Reader:
 def open_job(task: Task, request: Request, settings: Settings, warn: Warn) -> Iterator[Job]:
     with closing(open_input(task, settings.reading, warn)) as reader:
         assert task.output is not None
-        yield Job(reader, task.output, request, settings, warn)
+        reopen = partial(open_input, task, settings.reading, ignore)
+        yield Job(reader, reopen, task.output, request, settings, warn)
 
 
 class Job:
@@ -48,12 +59,23 @@ class Job:
     """
 
     def __init__(
-        self, reader: Reader, path: Path, request: Request, settings: Settings, warn: Warn
+        self,
+        reader: Reader,
+        reopen: Callable[[], Reader],
+        path: Path,
+        request: Request,
+        settings: Settings,
+        warn: Warn,
     ) -> None:
+        self.reopen = reopen
         self.reader = reader
         self.path = path
         self.warn = warn
-        source, dtype = reader.image, settings.dtype
+        self._request = request
+        whole = replace(reader.image, is_labels=True) if request.values.labels else reader.image
+        part = request.selection.part_of(whole, warn)
+        self.source = source = part.of(whole)
+        dtype = settings.dtype
         if dtype is not None and (dtype.kind == "c") != (source.dtype.kind == "c"):
             raise ResampleError(f"--dtype {dtype} cannot hold its {source.dtype}; leave it out.")
         if (spec := output_format(path)) is None:
@@ -61,12 +83,17 @@ class Job:
         request.check_output(spec)
         self._check_inputs_survive()
 
-        self.plans = request.plans(source, spec, warn)
-        keeps_range = self.plans[0].values.keeps_range
-        options = WriteOptions(extension_of(path), dtype, settings.compress, keeps_range)
-        self.output = spec.load().plan_output(
-            source, [plan.grid for plan in self.plans], options, warn
+        first, *smaller = request.values.applied_to(request.plans(source, spec, warn), source)
+        self.plans = [replace(first, part=part), *smaller]
+        options = WriteOptions(
+            extension_of(path),
+            first.values.dtype if dtype is None else dtype,
+            settings.compress,
+            is_voted="label" in first.method.split(","),
+            keeps_values=first.values.keeps_range,
         )
+        grids = [plan.grid.in_whole(part.matrix) for plan in self.plans]
+        self.output = spec.load().plan_output(part.uncropped(whole), grids, options, warn)
         self.images = [level.image for level in self.output.levels]
         self._warn_of_another_fill()
         if self.total_bytes > MAX_OUTPUT_BYTES:
@@ -81,7 +108,7 @@ class Job:
 
     @property
     def moved_bytes(self) -> int:
-        return self.reader.image.nbytes + self.total_bytes
+        return self.source.nbytes + self.total_bytes
 
     def disk_shortage(self) -> str | None:
         known = self.output.file_bytes
@@ -93,14 +120,22 @@ class Job:
             f"{free:,} free; make room, or choose another place with -o."
         )
 
+    def measure(self, workspace: Workspace, folder: Path) -> None:
+        """Complete the plans, where they depend on the input's values."""
+        if self._request.values.needs_measuring:
+            measurer = Measurer(self.reopen, self.plans[0].part, workspace, folder)
+            self.plans = self._request.values.measured(self.plans, self.source, measurer, self.warn)
+
     def count_tiles(self, workspace: Workspace) -> int:
         total = 0
         for level in range(len(self.plans)):
             with self.stream(level, self.path, workspace.backend) as stream:
-                total += sum(each.count for each in stream.tilings(workspace.budget, self.warn))
+                tilings = stream.tilings(workspace.budget, self.warn, self.path.parent)
+                total += max(tiling.count for tiling in tilings)
         return total
 
     def run(self, draft: Path, workspace: Workspace) -> None:
+        self.measure(workspace, self.path.parent)
         with writing(self.path):
             self.output.begin(draft)
         for level in range(len(self.plans)):
@@ -108,7 +143,7 @@ class Job:
                 self.stream(level, draft, workspace.backend) as stream,
                 self.writer(level, draft, workspace) as write,
             ):
-                tilings = stream.tilings(workspace.budget, self.warn)
+                tilings = stream.tilings(workspace.budget, self.warn, self.path.parent)
                 watch = stream.run(tilings, write, workspace, self.path.parent)
                 stream.reader.verify()
                 watch.report(self.warn)
@@ -142,7 +177,9 @@ class Job:
 
     def _warn_of_another_fill(self) -> None:
         image, values = self.images[0], self.plans[0].values
-        fill = values.fill
+        fill = values.fill or 0
+        if values.fill is None and image.nodata is not None:
+            return
         if not values.uses_fill or image.dtype.kind not in "biu":
             return
         stored = SampleType(image.dtype, image.slope, image.intercept).stored(fill)

@@ -88,7 +88,7 @@ def is_due(result: Result, settings: Settings) -> bool:
 @contextmanager
 def planned(result: Result, request: Request, settings: Settings) -> Iterator[Job]:
     with open_job(result.task, request, settings, result.warn) as job:
-        result.describe(job.reader.image, job.images[0])
+        result.describe(job.source, job.images[0])
         result.method, result.levels = job.plans[0].method, len(job.plans)
         result.total_bytes = job.total_bytes
         if shortage := job.disk_shortage():

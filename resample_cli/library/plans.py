@@ -14,8 +14,8 @@ import numpy as np
 
 from resample_cli.core.filters import checked_filter
 from resample_cli.core.grid import MAX_AXIS_LENGTH, Align, AxisGrid
-from resample_cli.core.operations import Filter2D, Gather, Separable, Vote
-from resample_cli.core.resize import check_methods, resize_operation
+from resample_cli.core.operations import Filter2D, Gather, Largest, Separable, Vote
+from resample_cli.core.resize import ARRAY_METHODS, check_methods, resize_operation
 from resample_cli.core.up3d import up3d_operation
 from resample_cli.core.upfirdn import FilterAxis, pads_xy, upfirdn_operation
 from resample_cli.library.arguments import FilterBytes, Scale
@@ -94,7 +94,7 @@ def resize_plan(
     align: Align,
     antialias: bool,
 ) -> CallPlan:
-    check_methods(methods)
+    check_methods(methods, ARRAY_METHODS)
     grids = _grids(shape, size, scale, align)
     if len(methods) not in (1, len(grids)):
         raise ValueError(f"method must name one method, or one for each of {len(grids)} axes.")
@@ -139,6 +139,7 @@ def _resize_step(
         axes = [(AxisGrid.unchanged(n), method) for n in shape[-3:]]
     axes[:0] = [(AxisGrid.unchanged(1), method)] * (3 - len(axes))
     operation = resize_operation([grid for grid, _ in axes], [name for _, name in axes], antialias)
+    assert not isinstance(operation, Largest)
     return CallStep.over(
         operation, math.prod(shape) // math.prod(operation.shape) // samples, samples
     )

@@ -17,6 +17,7 @@ Table: TypeAlias = tuple[int, tuple[int, ...], NDArray[Any], NDArray[Any], NDArr
 # Each of these builds a kernel. `forbidden` has a bit for each of `fast_paths` to do without.
 def gather(format: Format, picks: tuple[Picks, ...], forbidden: int, /) -> Handle: ...
 def separable(format: Format, tables: tuple[Table, ...], forbidden: int, /) -> Handle: ...
+def largest(format: Format, tables: tuple[Table, ...], forbidden: int, /) -> Handle: ...
 def vote(
     format: Format,
     tables_and_nearest: tuple[tuple[Table, ...], tuple[Picks, ...]],
@@ -62,6 +63,9 @@ def deflate(
 
 def thin_out(source: NDArray[np.uint8], target: NDArray[np.uint8], /) -> int:
     """Copy every distinct row at least once, and few twice. Returns how many were copied."""
+
+def rearrange(source: NDArray[Any], target: NDArray[Any], threads: int, /) -> None:
+    """`target[...] = source`, which is several times as fast as NumPy's if it transposes."""
 
 def instruction_sets() -> list[str]:
     """The builds that this CPU can run, the fastest first."""

@@ -1,13 +1,15 @@
-"""Mappings, which say where each voxel of an output lies in the input."""
+"""Mappings, which say where each voxel of an output lies in the input. Triples are X Y Z."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from resample_cli.core import affine
-from resample_cli.core.grid import AxisGrid
+from resample_cli.core import affine, boxes
+from resample_cli.core.boxes import Box
+from resample_cli.core.grid import AxisGrid, Held
 from resample_cli.core.records import record
 from resample_cli.formats.grid import OutputGrid
 from resample_cli.formats.image import Matrix
@@ -15,16 +17,48 @@ from resample_cli.formats.image import Matrix
 
 @record
 class AxisMapping:
-    """Each of the output's X, Y and Z runs along one axis of the input, at exact positions."""
+    """Each of the output's axes runs along one of the input's, at exact positions."""
 
     grids: tuple[AxisGrid, ...]
+    covered: Box  # These outputs are sampled, and the rest are filled.
     source_axes: tuple[int, ...] = (0, 1, 2)
-    # The outputs that lie within the input. If this is not given, the edge voxels serve the rest.
-    covered: tuple[range, ...] | None = None
+    # Where this is set, the grid is one of the reversed axis, as if that had been flipped first.
+    flips: tuple[bool, ...] = (False, False, False)
+
+    @classmethod
+    def everywhere(cls, grids: Sequence[AxisGrid]) -> AxisMapping:
+        return cls(tuple(grids), boxes.whole([grid.length for grid in grids]))
 
     @property
     def misses_input(self) -> bool:
-        return self.covered is not None and not all(self.covered)
+        return not all(self.covered)
+
+    @property
+    def uses_fill(self) -> bool:
+        return boxes.shape_of(self.covered) != tuple(grid.length for grid in self.grids)
+
+    def holding_edges(self, axes: Collection[int] = range(3)) -> AxisMapping:
+        """Along these axes, the outputs that would be filled take the input's edge instead."""
+        grids, covered = list(self.grids), list(self.covered)
+        for axis in axes:
+            if len(covered[axis]) < grids[axis].length:
+                grids[axis] = grids[axis].holding_edges(covered[axis])
+                covered[axis] = range(grids[axis].length)
+        return replace(self, grids=tuple(grids), covered=tuple(covered))
+
+    def within(self, window: Box, repeats_edges: bool) -> AxisMapping:
+        """Cropped and padded to a window on the outputs."""
+        grids = map(_repeating_ends, self.grids) if repeats_edges else self.grids
+        covered = window if repeats_edges else boxes.overlap(self.covered, window)
+        parts = tuple(map(AxisGrid.part, grids, window))
+        return replace(self, grids=parts, covered=boxes.relative(covered, window))
+
+
+def _repeating_ends(grid: AxisGrid) -> AxisGrid:
+    (span,) = boxes.overlap(
+        (range(grid.length),), (grid.held.span if grid.held else range(grid.length),)
+    )
+    return replace(grid, held=Held(span, grid.position(0), grid.position(grid.length - 1)))
 
 
 @record
@@ -34,11 +68,38 @@ class MatrixMapping:
     matrix: Matrix
     source_size: tuple[int, ...]
     size: tuple[int, ...]
+    covered: Box
+    holds_edges: bool = False
 
     @property
     def misses_input(self) -> bool:
-        low, high = reach(self.matrix, self.size)
-        return not ((high >= 0) & (low < self.source_size)).all()
+        low, high = self._reach()
+        return not self.holds_edges and not ((high >= 0) & (low < self.source_size)).all()
+
+    @property
+    def uses_fill(self) -> bool:
+        low, high = self._reach()
+        is_inside = ((low >= 0) & (high < self.source_size)).all()
+        return not self.holds_edges and not (
+            is_inside and boxes.shape_of(self.covered) == self.size
+        )
+
+    def holding_edges(self) -> MatrixMapping:
+        return replace(self, holds_edges=True)
+
+    def within(self, window: Box, repeats_edges: bool) -> MatrixMapping:
+        covered = window if repeats_edges else boxes.overlap(self.covered, window)
+        return replace(
+            self,
+            matrix=self.matrix @ shift_to(window),
+            size=boxes.shape_of(window),
+            covered=boxes.relative(covered, window),
+        )
+
+    def _reach(self) -> tuple[Matrix, Matrix]:
+        """The least and the greatest position along each input axis, from its outer edge."""
+        positions = self.matrix[:3] @ affine.corners(self.size)
+        return positions.min(axis=1) + 0.5, positions.max(axis=1) + 0.5
 
 
 Mapping = AxisMapping | MatrixMapping
@@ -49,16 +110,16 @@ def mapping_of(matrix: Matrix, source_size: Sequence[int], size: Sequence[int]) 
     affine.check_reach(matrix, size)
     aligned = affine.aligned_grids(matrix, source_size, size)
     if aligned is None:
-        return MatrixMapping(matrix, tuple(source_size), tuple(size))
+        return MatrixMapping(matrix, tuple(source_size), tuple(size), boxes.whole(size))
     source_axes, grids = zip(*aligned, strict=True)
-    return AxisMapping(grids, source_axes, tuple(grid.covered() for grid in grids))
+    return AxisMapping(grids, tuple(grid.covered() for grid in grids), source_axes)
 
 
-def reach(matrix: Matrix, size: Sequence[int]) -> tuple[Matrix, Matrix]:
-    """The least and the greatest position along each input axis, counted from its outer edge."""
-    corners = np.array([(*corner * (np.array(size) - 1), 1) for corner in np.ndindex(2, 2, 2)])
-    positions = matrix[:3] @ corners.T
-    return positions.min(axis=1) + 0.5, positions.max(axis=1) + 0.5
+def shift_to(window: Box) -> Matrix:
+    """From an index in the window to that in what it is a window on."""
+    matrix = np.eye(4)
+    matrix[:3, 3] = boxes.corner(window)
+    return matrix
 
 
 def grid_of(grids: Sequence[AxisGrid]) -> OutputGrid:

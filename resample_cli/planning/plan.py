@@ -2,11 +2,17 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import field
+from typing import Any
+
+import numpy as np
 
 from resample_cli.core.records import record
 from resample_cli.core.taps import Indices
+from resample_cli.core.values import Bounds
 from resample_cli.formats.grid import OutputGrid
+from resample_cli.formats.part import Part
 from resample_cli.planning.samplings import Sampling
 
 
@@ -16,15 +22,22 @@ class Arrangement:
 
     source_axes: str = "XYZ"  # This is the input's axis that each runs along.
     # A map gives the input's index for each of the sampling's, to flip an axis or to extend it.
-    index_maps: tuple[Indices | None, ...] = (None, None, None)
+    index_maps: tuple[range | Indices | None, ...] = (None, None, None)
 
 
 @record
 class ValuePolicy:
     """What is done with values, and what is said about them, besides sampling."""
 
-    fill: float = 0  # This is the real value past the input's edges.
+    # This real value lies past the input's edges. None stands for its nodata, or else for 0.
+    fill: float | None = None
     uses_fill: bool = False
+    dtype: np.dtype[Any] | None = None  # Real values are stored in this type, unless one is given.
+    ignores_nan: bool = False
+    clip: Bounds | None = None
+    # These are by channel and then by sample. Where there is only one, it serves all.
+    rescale: tuple[tuple[Bounds, ...], ...] | None = None
+    is_rescaled: bool = False  # The input has been, so floats must stay between 0 and 1.
     keeps_constants: bool = True  # Every output's weights add up to 1.
     keeps_range: bool = True  # Results stay near the input's range, so display windows still fit.
     are_labels: bool = False  # A label that does not fit the output's type is an error.
@@ -43,8 +56,10 @@ class Plan:
     # The part of the grid along X, Y and Z that the samplings give, if the rest is filled.
     covered: tuple[range, ...] | None = None
     values: ValuePolicy = field(default_factory=ValuePolicy)
+    part: Part = field(default_factory=Part)  # All of the above takes this for the whole input.
 
     @property
     def work(self) -> float:
         """About how many multiply-adds each output sample takes."""
-        return sum(sampling.work for sampling in self.samplings)
+        total = sum(sampling.work * math.prod(sampling.size) for sampling in self.samplings)
+        return total / math.prod(self.samplings[-1].size)

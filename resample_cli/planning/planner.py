@@ -3,57 +3,100 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
-
+from resample_cli.core import boxes
 from resample_cli.core.errors import ResampleError
 from resample_cli.core.grid import AxisGrid
-from resample_cli.core.resize import spline_margin
+from resample_cli.core.resize import prefilter_grid, spline_margin
 from resample_cli.formats.grid import OutputGrid
-from resample_cli.planning.mappings import AxisMapping, Mapping, MatrixMapping
+from resample_cli.planning.mappings import AxisMapping, Mapping, MatrixMapping, shift_to
 from resample_cli.planning.plan import Arrangement, Plan, ValuePolicy
-from resample_cli.planning.samplings import AlongAxes, AtPoints, Sampling, SplinePrefilter
+from resample_cli.planning.samplings import AlongAxes, AtPoints, Sampling
 
-POINT_METHODS = ("nearest", "linear", "cubic", "label")
+POINT_METHODS = ("nearest", "linear", "cubic", "lanczos", "spline", "label")
+
+# An axis with more taps than this is shrunk in a step of its own, after the planes have been. No
+# tile then needs that many whole planes of the input.
+_MOST_PLANES_AT_ONCE = 24
+# The planes must shrink this much to be worth keeping, as they are kept in floats.
+_LEAST_PLANE_SHRINK = 4
+# The same goes for a plane that no tile could hold, with taps over a square of this side.
+_MOST_SQUARE_TAPS, _LARGE_PLANE = 256, 1 << 22
 
 
 def plan_sampling(
     grid: OutputGrid, mapping: Mapping, methods: Sequence[str], antialias: bool
 ) -> Plan:
     """`methods` follow the input's X, Y and Z: thick slices are thick wherever they end up."""
-    values = ValuePolicy(are_labels="label" in methods)
-    if isinstance(mapping, MatrixMapping):
-        return Plan(grid, methods[0], _at_points(mapping, methods, antialias), values=values)
-    grids = mapping.grids
-    if mapping.covered is not None:
-        grids = tuple(map(_covered_part, grids, mapping.covered))
-    sampling = AlongAxes(grids, tuple(methods[axis] for axis in mapping.source_axes), antialias)
-    return Plan(
-        grid, methods[0], (sampling,), _arrangement(mapping, grids), mapping.covered, values
+    values = ValuePolicy(
+        uses_fill=mapping.uses_fill,
+        are_labels="label" in methods,
+        keeps_constants="sum" not in methods,
+        keeps_range="sum" not in methods,
     )
+    if isinstance(mapping, MatrixMapping):
+        samplings, arrangement = _at_points(mapping, methods, antialias), Arrangement()
+    else:
+        grids = tuple(map(_covered_part, mapping.grids, mapping.covered))
+        own_methods = tuple(methods[axis] for axis in mapping.source_axes)
+        samplings = _in_steps(AlongAxes(grids, own_methods, antialias), mapping.source_axes)
+        arrangement = _arrangement(mapping, grids)
+    return Plan(grid, methods[0], samplings, arrangement, mapping.covered, values)
 
 
 def _covered_part(grid: AxisGrid, span: range) -> AxisGrid:
-    if not span:
-        return AxisGrid.unchanged(grid.source_length)
-    return replace(grid, length=len(span), offset=grid.offset + span.start * grid.step)
+    return grid.part(span) if span else AxisGrid.unchanged(grid.source_length).part(range(1))
 
 
 def _arrangement(mapping: AxisMapping, grids: Sequence[AxisGrid]) -> Arrangement:
-    flips = (np.arange(grid.source_length)[::-1] if grid.step < 0 else None for grid in grids)
-    return Arrangement("".join("XYZ"[axis] for axis in mapping.source_axes), tuple(flips))
+    maps = (
+        range(grid.source_length)[::-1] if flips or grid.step < 0 else None
+        for grid, flips in zip(grids, mapping.flips, strict=True)
+    )
+    return Arrangement("".join("XYZ"[axis] for axis in mapping.source_axes), tuple(maps))
+
+
+def _in_steps(sampling: AlongAxes, source_axes: Sequence[int]) -> tuple[Sampling, ...]:
+    """A strong shrink reduces each plane as it arrives.
+
+    The steps decide how sums are rounded, so they must not depend on the memory budget.
+    """
+    if "label" in sampling.methods or "max" in sampling.methods:
+        return (sampling,)
+    x, y, z = (source_axes.index(axis) for axis in range(3))
+    grids, taps = sampling.grids, sampling.tap_counts()
+    groups = [[x, y, z]]
+    shrink = abs(grids[x].step * grids[y].step)
+    if taps[z] > _MOST_PLANES_AT_ONCE and shrink >= _LEAST_PLANE_SHRINK:
+        groups = [[x, y], [z]]
+    is_large = grids[x].source_length * grids[y].source_length > _LARGE_PLANE
+    if is_large and taps[x] * taps[y] > _MOST_SQUARE_TAPS**2:
+        groups = [[y], [axis for axis in groups[0] if axis != y], *groups[1:]]
+    steps, lengths = [], [grid.source_length for grid in grids]
+    for group in groups:
+        own = [grids[a] if a in group else AxisGrid.unchanged(n) for a, n in enumerate(lengths)]
+        steps.append(replace(sampling, grids=tuple(own)))
+        lengths = [grid.length for grid in own]
+    return tuple(steps)
 
 
 def _at_points(
     mapping: MatrixMapping, methods: Sequence[str], antialias: bool
 ) -> tuple[Sampling, ...]:
-    method = methods[0]
-    if len(set(methods)) > 1 or method not in POINT_METHODS:
+    if len(set(methods)) > 1 or methods[0] not in POINT_METHODS:
         raise ResampleError(
-            "the reference is rotated or sheared against it, which needs a single --method "
+            "the new grid is rotated or sheared against it, which needs a single --method "
             f"out of {', '.join(POINT_METHODS)}."
         )
-    points = AtPoints(mapping.matrix, mapping.source_size, mapping.size, method, antialias)
-    if method != "spline":
+    points = AtPoints(
+        mapping.matrix @ shift_to(mapping.covered),
+        mapping.source_size,
+        boxes.shape_of(mapping.covered),
+        (methods[0],),
+        antialias,
+        mapping.holds_edges,
+    )
+    if methods[0] != "spline":
         return (points,)
+    prefilter = AlongAxes(tuple(map(prefilter_grid, mapping.source_size)), ("prefilter",) * 3)
     margin = tuple(map(spline_margin, mapping.source_size))
-    return SplinePrefilter(mapping.source_size), replace(points, method="b-spline", margin=margin)
+    return prefilter, replace(points, methods=("b-spline",), margin=margin)

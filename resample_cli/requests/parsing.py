@@ -1,7 +1,7 @@
 """Option text as typed values. Each refusal names the option and a form that works."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from fractions import Fraction
 
@@ -24,7 +24,7 @@ def blaming(option: str) -> Iterator[None]:
         raise UsageError(f"{option}: {error}") from None
 
 
-def only_one(options: dict[str, object]) -> None:
+def only_one(options: Mapping[str, object]) -> None:
     given = [name for name, value in options.items() if value is not None]
     if len(given) != 1:
         conflict = f", not {' and '.join(given)} together" if given else ""
@@ -65,7 +65,9 @@ def within(number: int | None, option: str, least: int, most: int | None = None)
 def scales(text: str) -> tuple[Fraction, ...]:
     values = tuple(parse_number(word, "--scale") for word in per_axis(text, "--scale"))
     if not all(0 < value <= MAX_FACTOR for value in values):
-        raise UsageError(f"--scale must be above 0 and at most {MAX_FACTOR}, not '{text}'.")
+        raise UsageError(
+            f"--scale must be above 0 and at most {MAX_FACTOR}, not '{text}'{_hint(text)}."
+        )
     return values
 
 
@@ -87,7 +89,26 @@ def factors(text: str, option: str) -> tuple[int, ...]:
 
 
 def lengths(text: str, option: str) -> tuple[Length, ...]:
-    return tuple(parse_length(word, option) for word in per_axis(text, option))
+    try:
+        return tuple(parse_length(word, option) for word in per_axis(text, option))
+    except UsageError as error:
+        raise UsageError(f"{str(error).removesuffix('.')}{_hint(text)}.") from None
+
+
+def comma_doubt(text: str, option: str) -> str | None:
+    """A warning for two values that may have been meant as one with a decimal comma."""
+    if (
+        not re.fullmatch(r"\d+,\d+[^\d.,\s]*", text)
+        or text.partition(",")[0] == re.findall(r"\d+", text)[1]
+    ):
+        return None
+    return f"{option} {text} is taken as two values, for X and Y{_hint(text)}."
+
+
+def _hint(text: str) -> str:
+    """A comma separates axes here, but much of the world writes decimals with one."""
+    pointed = re.sub(r"(?<![\d.])(\d+),(\d+)(?![\d.])", r"\1.\2", text)
+    return "" if pointed == text else f"; for a decimal, write {pointed}"
 
 
 def memory(text: str) -> int:

@@ -5,11 +5,11 @@ from dataclasses import replace
 from fractions import Fraction
 from typing import cast
 
+from resample_cli.core.affine import matrix_of
 from resample_cli.core.errors import ResampleError, UsageError
 from resample_cli.core.grid import AxisGrid
 from resample_cli.core.resize import METHODS
 from resample_cli.formats.base import LevelledFormat, Warn
-from resample_cli.formats.grid import OutputGrid
 from resample_cli.formats.image import Image
 from resample_cli.formats.table import FORMATS, FormatSpec
 from resample_cli.planning.mappings import AxisMapping, grid_of
@@ -17,6 +17,9 @@ from resample_cli.planning.plan import Plan
 from resample_cli.planning.planner import plan_sampling
 from resample_cli.requests import parsing
 from resample_cli.requests.base import Request
+from resample_cli.requests.resize import with_method_type
+from resample_cli.requests.selection import Selection
+from resample_cli.requests.values import ValueOptions
 
 MOST_LEVELS = 64
 _HOME = next(spec for spec in FORMATS if spec.has_levels)
@@ -28,8 +31,15 @@ class Pyramid(Request):
     name = "pyramid"
     default_extension = _HOME.written[0]
 
-    def __init__(self, levels: int | None = None, method: str | None = None) -> None:
+    def __init__(
+        self,
+        levels: int | None = None,
+        method: str | None = None,
+        selection: Selection | None = None,
+        values: ValueOptions | None = None,
+    ) -> None:
         """`levels` counts the full size too."""
+        super().__init__(selection, values)
         self.levels = parsing.within(levels, "--levels", 1, MOST_LEVELS)
         self.method = None if method is None else parsing.choice(method, "--method", METHODS)
 
@@ -43,7 +53,7 @@ class Pyramid(Request):
         methods = [self.method or ("label" if image.is_labels else "area")] * 3
         chunk = cast(LevelledFormat, output.load()).chunk_xyz(image)
         grids = tuple(AxisGrid.unchanged(length) for length in image.size_xyz)
-        copy = plan_sampling(grid_of(grids), AxisMapping(grids), methods, antialias=True)
+        copy = plan_sampling(grid_of(grids), AxisMapping.everywhere(grids), methods, antialias=True)
         suspects = self.method is None and not image.is_labels
         plans = [replace(copy, values=replace(copy.values, suspects_labels=suspects))]
         spacing = _comparable_spacing(image)
@@ -54,10 +64,11 @@ class Pyramid(Request):
                 )
             grids = _next_level(before.size_xyz, spacing)
             spacing = [step * float(grid.step) for step, grid in zip(spacing, grids, strict=True)]
-            halved = grid_of(grids)
-            grid = OutputGrid.of_source(halved.size_xyz, before.matrix @ halved.matrix)
-            plans.append(plan_sampling(grid, AxisMapping(grids), methods, antialias=True))
-        return plans
+            grid = before.then([each.length for each in grids], matrix_of(grids))
+            plans.append(
+                plan_sampling(grid, AxisMapping.everywhere(grids), methods, antialias=True)
+            )
+        return [with_method_type(plan, image, methods) for plan in plans]
 
     def _goes_on(self, levels: int, size: Sequence[int], chunk: Sequence[int]) -> bool:
         if self.levels is not None:

@@ -1,127 +1,144 @@
-"""The request of `resize`."""
+"""The requests of `resize` and of `convert`, which is the same without interpolation."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
-from typing import cast
+from typing import Self
 
 import numpy as np
 
-from resample_cli.core.errors import UsageError, explain
-from resample_cli.core.grid import ALIGNS, Align
+from resample_cli.core.errors import ResampleError, UsageError
+from resample_cli.core.operations import sum_dtype
 from resample_cli.core.resize import check_methods
-from resample_cli.core.units import parse_number
-from resample_cli.formats.base import Reader, ReadOptions, Warn, ignore
-from resample_cli.formats.grid import OutputGrid
+from resample_cli.formats.base import ReadOptions, Warn, ignore
 from resample_cli.formats.image import Image
 from resample_cli.formats.table import FormatSpec, open_image
-from resample_cli.planning.mappings import AxisMapping, grid_of, mapping_of, reach
 from resample_cli.planning.plan import Plan
 from resample_cli.planning.planner import plan_sampling
-from resample_cli.planning.world import index_matrix, placed
+from resample_cli.planning.world import placed
 from resample_cli.requests import parsing
 from resample_cli.requests.base import Request
-from resample_cli.requests.sizing import Scale, Size, Spacing, check_axis_count
+from resample_cli.requests.grids import GridOptions, warn_of_grid
+from resample_cli.requests.selection import Selection
+from resample_cli.requests.sizing import Spacing, check_axis_count
+from resample_cli.requests.values import ValueOptions
 
 
 class Resize(Request):
-    """Put an image on a new grid: by scale, size or voxel spacing, or like another image."""
+    """Put an image on a new grid."""
 
     name = "resize"
-    target: Scale | Size | Spacing | Image
 
     def __init__(
         self,
-        scale: str | None = None,
-        size: str | None = None,
-        spacing: str | None = None,
+        grid: GridOptions,
         like: str | None = None,
-        align: str | None = None,
-        fill: str | None = None,
         method: str | None = None,
         antialias: bool = True,
+        selection: Selection | None = None,
+        values: ValueOptions | None = None,
     ) -> None:
-        parsing.only_one({"--scale": scale, "--size": size, "--spacing": spacing, "--like": like})
-        rule = cast(Align, "center" if align is None else parsing.choice(align, "--align", ALIGNS))
-        if like is not None and align is not None:
-            raise UsageError("--like places voxels by world coordinates, so leave out --align.")
-        if spacing is not None and rule != "center":
-            raise UsageError(f"--align {rule} does not go with --spacing; use --size or --scale.")
-        if fill is not None and like is None:
-            raise UsageError("--fill only applies with --like; leave it out.")
+        super().__init__(selection, values)
+        turns = grid.orient is not None or grid.deoblique
+        if like is not None and turns:
+            raise UsageError(
+                "--like takes the reference's axes, so leave out --orient and --deoblique."
+            )
+        if not (like is not None or turns or grid.sizing or grid.final_size):
+            raise UsageError(
+                "give one of --scale, --size, --spacing, --like, or --orient, --deoblique or "
+                "--crop-or-pad; to keep the grid, use `resample convert`."
+            )
+        is_realigned = isinstance(grid.sizing, Spacing) and grid.sizing.align != "center"
+        has_fill = grid.fill is not None or grid.repeats_edges
+        if has_fill and not (like is not None or turns or grid.final_size or is_realigned):
+            raise UsageError(
+                "--fill only applies with --like, --deoblique or --crop-or-pad; leave it out."
+            )
         self.methods = () if method is None else tuple(parsing.per_axis(method, "--method"))
         with parsing.blaming("--method"):
             check_methods(self.methods)
-        self.antialias = antialias
+        self.grid, self.like, self.antialias = grid, like, antialias
+        self.reference: Image | None = None
 
-        if like is not None:
-            reference = _open_reference(like)
-            self.target, self.files = reference.image, (like, *map(str, reference.files))
-        elif spacing is not None:
-            self.target = Spacing(
-                "iso" if spacing == "iso" else parsing.lengths(spacing, "--spacing")
-            )
-        elif size is not None:
-            self.target = Size(parsing.sizes(size), rule)
-        else:
-            self.target = Scale(parsing.scales(scale or ""), rule)
-        self.fill = _fill(fill)
+    @property
+    def partners(self) -> dict[str, str]:
+        return super().partners | ({} if self.like is None else {"--like": self.like})
+
+    def with_partners(self, paths: Mapping[str, str]) -> Self:
+        opened = super().with_partners(paths)
+        if (path := paths.get("--like")) is not None:
+            # Only the reference's header is wanted.
+            with closing(open_image(path, ReadOptions(), ignore)) as reader:
+                opened.reference = reader.image
+                opened.files += (path, *map(str, reader.files))
+            if placed(reader.image).affine is None:
+                raise ResampleError("it has no position or voxel size; use --size instead.")
+        return opened
 
     def plans(self, image: Image, output: FormatSpec, warn: Warn) -> list[Plan]:
         check_axis_count(len(self.methods), image, "--method")
         named = self.methods or ("label" if image.is_labels else "linear",)
-        if "spline" in named and image.dtype.kind in "fc":
-            warn("with spline, a NaN in the input spreads 8 voxels each way; cubic spreads 2.")
-        if image.is_labels and not set(named) <= {"label", "nearest"}:
+        unnamed = "nearest" if {"label", "max"} & set(named) else "linear"
+        methods = (named * 3 if len(set(named)) == 1 else (*named, unnamed))[:3]
+        plan = _planned(self.grid, image, self.reference, methods, self.antialias, warn)
+        if image.is_labels and plan.work > 0 and not set(named) <= {"label", "nearest", "max"}:
             warn("it holds labels, which this method blends; --method label keeps them.")
-        methods = (named * 3 if len(set(named)) == 1 else (*named, "linear"))[:3]
-        if isinstance(self.target, Image):
-            plan = self._like(image, self.target, methods, warn)
-        else:
-            grids = tuple(self.target.grids(image))
-            plan = plan_sampling(grid_of(grids), AxisMapping(grids), methods, self.antialias)
         values = replace(
             plan.values,
             are_labels="label" in named or (image.is_labels and set(named) == {"nearest"}),
             reports_lost_labels="label" in named,
             suspects_labels=not self.methods and not image.is_labels and plan.work > 0,
         )
-        return [replace(plan, method=",".join(named), values=values)]
-
-    def _like(self, image: Image, reference: Image, methods: Sequence[str], warn: Warn) -> Plan:
-        size, matrix = reference.size_xyz, index_matrix(image, reference, warn)
-        mapping = mapping_of(matrix, image.size_xyz, size)
-        keeps_axes = isinstance(mapping, AxisMapping) and mapping.source_axes == (0, 1, 2)
-        if not keeps_axes or (np.diag(matrix) < 0).any():
-            warn(
-                "the axes turn, but vectors in the image and a .bvec beside it are not reoriented."
-            )
-        grid = OutputGrid(size, np.eye(4), matrix, reference)
-        plan = plan_sampling(grid, mapping, methods, self.antialias)
-        if mapping.misses_input:
-            warn("the reference lies wholly outside it, so the output holds only --fill.")
-        low, high = reach(matrix, size)
-        uses_fill = not ((low >= 0) & (high < image.size_xyz)).all()
-        return replace(plan, values=replace(plan.values, fill=self.fill, uses_fill=uses_fill))
+        return [
+            with_method_type(replace(plan, method=",".join(named), values=values), image, named)
+        ]
 
 
-def _open_reference(path: str) -> Reader:
-    """Only its header is wanted."""
-    try:
-        with closing(open_image(path, ReadOptions(), ignore)) as reader:
-            has_geometry = placed(reader.image).affine is not None
-    except Exception as error:
-        raise UsageError(f"--like {path}: {explain(error, path)}") from None
-    if not has_geometry:
-        raise UsageError(f"--like {path}: it has no position or voxel size; use --size instead.")
-    return reader
+class Convert(Request):
+    """Select, turn, pad and store, with no value changed on the way."""
+
+    name = "convert"
+
+    def __init__(
+        self,
+        orient: str | None = None,
+        crop_or_pad: str | None = None,
+        fill: str | None = None,
+        selection: Selection | None = None,
+        values: ValueOptions | None = None,
+    ) -> None:
+        super().__init__(selection, values)
+        self.grid = GridOptions(orient=orient, crop_or_pad=crop_or_pad, fill=fill)
+
+    def plans(self, image: Image, output: FormatSpec, warn: Warn) -> list[Plan]:
+        plan = _planned(self.grid, image, None, ["nearest"] * 3, False, warn)
+        return [
+            replace(plan, method="copy", values=replace(plan.values, are_labels=image.is_labels))
+        ]
 
 
-def _fill(text: str | None) -> float:
-    if text is not None and text.lower() == "nan":
-        return float("nan")
-    value = parse_number("0" if text is None else text, "--fill")
-    # A label too large for a float stays exact.
-    return int(value) if value.denominator == 1 and abs(value) < 1 << 64 else float(value)
+def _planned(
+    options: GridOptions,
+    image: Image,
+    reference: Image | None,
+    methods: Sequence[str],
+    antialias: bool,
+    warn: Warn,
+) -> Plan:
+    grid, mapping = options.build(image, reference, methods, warn)
+    plan = plan_sampling(grid, mapping, methods, antialias)
+    warn_of_grid(image, grid, mapping, methods, warn)
+    return replace(plan, values=replace(plan.values, fill=options.fill))
+
+
+def with_method_type(plan: Plan, image: Image, methods: Sequence[str]) -> Plan:
+    """A sum outgrows the input's type, and a maximum needs values that have an order."""
+    if "max" in methods and image.dtype.kind == "c":
+        raise ResampleError("its values are complex, which have no largest; use another --method.")
+    if "sum" not in methods:
+        return plan
+    dtype: np.dtype[np.generic] = sum_dtype(image.dtype, image.dtype)
+    return replace(plan, values=replace(plan.values, dtype=dtype))

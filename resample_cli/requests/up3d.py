@@ -9,6 +9,7 @@ from resample_cli.planning.plan import Plan, ValuePolicy
 from resample_cli.planning.samplings import Repeating
 from resample_cli.requests import parsing
 from resample_cli.requests.base import Request
+from resample_cli.requests.selection import Selection
 from resample_cli.requests.sizing import Scale, Size
 
 
@@ -17,14 +18,17 @@ class Up3d(Request):
 
     name = "up3d"
 
-    def __init__(self, scale: str | None = None, size: str | None = None) -> None:
+    def __init__(
+        self, scale: str | None = None, size: str | None = None, selection: Selection | None = None
+    ) -> None:
+        super().__init__(selection)
         parsing.only_one({"--scale": scale, "--size": size})
         self.sizing = (
             Scale(parsing.scales(scale or "")) if size is None else Size(parsing.sizes(size))
         )
 
     def plans(self, image: Image, output: FormatSpec, warn: Warn) -> list[Plan]:
-        grids = tuple(self.sizing.grids(image))
+        grids = tuple(self.sizing.grids(image, warn))
         grid = grid_of([as_sampled(each) for each in grids])
         values = ValuePolicy(are_labels=image.is_labels)
         return [Plan(grid, "nearest", (Repeating(grids),), values=values)]

@@ -16,6 +16,7 @@ from resample_cli.planning.samplings import Filtering
 from resample_cli.requests import parsing
 from resample_cli.requests.base import Request
 from resample_cli.requests.filters import read_filter
+from resample_cli.requests.selection import Selection
 from resample_cli.requests.sizing import check_axis_count
 
 
@@ -33,7 +34,9 @@ class Upfirdn(Request):
         gain: str = "auto",
         flip_filter: bool = False,
         edge: str = "zero",
+        selection: Selection | None = None,
     ) -> None:
+        super().__init__(selection)
         taps = read_filter(filter)
         self.up, self.down = parsing.factors(up, "--up"), parsing.factors(down, "--down")
         self.pads = None if pad == "same" else _pads(pad)

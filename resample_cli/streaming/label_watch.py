@@ -10,6 +10,7 @@ from resample_cli.backends.voxels import Voxels
 from resample_cli.core.values import cast, rescaled
 from resample_cli.formats.base import Warn
 from resample_cli.planning.plan import ValuePolicy
+from resample_cli.streaming.watch import Watch
 
 _MOST_LABELS = 200_000
 _MOST_NAMED = 20
@@ -18,27 +19,8 @@ _PART_BYTES = 4 << 20
 _ENOUGH_EVIDENCE = 1 << 17
 
 
-class Watch:
-    """Looks at the tiles of a stream, and by itself notices nothing.
-
-    Arrays end in an axis of samples. Input and output are seen on two different threads.
-    """
-
-    def see_input(self, tile: NDArray[Any]) -> None:
-        pass
-
-    def see_output(self, tile: NDArray[Any]) -> None:
-        pass
-
-    def merge(self, other: Self) -> None:
-        """Take in what was seen of another part of the same image."""
-
-    def report(self, warn: Warn) -> None:
-        pass
-
-
-def watch_for(values: ValuePolicy, voxels: Voxels) -> Watch:
-    if values.reports_lost_labels:
+def label_watch(values: ValuePolicy, voxels: Voxels) -> Watch:
+    if values.reports_lost_labels and values.clip is None and values.rescale is None:
         return _VanishingLabels(voxels)
     is_plain = voxels.samples == 1 and voxels.source.dtype.kind in "iuf"
     return _UndeclaredLabels() if values.suspects_labels and is_plain else Watch()

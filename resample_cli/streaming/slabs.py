@@ -20,6 +20,7 @@ from resample_cli.core.boxes import Box
 from resample_cli.formats.base import Reader
 from resample_cli.formats.image import Image
 from resample_cli.streaming.budget import BUFFERS
+from resample_cli.streaming.losses import Losses
 from resample_cli.streaming.source_cache import reading_once
 from resample_cli.streaming.source_view import Read
 from resample_cli.streaming.step import Step
@@ -44,11 +45,12 @@ class SlabMaker:
         tiling: Tiling,
         workspace: Workspace,
         name: str,
+        losses: Losses,
         see_input: Callable[[NDArray[Any]], None] = lambda tile: None,
     ) -> None:
         """`name` keeps its buffers apart from those of the plan's other steps."""
         self._step, self._tiling, self._workspace = step, tiling, workspace
-        self._name, self._see_input = name, see_input
+        self._name, self._losses, self._see_input = name, losses, see_input
 
     def slabs(self, reader: Reader, spill_folder: Path) -> Generator[Slab, None, None]:
         tiling, workspace = self._tiling, self._workspace
@@ -62,7 +64,7 @@ class SlabMaker:
         ):
             buffers = workspace.buffers.in_turn(f"{self._name} slab", tiling.slab_bytes)
             for box, buffer in zip(tiling.slabs(), buffers, strict=False):
-                host = _shaped(buffer, box, self._step.target.dtype)
+                host = shaped(buffer, box, self._step.target.dtype)
                 with workspace.backend.streaming():
                     wait_for_data = self._compute(box, sources, host)
                 yield Slab(box, host, wait_for_data)
@@ -83,11 +85,12 @@ class SlabMaker:
         self._workspace.stop_if_cancelled()
         target = backend.target_for(host)
         if boxes.overlap(slab, step.covered) != slab:
-            target.fill(step.voxels.target.stored(step.voxels.fill))
+            target.fill(step.voxels.stored_fill)
         for piece in self._tiling.pieces(slab):
             self._workspace.stop_if_cancelled()
             source_box, source = next(sources)
-            step.apply(backend.upload(source), source_box, target[boxes.slices(piece, slab)], piece)
+            part = target[boxes.slices(piece, slab)]
+            step.apply(backend.upload(source), source_box, part, piece, self._losses)
         return backend.download(target, host)
 
     def _sources(self, read: Read, reading: Executor) -> Generator[tuple[Box, Array], None, None]:
@@ -103,8 +106,8 @@ class SlabMaker:
 
     def _read(self, read: Read, piece: Box, buffer: NDArray[np.uint8]) -> tuple[Box, Array]:
         box = self._step.source_box(piece)
-        source = _shaped(buffer, box, self._step.source.dtype)
-        self._step.view.read(read, box, source)
+        source = shaped(buffer, box, self._step.source.dtype)
+        self._step.view.read(read, box, source, self._workspace.budget.threads)
         self._see_input(source)
         return box, source
 
@@ -133,5 +136,5 @@ class SlabReader(Reader):
         self._slabs.close()
 
 
-def _shaped(buffer: NDArray[np.uint8], box: Box, dtype: np.dtype[Any]) -> NDArray[Any]:
+def shaped(buffer: NDArray[np.uint8], box: Box, dtype: np.dtype[Any]) -> NDArray[Any]:
     return np.ndarray(boxes.shape_of(box), dtype, buffer)

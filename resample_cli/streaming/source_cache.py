@@ -57,7 +57,7 @@ def reading_once(
     elif reader.is_sequential or (
         passes > _WORTH_DISK and ring.nbytes < free_disk_bytes(folder) // 2
     ):
-        with tempfile.TemporaryFile(dir=folder) as ring.file:
+        with tempfile.TemporaryFile(buffering=0, dir=folder) as ring.file:
             yield ring.read
     else:
         yield direct
@@ -156,7 +156,7 @@ class _BlockRing:
         if self.file:
             with writing("a temporary copy of the input beside the output"):
                 self.file.seek(slot * self.block_bytes)
-                self.file.write(raw.byte_view(data))
+                raw.write_exactly(self.file, data)
 
     def _recall(self, number: int, block: Box, part: Box) -> NDArray[Any]:
         slot, inside = self.turns[number] % self.capacity, boxes.slices(part, block)

@@ -1,93 +1,147 @@
-"""The input as an operation sees it: in the output's axis order, flipped, or with edges added."""
+"""The input as an operation sees it: a part, in the output's axis order, flipped or extended."""
 
 import itertools
 import math
+from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from resample_cli import native
 from resample_cli.core import boxes
 from resample_cli.core.boxes import Box
 from resample_cli.core.taps import Indices
 from resample_cli.formats.image import Image
+from resample_cli.formats.part import Part
+from resample_cli.formats.raw import SEEK_BYTES
 from resample_cli.planning.plan import Arrangement
 
 Read = Callable[[Box, NDArray[Any]], None]
+# The stored index for each of a view's. A range has a step of 1 or -1.
+IndexMap = range | Indices
 
-# Starting to read somewhere else costs about as much as reading this many bytes.
-_SEEK_BYTES = 4096
+# Fetching part of a plane from the cache of a sequential input takes as long as copying this much.
+_CACHED_PLANE_BYTES = 64 << 10
 
 
 class SourceView:
-    """Turns boxes along the output's `axes` into reads of the image as it is stored."""
+    """Turns boxes along `axes` into reads of the image as it is stored."""
 
     def __init__(
-        self, image: Image, chunk: tuple[int, ...] | None, arrangement: Arrangement, axes: str
+        self,
+        stored: Image,
+        axes: str,
+        chunk: tuple[int, ...] | None = None,
+        is_sequential: bool = False,
+        part: Part | None = None,
+        arrangement: Arrangement | None = None,
     ) -> None:
-        self.image = image
-        self._chunk = chunk
+        part, arrangement = part or Part(), arrangement or Arrangement()
+        self.image, self.is_sequential = part.of(stored), is_sequential
+        self._stored, self._chunk = stored, chunk
         along = dict(zip("XYZ", arrangement.source_axes, strict=True))
-        self._stored_axes = [self.image.axes.index(along.get(axis, axis)) for axis in axes]
-        self._maps = {
-            axes.index(axis): sources
-            for axis, sources in zip("XYZ", arrangement.index_maps, strict=True)
-            if sources is not None
-        }
-        long_axes = [axis for axis in self._stored_axes if self.image.shape[axis] > 1]
-        self.is_direct = not self._maps and long_axes == sorted(long_axes)
-        # How many more arrays of a box's size it takes to read one.
-        self.copies = 0 if self.is_direct else 2
+        self._stored_axes = [stored.axes.index(along.get(axis, axis)) for axis in axes]
+        arranged = dict(zip(arrangement.source_axes, arrangement.index_maps, strict=True))
+        # These are in the stored order. An axis that the view lacks has one index.
+        self._maps = [
+            _composed(part.indices(axis, stored), arranged.get(axis)) for axis in stored.axes
+        ]
+        long_axes = [axis for axis in self._stored_axes if len(self._maps[axis]) > 1]
+        self._are_ranges = all(isinstance(each, range) for each in self._maps)
+        self.is_direct = (
+            all(isinstance(each, range) and each.step == 1 for each in self._maps)
+            and len(self._maps[-1]) == stored.shape[-1]
+            and long_axes == sorted(long_axes)
+        )
+        # It takes this many more arrays of a box's size to read one.
+        widening = -(-stored.shape[-1] // len(self._maps[-1]))
+        self.copies = 0 if self.is_direct else widening if self._are_ranges else 2 * widening
 
     def stored_boxes(self, box: Box) -> Iterator[Box]:
-        """What must be read for a box: several parts where it wraps around an edge."""
-        runs = [_runs(self._needed(axis, span)) for axis, span in enumerate(box)]
-        return itertools.product(*self._in_stored_order(runs))
+        """What must be read for a box: several parts where its indices have gaps."""
+        return itertools.product(*map(_runs, self._needed(self._wanted(box))))
 
     def read_cost(self, shape: Sequence[int]) -> int:
-        """About how many samples are fetched or decoded for a box of this shape."""
-        image = self.image
-        seek = _SEEK_BYTES // (image.dtype.itemsize * image.shape[-1]) + 1
-        chunk = self._chunk or (*[1] * (len(shape) - 2), seek, 1)
-        extents = zip(self._in_stored_order(shape), chunk, image.shape, strict=True)
-        return math.prod(min(extent + block - 1, length) for extent, block, length in extents)
+        """About how many bytes it takes to fetch or decode a box of this shape."""
+        stored = self._stored
+        extents = [*self._in_stored_order(shape, 1)[:-1], stored.shape[-1]]
+        if self._chunk is not None:
+            decoded = zip(extents, self._chunk, stored.shape, strict=True)
+            return stored.dtype.itemsize * math.prod(min(n + c - 1, most) for n, c, most in decoded)
+        axis = max((a for a, n in enumerate(extents) if n < stored.shape[a]), default=0)
+        run, line = (stored.dtype.itemsize * math.prod(s[axis:]) for s in (extents, stored.shape))
+        cost = math.prod(extents[:axis]) * min(run + SEEK_BYTES, line)
+        if self.is_sequential and axis >= len(extents) - 3:
+            plane_bytes = stored.dtype.itemsize * math.prod(stored.shape[-3:])
+            cost += math.prod(extents[:-3]) * min(plane_bytes, _CACHED_PLANE_BYTES)
+        return cost
 
-    def read(self, read: Read, box: Box, out: NDArray[Any]) -> None:
+    def read(self, read: Read, box: Box, out: NDArray[Any], threads: int) -> None:
+        wanted = self._wanted(box)
+        needed = self._needed(wanted)
         if self.is_direct:
-            stored = tuple(self._in_stored_order(box))
-            read(stored, out.reshape(boxes.shape_of(stored)))
+            read(tuple(needed), out.reshape([len(span) for span in needed]))
             return
-        needed = [self._needed(axis, span) for axis, span in enumerate(box)]
-        data = self._read_packed(read, box, self._in_stored_order(needed))
-        for axis, sources in self._maps.items():
-            picks = np.searchsorted(needed[axis], sources[box[axis].start : box[axis].stop])
-            data = data.take(picks, self._stored_axes[axis])
-        out[...] = data.transpose(self._stored_axes)
+        data = self._read_packed(read, needed)
+        for axis, (indices, present) in enumerate(zip(wanted, needed, strict=True)):
+            if isinstance(indices, range):
+                data = data[
+                    *[slice(None)] * axis, slice(indices[0] - present[0], None, indices.step)
+                ]
+                data = data[*[slice(None)] * axis, slice(len(indices))]
+            elif not np.array_equal(indices, present):
+                data = data.take(np.searchsorted(present, indices), axis)
+        lacking = [axis for axis in range(data.ndim) if axis not in self._stored_axes]
+        turned = data.transpose(lacking + self._stored_axes)[(0,) * len(lacking)]
+        native.load().rearrange(turned, out, threads)
 
-    def _read_packed(self, read: Read, box: Box, needed: list[Any]) -> NDArray[Any]:
+    def _read_packed(self, read: Read, needed: list[Any]) -> NDArray[Any]:
         """Only the needed indices of each stored axis, side by side."""
-        packed = np.empty([len(indices) for indices in needed], self.image.dtype)
-        for stored in self.stored_boxes(box):
-            if boxes.shape_of(stored) == packed.shape:
-                read(stored, packed)
-                break
-            part = np.empty(boxes.shape_of(stored), packed.dtype)
-            read(stored, part)
-            starts = (np.searchsorted(n, s.start) for n, s in zip(needed, stored, strict=True))
-            packed[*(slice(a, a + n) for a, n in zip(starts, part.shape, strict=True))] = part
+        packed = np.empty([len(indices) for indices in needed], self._stored.dtype)
+        for stored in itertools.product(*map(_runs, needed)):
+            starts = (bisect_left(n, span.start) for n, span in zip(needed, stored, strict=True))
+            place = packed[boxes.slices(boxes.box_at(list(starts), boxes.shape_of(stored)))]
+            data = place if place.flags.c_contiguous else np.empty(place.shape, place.dtype)
+            read(stored, data)
+            if data is not place:
+                place[...] = data
         return packed
 
-    def _needed(self, axis: int, span: range) -> range | Indices:
-        if axis not in self._maps:
-            return span
-        return np.unique(self._maps[axis][span.start : span.stop])
+    def _wanted(self, box: Box) -> list[IndexMap]:
+        spans = self._in_stored_order(box, range(1))
+        return [each[span.start : span.stop] for each, span in zip(self._maps, spans, strict=True)]
 
-    def _in_stored_order(self, values: Sequence[Any]) -> list[Any]:
-        return [values[self._stored_axes.index(axis)] for axis in range(len(values))]
+    def _needed(self, wanted: Sequence[IndexMap]) -> list[Any]:
+        """The same indices in rising order, each once. A reader serves only whole voxels."""
+        rising = [
+            indices[:: indices.step] if isinstance(indices, range) else np.unique(indices)
+            for indices in wanted[:-1]
+        ]
+        return [*rising, range(self._stored.shape[-1])]
+
+    def _in_stored_order(self, values: Sequence[Any], lacking: Any) -> list[Any]:
+        by_axis = dict(zip(self._stored_axes, values, strict=True))
+        return [by_axis.get(axis, lacking) for axis in range(len(self._maps))]
 
 
-def _runs(indices: range | Indices) -> list[range]:
+def _composed(selected: Sequence[int], arranged: IndexMap | None) -> IndexMap:
+    """Only a spatial axis is arranged, and its selection is a plain range."""
+    if arranged is None:
+        first, last = selected[0], selected[-1]
+        is_run = isinstance(selected, range) or list(selected) == list(range(first, last + 1))
+        return (
+            range(first, last + 1)
+            if is_run and last - first == len(selected) - 1
+            else np.array(selected)
+        )
+    if isinstance(arranged, range):
+        return range(arranged.start + selected[0], arranged.stop + selected[0], arranged.step)
+    return arranged + selected[0] if selected[0] else arranged
+
+
+def _runs(indices: IndexMap) -> list[range]:
     if isinstance(indices, range):
         return [indices]
     parts = np.split(indices, np.flatnonzero(np.diff(indices) > 1) + 1)

@@ -7,129 +7,167 @@ from dataclasses import replace
 
 import numpy as np
 
-from resample_cli.backends import voxels
 from resample_cli.backends.base import Array, Backend
+from resample_cli.backends.holes import STRANDS
+from resample_cli.backends.voxels import Voxels
 from resample_cli.core import boxes
 from resample_cli.core.boxes import Box
-from resample_cli.core.operations import Operation, sum_dtype
+from resample_cli.core.operations import sum_dtype
 from resample_cli.core.values import SampleType
 from resample_cli.formats.base import Reader
 from resample_cli.formats.image import Image
-from resample_cli.planning.plan import Arrangement, Plan, ValuePolicy
+from resample_cli.planning.plan import Plan, ValuePolicy
+from resample_cli.planning.samplings import Sampling
+from resample_cli.streaming.losses import Losses, saturating_ends
+from resample_cli.streaming.samplers import Duties, sampler_for
 from resample_cli.streaming.source_view import SourceView
 
 
 def prepare_steps(plan: Plan, reader: Reader, target: Image, backend: Backend) -> list[Step]:
     """A step for each sampling. Values stay unrounded from the first step to the last."""
-    source = reader.image
-    view = SourceView(source, reader.chunk, plan.arrangement, target.axes)
-    steps, is_sequential = [], reader.is_sequential
-    for sampling in plan.samplings[:-1]:
-        operation = sampling.operation()
-        between = _intermediate(source, target, operation)
-        steps.append(Step(operation, view, is_sequential, between, None, plan.values, backend))
-        view, is_sequential = SourceView(between, None, Arrangement(), target.axes), True
-    operation = plan.samplings[-1].operation()
+    view = SourceView(
+        reader.image, target.axes, reader.chunk, reader.is_sequential, plan.part, plan.arrangement
+    )
+    source, values = view.image, plan.values
     target = replace(target, straight_alpha=source.straight_alpha)
-    return [
-        *steps,
-        Step(operation, view, is_sequential, target, plan.covered, plan.values, backend),
-    ]
+    has_holes = source.dtype.kind in "fc" or sample_type(source).hole is not None
+    duties = Duties(has_holes, skips_holes=has_holes and values.ignores_nan, is_last=False)
+    steps = []
+    for sampling in plan.samplings[:-1]:
+        between = _intermediate(source, target, sampling, values, duties)
+        early = ValuePolicy(keeps_constants=values.keeps_constants)
+        steps.append(Step(sampling, view, between, None, early, duties, backend))
+        view, duties = (
+            SourceView(between, target.axes, is_sequential=True),
+            replace(duties, is_first=False),
+        )
+
+    ends = (False, False)
+    if not values.are_labels and values.rescale is None and not values.is_rescaled:
+        overshoots = any(sampling.overshoots for sampling in plan.samplings)
+        ends = saturating_ends(
+            sample_type(source), sample_type(target), overshoots, values.keeps_range
+        )
+    duties = replace(duties, is_last=True, saturating_ends=ends)
+    return [*steps, Step(plan.samplings[-1], view, target, plan.covered, values, duties, backend)]
 
 
-def _intermediate(source: Image, target: Image, operation: Operation) -> Image:
+def _intermediate(
+    source: Image, target: Image, sampling: Sampling, values: ValuePolicy, duties: Duties
+) -> Image:
     """What one step hands to the next: floats, with alpha multiplied in and NaN for holes."""
-    lengths = dict(zip("ZYX", operation.shape, strict=True))
+    lengths = dict(zip("XYZ", sampling.size, strict=True))
+    lengths["S"] = target.length("S") * (STRANDS if duties.skips_holes else 1)
     return replace(
         source,
         axes=target.axes,
         shape=tuple(lengths.get(axis, target.length(axis)) for axis in target.axes),
         dtype=sum_dtype(source.dtype, target.dtype),
+        # Weights that do not add up to 1 act on the intercept too, so the first step adds it.
+        intercept=source.intercept if values.keeps_constants else 0.0,
         straight_alpha=None,
         nodata=None if source.nodata is None else np.nan,
     )
 
 
+def sample_type(image: Image) -> SampleType:
+    return SampleType(image.dtype, image.slope, image.intercept, image.nodata, image.straight_alpha)
+
+
 class Step:
-    """One operation, laid over all the axes of an image."""
+    """One sampling, laid over all the axes of an image."""
 
     def __init__(
         self,
-        operation: Operation,
+        sampling: Sampling,
         view: SourceView,
-        is_sequential: bool,
         target: Image,
         covered_xyz: Sequence[range] | None,
         values: ValuePolicy,
+        duties: Duties,
         backend: Backend,
     ) -> None:
-        """`is_sequential` says that its input can only be read forwards."""
-        self.operation, self.view, self.is_sequential = operation, view, is_sequential
-        self.source, self.target = view.image, target
-        self.voxels = voxels.Voxels(
-            _sample_type(self.source),
-            _sample_type(target),
-            samples=self.source.length("S"),
+        self.view, self.source, self.target = view, view.image, target
+        self.voxels = Voxels(
+            sample_type(self.source),
+            sample_type(target),
+            samples=min(self.source.length("S"), target.length("S")),
             are_labels=values.are_labels,
             keeps_constants=values.keeps_constants,
             fill=values.fill,
+            clip=(0, 1) if values.is_rescaled and target.dtype.kind == "f" else values.clip,
         )
-        self.kernel = voxels.prepare(backend, operation, self.voxels)
+        # There is one for all channels, unless each is rescaled from bounds of its own.
+        self._samplers = [
+            sampler_for(sampling, replace(self.voxels, rescale=bounds), duties, backend)
+            for bounds in values.rescale or [None]
+        ]
         self._zyx = [target.axes.index(axis) for axis in "ZYX"]
+        self._size_zyx = sampling.size[::-1]
+        self._channel = target.axes.index("C") if len(self._samplers) > 1 else None
         self._others = [a for a in range(len(target.axes) - 1) if a not in self._zyx]
-        everything = boxes.whole(target.shape)
-        self.covered = everything
+        self.covered = boxes.whole(target.shape)
         if covered_xyz is not None:
-            self.covered = self._with_zyx(everything, covered_xyz[::-1])
+            self.covered = self._with_zyx(self.covered, covered_xyz[::-1])
 
     def source_box(self, box: Box) -> Box:
-        return self._with_zyx(box, self.operation.source_box(self._operation_box(box)))
+        return self._in_source(box, self._samplers[0].source_box(self._sampled_box(box)))
 
     def source_region(self, region: Box) -> Box:
         """What a region of the output draws on. If it is all fill, one voxel's input stands in."""
         inside = boxes.overlap(region, self.covered)
-        return self.source_box(inside if all(inside) else self._first_voxel(region))
-
-    def _first_voxel(self, region: Box) -> Box:
-        return self._with_zyx(region, [self.covered[axis][:1] or range(1) for axis in self._zyx])
+        sampled = self._sampled_box(inside) if all(inside) else boxes.whole((1, 1, 1))
+        return self._in_source(region, self._samplers[0].source_box(sampled))
 
     def source_extent(self, shape: Sequence[int]) -> tuple[int, ...]:
         """An upper bound on the shape of `source_box`, for boxes of this shape."""
-        within = [min(shape[a], n) for a, n in zip(self._zyx, self.operation.shape, strict=True)]
-        extent = self.operation.source_extent(within)
-        return boxes.shape_of(self._with_zyx(boxes.whole(shape), boxes.whole(extent)))
+        extent = self._samplers[0].source_extent(self._sampled_shape(shape))
+        return boxes.shape_of(self._in_source(boxes.whole(shape), boxes.whole(extent)))
+
+    def read_cost(self, shape: Sequence[int]) -> int:
+        """About what it takes to get ready for a box of this shape, counted in bytes read."""
+        setup = self._samplers[0].setup_cost(self._sampled_shape(shape))
+        return self.view.read_cost(self.source_extent(shape)) + setup
 
     def scratch_bytes(self, shape: Sequence[int]) -> int:
         batch = max((shape[axis] for axis in self._others), default=1)
         source, target = (
-            (batch, *(lengths[axis] for axis in self._zyx), shape[-1])
+            (batch, *(lengths[axis] for axis in self._zyx), lengths[-1])
             for lengths in (self.source_extent(shape), shape)
         )
-        return self.kernel.scratch_bytes(source, target)
+        return self._samplers[0].scratch_bytes(source, target)
 
-    def apply(self, source: Array, source_box: Box, target: Array, box: Box) -> None:
-        """Kernels take one batch axis: the longest. Any others are looped over."""
-        others = sorted(self._others, key=lambda axis: len(box[axis]))
-        order = (*others, *self._zyx, len(box) - 1)
+    def apply(
+        self, source: Array, source_box: Box, target: Array, box: Box, losses: Losses
+    ) -> None:
+        """A sampler takes one batch axis: the longest that can be. Any others are looped over."""
+        batch = sorted((a for a in self._others if a != self._channel), key=lambda a: len(box[a]))[
+            -1:
+        ]
+        looped = [axis for axis in self._others if axis not in batch]
+        order = (*looped, *batch, *self._zyx, len(box) - 1)
         source, target = source.transpose(order), target.transpose(order)
-        if not others:
-            source, target = source[None], target[None]
-        sz, sy, sx = (source_box[axis].start for axis in self._zyx)
-        z, y, x = (span.start for span in self._operation_box(box))
-        for index in np.ndindex(target.shape[:-5]):
-            self.kernel(source[index], target[index], (sz, sy, sx), (z, y, x))
+        held, sampled = tuple(source_box[axis] for axis in self._zyx), self._sampled_box(box)
+        for index in np.ndindex(target.shape[: len(looped)]):
+            channel = (
+                0
+                if self._channel is None
+                else box[self._channel][index[looped.index(self._channel)]]
+            )
+            tile = index if batch else (*index, None)
+            self._samplers[channel](source[tile], held, target[tile], sampled, losses)
 
-    def _operation_box(self, box: Box) -> Box:
-        """The operation starts where the covered part does."""
-        return tuple(
-            range(box[a].start - self.covered[a].start, box[a].stop - self.covered[a].start)
-            for a in self._zyx
-        )
+    def _sampled_box(self, box: Box) -> Box:
+        """The sampling starts where the covered part does."""
+        relative = boxes.relative(box, self.covered)
+        return tuple(relative[axis] for axis in self._zyx)
+
+    def _sampled_shape(self, shape: Sequence[int]) -> list[int]:
+        return [min(shape[a], n) for a, n in zip(self._zyx, self._size_zyx, strict=True)]
+
+    def _in_source(self, box: Box, spans: Sequence[range]) -> Box:
+        return (*self._with_zyx(box, spans)[:-1], range(self.source.length("S")))
 
     def _with_zyx(self, box: Box, spans: Sequence[range]) -> Box:
         spatial = dict(zip(self._zyx, spans, strict=True))
         return tuple(spatial.get(axis, span) for axis, span in enumerate(box))
-
-
-def _sample_type(image: Image) -> SampleType:
-    return SampleType(image.dtype, image.slope, image.intercept, image.nodata, image.straight_alpha)

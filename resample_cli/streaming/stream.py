@@ -19,10 +19,13 @@ from resample_cli.core.boxes import Box
 from resample_cli.formats.base import Level, Reader, Warn
 from resample_cli.planning.plan import Plan
 from resample_cli.streaming.budget import BUFFERS, MIB, Budget
-from resample_cli.streaming.label_watch import Watch, watch_for
+from resample_cli.streaming.label_watch import label_watch
+from resample_cli.streaming.losses import Losses
+from resample_cli.streaming.reordering import reordered
 from resample_cli.streaming.slabs import Slab, SlabMaker, SlabReader
 from resample_cli.streaming.step import prepare_steps
 from resample_cli.streaming.tiling import Tiling, plan_tiles
+from resample_cli.streaming.watch import Watch, Watches
 from resample_cli.streaming.workspace import Workspace
 
 Write = Callable[[Box, NDArray[Any]], None]
@@ -39,12 +42,14 @@ class Stream:
         self._values, self._level = plan.values, level
         self._steps = prepare_steps(plan, reader, level.image, backend)
 
-    def tilings(self, budget: Budget, warn: Warn, region: Box | None = None) -> list[Tiling]:
+    def tilings(
+        self, budget: Budget, warn: Warn, folder: Path, region: Box | None = None
+    ) -> list[Tiling]:
         """One for each step. An earlier step computes what the next one draws on."""
         region, block = region or boxes.whole(self._level.image.shape), self._level.block
         tilings: list[Tiling] = []
         for step in reversed(self._steps):
-            tilings.insert(0, plan_tiles(step, region, block, self._share_of(budget)))
+            tilings.insert(0, plan_tiles(step, region, block, self._share_of(budget), folder))
             if step is not self._steps[0]:
                 region, block = step.source_region(region), None
         chunk_bytes = int(np.prod(self.reader.chunk or 0)) * self.reader.image.dtype.itemsize
@@ -61,8 +66,10 @@ class Stream:
     def run(
         self, tilings: Sequence[Tiling], write: Write, workspace: Workspace, spill_folder: Path
     ) -> Watch:
-        """The result holds what was noticed about labels on the way."""
-        watch = watch_for(self._values, self._steps[0].voxels)
+        """The result holds what was noticed about the values on the way."""
+        first, last = self._steps[0].voxels, self._steps[-1].voxels
+        losses = Losses(first.source, last.target)
+        watch = Watches(label_watch(self._values, first), losses)
         share = replace(workspace, budget=self._share_of(workspace.budget))
 
         def store(slab: Slab) -> None:
@@ -75,9 +82,12 @@ class Stream:
         with ExitStack() as stack:
             reader, see_input = self.reader, watch.see_input
             for number, (step, tiling) in enumerate(zip(self._steps, tilings, strict=True)):
-                slabs = SlabMaker(step, tiling, share, str(number), see_input).slabs(
+                name = f"step {number}"
+                slabs = SlabMaker(step, tiling, share, name, losses, see_input).slabs(
                     reader, spill_folder
                 )
+                if tiling.reordering is not None:
+                    slabs = reordered(slabs, tiling, step.target.dtype, share, name, spill_folder)
                 reader = stack.enter_context(closing(SlabReader(step.target, slabs)))
                 see_input = Watch().see_input
             writer = ThreadPoolExecutor(1, "write") if tilings[-1].count > 1 else Inline()

@@ -5,12 +5,10 @@ import numpy as np
 import pytest
 import reference
 import tifffile
-from files import load, nifti, resampled, save
+from files import OBLIQUE, load, nifti, resampled, save
 from nibabel.affines import from_matvec
 from nibabel.eulerangles import euler2mat
 from support import fail, random_array, succeed
-
-OBLIQUE = from_matvec(euler2mat(0.3, -0.2, 0.5) * (-0.7, 0.9, 2.5), (10.1, -20.2, 30.3))
 
 
 def grid_file(folder, shape, affine):
@@ -26,8 +24,7 @@ def test_turning_axes_moves_voxels_and_changes_none(tmp_path, device, order, fli
     nib.save(turned, like := tmp_path / "reference.nii")
     record = succeed("resize", source, "--like", like, "--method", "spline", "--device", device)
     np.testing.assert_array_equal(load(record["output"]), load(like))
-    has_turned = (order, flips) != ((0, 1, 2), (1, 1, 1))
-    assert any(".bvec" in warning for warning in record["warnings"]) == has_turned
+    assert record["warnings"] == []
 
 
 @pytest.mark.parametrize("method", ["nearest", "cubic", "lanczos", "area", "label"])
@@ -110,7 +107,7 @@ def test_refusals(tmp_path):
     source = save(tmp_path / "a.nii", np.ones((4, 4, 4)))
     bare = save(tmp_path / "bare.tif", np.ones((4, 4)))
     like = grid_file(tmp_path, (3, 3, 3), OBLIQUE)
-    assert "rotated" in fail("resize", source, "--like", like, "--method", "lanczos")
+    assert "rotated" in fail("resize", source, "--like", like, "--method", "area")
     assert "--align" in fail("resize", source, "--like", like, "--align", "center", code=2)
     assert "no position" in fail("resize", source, "--like", bare, code=2)
     assert "no position" in fail("resize", bare, "--like", like)

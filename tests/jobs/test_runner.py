@@ -14,8 +14,10 @@ from resample_cli.jobs.result import Result
 from resample_cli.jobs.runner import Runner
 from resample_cli.jobs.tasks import Task
 from resample_cli.planning.fingerprint import fingerprint
+from resample_cli.requests.grids import GridOptions
 from resample_cli.requests.pyramid import Pyramid
 from resample_cli.requests.resize import Resize
+from resample_cli.requests.selection import Selection
 from resample_cli.requests.settings import Settings
 from resample_cli.requests.up3d import Up3d
 from resample_cli.requests.upfirdn import Upfirdn
@@ -77,8 +79,8 @@ def with_each_leaf_changed(data):
 @pytest.mark.parametrize(
     "make",
     [
-        lambda like: Resize(like=like, fill="3"),
-        lambda like: Resize(scale="0.7", method="cubic"),
+        lambda like: Resize(GridOptions(fill="3"), like).with_partners({"--like": like}),
+        lambda like: Resize(GridOptions("0.7"), method="cubic", selection=Selection("1:3 :")),
         lambda like: Upfirdn("lanczos", up="2", edge="wrap"),
         lambda like: Up3d("2"),
     ],

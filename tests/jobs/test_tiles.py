@@ -30,6 +30,12 @@ JOBS = [
     "resize --like permuted.nii",
     "resize --like rotated.nii --method cubic",
     "resize --like rotated.nii --method label",
+    "resize --like rotated.nii --method spline --fill edge",
+    "resize --like rotated.nii --method lanczos --nan ignore --crop 2:-1 : 1:",
+    "resize --size 4 3 1 --method lanczos --nan ignore --clip input",
+    "resize --scale 0.7 --method sum --orient Y,-X,Z --crop-or-pad 20 --fill edge",
+    "resize --scale 0.7 1.5 1 --method max",
+    "convert --orient -Z,Y,X --crop-or-pad 14 22 15 --rescale 1% 99% --dtype uint8",
 ]
 
 

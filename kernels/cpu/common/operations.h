@@ -46,6 +46,7 @@ struct Warp {
     Triple origin, subsamples;
     Index snap;
     std::array<Byte, 8> fill;  // It holds one element of the target's type.
+    bool holds_edges;
     int label_bits;
     TapPolynomials curve;
 };
@@ -54,6 +55,7 @@ std::unique_ptr<Kernel> make_gather(const Format&, std::array<Picks, 3>);
 std::unique_ptr<Kernel> make_separable(const Format&, const Tables<double>&);
 // The result is null unless these tables halve an image, of a type that there is a loop for.
 std::unique_ptr<Kernel> make_halve(const Format&, const Tables<double>&);
+std::unique_ptr<Kernel> make_largest(const Format&, const Tables<double>&);
 std::unique_ptr<Kernel> make_vote(const Format&, const Tables<Index>&, std::array<Picks, 3>);
 std::unique_ptr<Kernel> make_filter2d(const Format&, const Filter2D&);
 std::unique_ptr<Kernel> make_warp(const Format&, const Warp&);

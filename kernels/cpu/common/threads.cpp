@@ -129,6 +129,15 @@ class Blocks {
 
 }  // namespace
 
+void for_each_in_parallel(Index count, int threads, const std::function<void(Index)>& work) {
+    std::atomic<Index> unclaimed{0};
+    const auto claim = [&] {
+        for (Index number; (number = unclaimed++) < count;) work(number);
+    };
+    threads = int(std::min<Index>(threads, count));
+    threads > 1 ? Pool::shared().run(threads - 1, claim) : claim();
+}
+
 PathSet run_kernel(const Kernel& kernel, const Tile& source, const Tile& target, int threads) {
     const Blocks blocks(target, kernel.block_shape, threads);
     const Index count = blocks.count();

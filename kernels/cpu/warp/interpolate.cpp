@@ -9,10 +9,10 @@ namespace {
 
 // Clamping the position is the same as dropping the outside tap and renormalising.
 template <class In, class Sum>
-__attribute__((noinline)) void add_linear(const Volume volume, const Run run, Index samples,
-                                          Sum* sums) {
-    Triple position = run.start;
-    for (Index i = 0; i < run.length; ++i, position = position + run.step) {
+__attribute__((noinline)) void add_linear(const Volume volume, const Run run, const Triple shift,
+                                          Index samples, Sum* sums) {
+    for (Index i = 0; i < run.length; ++i) {
+        const Triple position = run.centres[i] + shift;
         const Triple p{volume.clamped(position, Z), volume.clamped(position, Y),
                        volume.clamped(position, X)};
         const auto along = [&](Axis axis, const Byte* lower,
@@ -97,13 +97,14 @@ ALWAYS_INLINE float sum_grey_taps(const Byte* corner, Triple strides, const Taps
 
 template <class In, class Sum, Index Lanes>
 __attribute__((noinline)) void add_by_curve(const Curve<Sum, Lanes>& curve, const Volume volume,
-                                            const Run run, Index samples, Sum* sums) {
+                                            const Run run, const Triple shift, Index samples,
+                                            Sum* sums) {
     constexpr Index grey_taps = Lanes == 4 ? 4 : 6;
     // Lanes along x gain 69% and 49%.
     const bool is_grey = std::is_same_v<Sum, float> && samples == 1 && curve.taps == grey_taps &&
                          takes(FastPath::grey_points);
-    Triple position = run.start;
-    for (Index i = 0; i < run.length; ++i, position = position + run.step) {
+    for (Index i = 0; i < run.length; ++i) {
+        const Triple position = run.centres[i] + shift;
         const PointTaps<Sum, Lanes> zs(curve, volume, position, Z), ys(curve, volume, position, Y),
             xs(curve, volume, position, X);
         const Byte* corner = volume.at(zs.first, ys.first, xs.first);
@@ -128,22 +129,21 @@ bool is_triangle(const TapPolynomials& curve) {
 template <class In, class Sum, Index Lanes>
 class Interpolator : public WarpWorker {
   public:
-    Interpolator(const Format& format, const Warp& warp, Index longest_run, Scratch& scratch)
-        : WarpWorker(format, warp),
+    Interpolator(const Format& format, const Warp& warp, Scratch& scratch)
+        : WarpWorker(format, warp, scratch),
           curve_(warp.curve),
           // The loop for linear weights gains 110% and 93%.
           is_linear_(is_triangle(warp.curve) && takes(FastPath::linear_points)),
           store_(format.sum, format.target),
-          sums_(scratch.take<Sum>(longest_run * format.samples)) {}
+          sums_(scratch.take<Sum>(kLongestRun * format.samples)) {}
 
   private:
     void sample(const Volume& volume, const Run& run, Byte* to) override {
         const Index samples = format_.samples, elements = run.length * samples;
         std::fill_n(sums_, elements, 0);
-        for_each_subsample(run.start, [&](Triple start) {
-            const Run shifted{start, run.step, run.length};
-            is_linear_ ? add_linear<In>(volume, shifted, samples, sums_)
-                       : add_by_curve<In>(curve_, volume, shifted, samples, sums_);
+        for_each_subsample({}, [&](Triple shift) {
+            is_linear_ ? add_linear<In>(volume, run, shift, samples, sums_)
+                       : add_by_curve<In>(curve_, volume, run, shift, samples, sums_);
         });
         const Byte* row = reinterpret_cast<Byte*>(sums_);
         const auto share = Sum(1 / subsample_count());
@@ -157,20 +157,19 @@ class Interpolator : public WarpWorker {
 };
 
 template <class Sum>
-std::unique_ptr<Worker> make_for_sums(const Format& format, const Warp& warp, Index longest_run,
-                                      Scratch& scratch) {
+std::unique_ptr<Worker> make_for_sums(const Format& format, const Warp& warp, Scratch& scratch) {
     return with_element_type<Sum>(format.source, [&](auto element) -> std::unique_ptr<Worker> {
         using In = decltype(element);
         if (warp.curve.taps <= 4)
-            return std::make_unique<Interpolator<In, Sum, 4>>(format, warp, longest_run, scratch);
-        return std::make_unique<Interpolator<In, Sum, 8>>(format, warp, longest_run, scratch);
+            return std::make_unique<Interpolator<In, Sum, 4>>(format, warp, scratch);
+        return std::make_unique<Interpolator<In, Sum, 8>>(format, warp, scratch);
     });
 }
 
 }  // namespace
 
-std::unique_ptr<Worker> make_interpolator(const Format& format, const Warp& warp, Index longest_run,
+std::unique_ptr<Worker> make_interpolator(const Format& format, const Warp& warp,
                                           Scratch& scratch) {
     const auto make = format.sum.bytes == 4 ? make_for_sums<float> : make_for_sums<double>;
-    return make(format, warp, longest_run, scratch);
+    return make(format, warp, scratch);
 }

@@ -4,20 +4,32 @@
 
 #include "common/tally.h"
 
-Span WarpWorker::inside(Triple start, Index length) const {
-    Span xs{0, length};
+// Snapping moves both edges down by its reach.
+ALWAYS_INLINE bool WarpWorker::is_inside(Index position, Axis axis) const {
+    const Index margin = warp_.margin[axis];
+    const Index from_edge = position + kHalfVoxel + warp_.snap - margin * kVoxel;
+    return std::uint64_t(from_edge) < std::uint64_t(warp_.source_shape[axis] - 2 * margin) * kVoxel;
+}
+
+void WarpWorker::move_onto_edges(Triple& centre) const {
     for (Axis axis : {Z, Y, X}) {
-        // Snapping moves both edges down by its reach.
-        const Index margin = warp_.margin[axis] * kVoxel;
-        const Index least = margin - kHalfVoxel - warp_.snap - start[axis];
-        const Index most = least + warp_.source_shape[axis] * kVoxel - 2 * margin - 1;
-        const Index step = warp_.matrix[axis][X], end = (length - 1) * step;
-        if (least <= std::min<Index>(end, 0) && std::max<Index>(end, 0) <= most) continue;
-        if (step == 0) return {};
-        xs = xs & (step > 0 ? Span{ceil_div(least, step), floor_div(most, step) + 1}
-                            : Span{ceil_div(-most, -step), floor_div(-least, -step) + 1});
+        if (is_inside(centre[axis], axis)) continue;
+        const Index first = warp_.margin[axis], last = warp_.source_shape[axis] - 1 - first;
+        centre[axis] = std::clamp(centre[axis], first * kVoxel, last * kVoxel);
     }
-    return xs.size() > 0 ? xs : Span{};
+}
+
+void WarpWorker::fill_row(const Volume& volume, Index length, Byte* to) {
+    const Index voxel_bytes = format_.samples * format_.target.bytes;
+    for (Index x = 0; warp_.holds_edges && x < length; ++x) move_onto_edges(centres_[x]);
+    for (Index first = 0, x = 0; x < length; first = x) {
+        const bool are_inside = is_inside(centres_[x]);
+        while (x < length && is_inside(centres_[x]) == are_inside) ++x;
+        if (are_inside)
+            sample(volume, {centres_ + first, x - first}, to + first * voxel_bytes);
+        else
+            write_fill(to + first * voxel_bytes, x - first);
+    }
 }
 
 void WarpWorker::write_fill(Byte* to, Index voxels) const {
@@ -37,24 +49,16 @@ void WarpWorker::fill(const Tile& source, const Tile& target, const Block& block
                   warp_.snap};
     for (Axis axis : {Z, Y, X}) volume.corner += source.box[axis].begin * source.strides[axis];
     const Triple step = times(warp_.matrix, {0, 0, 1});
-    const Index voxel_bytes = target.strides[X];
     for (Index z = block.z.begin; z < block.z.end; ++z) {
         for (Index y = block.y.begin; y < block.y.end; ++y) {
-            const Triple start = warp_.origin + times(warp_.matrix, {z, y, block.x.begin});
-            const Span xs = inside(start, block.x.size());
-            Byte* const to = target.at(block.batch, z, y, block.x.begin);
-            write_fill(to, xs.begin);
-            write_fill(to + xs.end * voxel_bytes, block.x.size() - xs.end);
-            if (xs.size() == 0) continue;
-            const Run run{start + times(warp_.matrix, {0, 0, xs.begin}), step, xs.size()};
-            sample(volume, run, to + xs.begin * voxel_bytes);
+            Triple centre = warp_.origin + times(warp_.matrix, {z, y, block.x.begin});
+            for (Index x = 0; x < block.x.size(); ++x, centre = centre + step) centres_[x] = centre;
+            fill_row(volume, block.x.size(), target.at(block.batch, z, y, block.x.begin));
         }
     }
 }
 
 namespace {
-
-constexpr Index kLongestRun = 256;
 
 class NearestWorker : public WarpWorker {
     using WarpWorker::WarpWorker;
@@ -63,9 +67,8 @@ class NearestWorker : public WarpWorker {
     template <Index Size>
     static void copy(const Volume volume, const Run run, Byte* to) {
         const Index size = Size ? Size : volume.strides[X];
-        Triple position = run.start;
-        for (Index i = 0; i < run.length; ++i, position = position + run.step) {
-            std::memcpy(to + i * size, volume.nearest(position), size);
+        for (Index i = 0; i < run.length; ++i) {
+            std::memcpy(to + i * size, volume.nearest(run.centres[i]), size);
         }
     }
 
@@ -89,7 +92,8 @@ template <class Label>
 class LabelWorker : public WarpWorker {
   public:
     LabelWorker(const Format& format, const Warp& warp, Scratch& scratch)
-        : WarpWorker(format, warp), tally_(format.source, 8 * subsample_count(), scratch) {}
+        : WarpWorker(format, warp, scratch),
+          tally_(format.source, 8 * subsample_count(), scratch) {}
 
   private:
     // Where a tap has no weight, its neighbour is visited in its place, with a weight of zero.
@@ -115,8 +119,8 @@ class LabelWorker : public WarpWorker {
     }
 
     void sample(const Volume& volume, const Run& run, Byte* to) override {
-        Triple centre = run.start;
-        for (Index i = 0; i < run.length; ++i, centre = centre + run.step) {
+        for (Index i = 0; i < run.length; ++i) {
+            const Triple centre = run.centres[i];
             const auto for_each_tap = [&](auto visit) {
                 for_each_subsample(centre, [&](Triple p) { for_each_corner(volume, p, visit); });
             };
@@ -142,8 +146,8 @@ class WarpKernel : public Kernel {
     }
 
     std::unique_ptr<Worker> make_worker(Scratch& scratch) const override {
-        if (warp_.curve.taps) return make_interpolator(format_, warp_, block_shape[X], scratch);
-        if (!warp_.label_bits) return std::make_unique<NearestWorker>(format_, warp_);
+        if (warp_.curve.taps) return make_interpolator(format_, warp_, scratch);
+        if (!warp_.label_bits) return std::make_unique<NearestWorker>(format_, warp_, scratch);
         return with_label_type(format_.source, [&](auto label) -> std::unique_ptr<Worker> {
             return std::make_unique<LabelWorker<decltype(label)>>(format_, warp_, scratch);
         });

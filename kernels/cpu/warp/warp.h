@@ -1,8 +1,8 @@
 // What the methods of Warp share: walking the rows of a block through the input.
 //
 // A *position* is in input voxels, as an integer with 32 bits of fraction, so that stepping along a
-// row is exact. A *run* is the part of an output row whose centres lie inside the input; the rest
-// of the row is fill.
+// row is exact. The centres of a row are listed first, and then sampled in *runs* of those that
+// lie inside the input. The rest of the row is fill.
 #pragma once
 
 #include "common/elements.h"
@@ -10,6 +10,9 @@
 
 constexpr int kPositionBits = 32;
 constexpr Index kVoxel = Index(1) << kPositionBits, kHalfVoxel = kVoxel / 2;
+
+// No block is wider than this.
+constexpr Index kLongestRun = 256;
 
 // Moves a position onto a whole or half voxel that is within `snap` of it.
 ALWAYS_INLINE Index snapped(Index position, Index snap) {
@@ -44,13 +47,15 @@ struct Volume {
 };
 
 struct Run {
-    Triple start, step;
+    const Triple* centres;
     Index length;
 };
 
 class WarpWorker : public Worker {
   public:
-    WarpWorker(const Format& format, const Warp& warp) : format_(format), warp_(warp) {}
+    WarpWorker(const Format& format, const Warp& warp, Scratch& scratch)
+        : format_(format), warp_(warp), centres_(scratch.take<Triple>(kLongestRun)) {}
+
     void fill(const Tile& source, const Tile& target, const Block& block) final;
 
   protected:
@@ -81,9 +86,16 @@ class WarpWorker : public Worker {
         const auto dot = [v](Triple row) { return row[Z] * v[Z] + row[Y] * v[Y] + row[X] * v[X]; };
         return {dot(matrix[Z]), dot(matrix[Y]), dot(matrix[X])};
     }
-    Span inside(Triple start, Index length) const;
+    bool is_inside(Index position, Axis axis) const;
+    bool is_inside(Triple centre) const {
+        return is_inside(centre[Z], Z) & is_inside(centre[Y], Y) & is_inside(centre[X], X);
+    }
+    void move_onto_edges(Triple& centre) const;
+    void fill_row(const Volume& volume, Index length, Byte* to);
     void write_fill(Byte* to, Index voxels) const;
+
+    Triple* centres_;
 };
 
-// For a warp that has a curve, on runs of at most `longest_run`.
-std::unique_ptr<Worker> make_interpolator(const Format&, const Warp&, Index longest_run, Scratch&);
+// For a warp that has a curve.
+std::unique_ptr<Worker> make_interpolator(const Format&, const Warp&, Scratch&);

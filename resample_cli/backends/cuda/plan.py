@@ -2,12 +2,13 @@
 
 from resample_cli.backends.cuda.filter2d import filter_stage, separable_filter_stage
 from resample_cli.backends.cuda.gather import GatherStage
+from resample_cli.backends.cuda.largest import LargestStage
 from resample_cli.backends.cuda.separable import separable_stages
 from resample_cli.backends.cuda.stage import Stage, Voxel
 from resample_cli.backends.cuda.vote import VoteStage
 from resample_cli.backends.cuda.warp import WarpStage
 from resample_cli.core.errors import ResampleError
-from resample_cli.core.operations import Filter2D, Gather, Operation, Separable, Vote
+from resample_cli.core.operations import Filter2D, Gather, Largest, Operation, Separable, Vote
 
 # Kernels count along an axis in 32 bits, with room for a halo.
 LONGEST_AXIS = 10**9
@@ -17,11 +18,14 @@ LONGEST_ROW_BYTES = 2 * 10**9
 def plan_stages(operation: Operation, voxel: Voxel) -> list[Stage]:
     _check_lengths(operation.source_shape, voxel.samples, voxel.source.itemsize)
     _check_lengths(operation.shape, voxel.samples, voxel.target.itemsize)
+    voxel = voxel._replace(has_long_sums=operation.has_long_sums)
     if isinstance(operation, Gather):
         return [GatherStage(operation, voxel)]
     if isinstance(operation, Separable):
         stage = separable_filter_stage(operation, voxel)
         return [stage] if stage else separable_stages(operation, voxel)
+    if isinstance(operation, Largest):
+        return [LargestStage(operation, voxel)]
     if isinstance(operation, Vote):
         return [VoteStage(operation, voxel)]
     if isinstance(operation, Filter2D):

@@ -19,10 +19,11 @@ class Voxel(NamedTuple):
     source: np.dtype[Any]
     target: np.dtype[Any]
     samples: int
+    has_long_sums: bool = False
 
     @property
     def sum(self) -> np.dtype[Any]:
-        return sum_dtype(self.source, self.target)
+        return sum_dtype(self.source, self.target, self.has_long_sums)
 
     def settings(self) -> dict[str, Setting]:
         return {

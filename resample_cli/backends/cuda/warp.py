@@ -30,6 +30,7 @@ class WarpStage(Stage):
             "CURVE": tuple(curve.ravel().tolist()) or (0.0,),
             "IS_LINEAR": operation.method == "linear",
             "LABEL_BITS": operation.label_bits,
+            "HOLDS_EDGES": operation.holds_edges,
             "SNAP": SNAP_UNITS,
         }
         for axis, count, margin in zip("ZYX", operation.subsamples, operation.margin, strict=True):

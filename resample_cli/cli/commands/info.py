@@ -12,12 +12,12 @@ from resample_cli.jobs.info import (
     field_of_view,
     grid_fields,
     lengths_text,
-    orientation,
     shape_text,
 )
 from resample_cli.jobs.job import open_input
 from resample_cli.jobs.result import Result
 from resample_cli.jobs.tasks import Task, find_inputs
+from resample_cli.planning.orientation import body_letters
 
 EXAMPLES = ("resample info scan.nii.gz", "resample info dataset/ --json | jq .spacing")
 
@@ -68,7 +68,7 @@ def _record(result: Result, on_disk: int | None) -> dict[str, Any]:
         own = {
             "axes": "".join(lengths),
             "lengths": lengths,
-            "orientation": orientation(image),
+            "orientation": body_letters(image),
             "field_of_view": field_of_view(image),
             "affine": None if image.affine is None else image.affine.tolist(),
             "labels": image.is_labels,

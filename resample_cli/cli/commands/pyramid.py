@@ -1,7 +1,9 @@
 from typing import Annotated
 
-from resample_cli.cli.common import Common, option, with_common_options
+from resample_cli.cli import groups
+from resample_cli.cli.common import Common, option, with_option_groups
 from resample_cli.cli.execute import execute
+from resample_cli.cli.groups import PartFlags, ValueFlags
 from resample_cli.requests.pyramid import Pyramid
 
 EXAMPLES = (
@@ -12,8 +14,10 @@ EXAMPLES = (
 _LEVELS = "Levels"
 
 
-@with_common_options
+@with_option_groups
 def command(
+    values: ValueFlags,
+    part: PartFlags,
     common: Common,
     levels: Annotated[
         int | None,
@@ -33,6 +37,7 @@ def command(
             "As for resize. Default: area, or label for a file that says it holds labels.",
         ),
     ] = None,
+    nan: groups.Nan = None,
 ) -> None:
     """Write an OME-Zarr store with the image at full size and at each smaller level."""
-    execute(common, Pyramid(levels, method))
+    execute(common, Pyramid(levels, method, part.checked(), values.checked(nan)))

@@ -1,6 +1,7 @@
 from resample_cli.cli import common as options
-from resample_cli.cli.common import Common, with_common_options
+from resample_cli.cli.common import Common, with_option_groups
 from resample_cli.cli.execute import execute
+from resample_cli.cli.groups import PartFlags
 from resample_cli.requests.up3d import Up3d
 
 EXAMPLES = (
@@ -10,11 +11,13 @@ EXAMPLES = (
 )
 
 
-@with_common_options
-def command(common: Common, scale: options.Scale = None, size: options.Size = None) -> None:
+@with_option_groups
+def command(
+    part: PartFlags, common: Common, scale: options.Scale = None, size: options.Size = None
+) -> None:
     """Repeat voxels, bit for bit, as PyTorch's nearest upsampling does.
 
     Pick this for whole factors, or to match a network.
     At other factors it leans to the first voxel: `resize --method nearest` is the centred rule.
     """
-    execute(common, Up3d(scale, size))
+    execute(common, Up3d(scale, size, part.checked()))

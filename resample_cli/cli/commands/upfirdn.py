@@ -1,8 +1,9 @@
 from typing import Annotated
 
-from resample_cli.cli.common import Common, option, with_common_options
+from resample_cli.cli.common import Common, option, with_option_groups
 from resample_cli.cli.execute import execute
 from resample_cli.cli.filter_options import FILTER, Down, Up
+from resample_cli.cli.groups import PartFlags
 from resample_cli.core.filters import FILTER_NAMES
 from resample_cli.core.upfirdn import EDGES
 from resample_cli.requests.upfirdn import Upfirdn
@@ -14,8 +15,9 @@ EXAMPLES = (
 )
 
 
-@with_common_options
+@with_option_groups
 def command(
+    part: PartFlags,
     common: Common,
     taps: Annotated[
         str,
@@ -41,4 +43,4 @@ def command(
 
     A 1-D filter runs along X and Y, and along Z too where a third factor is above 1.
     """
-    execute(common, Upfirdn(taps, up, down, pad, gain, flip, edge))
+    execute(common, Upfirdn(taps, up, down, pad, gain, flip, edge, part.checked()))

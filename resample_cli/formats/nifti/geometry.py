@@ -1,12 +1,15 @@
 """pixdim, the qform and the sform: reading them, and moving them to another grid."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from nibabel.nifti1 import Nifti1Header
-from nibabel.quaternions import quat2mat
+from nibabel.quaternions import mat2quat, quat2mat
 
+from resample_cli.core.affine import corners, is_sheared
 from resample_cli.formats.base import Warn
+from resample_cli.formats.grid import OutputGrid, without_noise
 from resample_cli.formats.image import Matrix
 from resample_cli.formats.nifti.header import SPACE_BITS
 from resample_cli.formats.nifti.rounding import decimal, scaled, shifted
@@ -16,6 +19,8 @@ _QUATERNION = ("quatern_b", "quatern_c", "quatern_d")
 _QOFFSETS = ("qoffset_x", "qoffset_y", "qoffset_z")
 _FORM_FIELDS = (*_SROWS, *_QUATERNION, *_QOFFSETS, "qform_code", "sform_code")
 _ALIGNED_CODE = 2
+# A quaternion in float32 can be off by this much of a voxel at the far corner.
+_SAME_PLACE = 0.1
 # Sizes count as equal within this share, since scanners round directions to a few digits.
 _SAME_SIZE = 1e-3
 
@@ -32,6 +37,15 @@ def affine_of(fields: Nifti1Header) -> Matrix | None:
     if has_sform(fields):
         return _sform(fields)
     return _qform(fields) if has_qform(fields) else None
+
+
+def forms_agree(fields: Nifti1Header) -> bool | None:
+    """Whether both forms put every voxel in about the same place. None unless there are two."""
+    if not (has_sform(fields) and has_qform(fields)):
+        return None
+    size = [fields["dim"][axis] if axis <= fields["dim"][0] else 1 for axis in (1, 2, 3)]
+    apart = np.linalg.solve(_sform(fields), _qform(fields)) @ corners(size) - corners(size)
+    return bool(np.abs(apart).max() < _SAME_PLACE)
 
 
 def _sform(fields: Nifti1Header) -> Matrix:
@@ -108,10 +122,59 @@ def set_voxel_size(fields: Nifti1Header, sizes: list[float]) -> None:
             fields[name][: len(sizes)] = row
 
 
-def rescale(old: Nifti1Header, new: Nifti1Header, matrix: Matrix) -> None:
-    """Give `new` the geometry of `old` under a diagonal matrix. Directions keep their bits."""
-    steps, offsets = np.diag(matrix)[:3], matrix[:3, 3]
-    copy_geometry(old, new)
+def move(fields: Nifti1Header, grid: OutputGrid) -> None:
+    """Change a donor's geometry into the grid's. Each form is moved by itself."""
+    if (axes := grid.donor_axes) is None:
+        _tilt(fields, grid.matrix)
+        return
+    turn = np.eye(4)
+    turn[:3, :3] = np.sign(grid.matrix[:3, :3])
+    if not np.array_equal(turn, np.eye(4)):
+        _turn(fields, axes, turn)
+    _rescale(fields, turn.T @ grid.matrix)
+
+
+def _turn(fields: Nifti1Header, axes: Sequence[int], turn: Matrix) -> None:
+    """Flip and permute the axes about the first voxel. The sform keeps its bits, but for signs."""
+    if has_qform(fields):
+        _set_rotation(fields, _qform(fields) @ turn)
+    if has_sform(fields):
+        columns = _sform(fields)[:3, axes] * turn[axes, range(3)]
+        for name, row in zip(_SROWS, columns, strict=True):
+            fields[name][:3] = row
+    fields["pixdim"][1:4] = fields["pixdim"][1:4][list(axes)]
+
+
+def _tilt(fields: Nifti1Header, matrix: Matrix) -> None:
+    affine = affine_of(fields)
+    assert affine is not None
+    affine = without_noise(affine @ matrix)
+    if has_qform(fields):
+        # A qform cannot hold shear. One that would need it stood in for a sheared sform.
+        own = _qform(fields) @ matrix
+        own = affine if is_sheared(own) else own
+        _set_rotation(fields, own)
+        for name, value in zip(_QOFFSETS, own[:3, 3], strict=True):
+            fields[name] = value
+    if has_sform(fields):
+        for name, row in zip(_SROWS, affine, strict=False):
+            fields[name] = row
+    fields["pixdim"][1:4] = np.linalg.norm(affine[:3, :3], axis=0)
+
+
+def _set_rotation(fields: Nifti1Header, qform: Matrix) -> None:
+    rotation = qform[:3, :3] / np.linalg.norm(qform[:3, :3], axis=0)
+    fields["pixdim"][0] = handedness = np.sign(np.linalg.det(rotation))
+    first, *vector = mat2quat(rotation * [1, 1, handedness]).round(12)
+    # A half turn can be written with either sign. This takes the one that most writers do.
+    sign = 1 if first > 0 else np.sign(next(value for value in vector if value))
+    for name, value in zip(_QUATERNION, vector, strict=True):
+        fields[name] = sign * value + 0.0
+
+
+def _rescale(new: Nifti1Header, matrix: Matrix) -> None:
+    """Apply a diagonal matrix. Directions keep their bits."""
+    steps, offsets, old = np.diag(matrix)[:3], matrix[:3, 3], new.copy()
     for axis in np.flatnonzero(steps != 1):
         size = old["pixdim"][axis + 1]
         new["pixdim"][axis + 1] = scaled(size, steps[axis]) if size > 0 else steps[axis]

@@ -11,7 +11,7 @@ from resample_cli.formats.base import Output, Warn, WriteOptions
 from resample_cli.formats.grid import OutputGrid
 from resample_cli.formats.image import Image
 from resample_cli.formats.nifti import convert, geometry, stale
-from resample_cli.formats.nifti.header import COLOUR_TYPES, DIM_LETTERS, Header
+from resample_cli.formats.nifti.header import COLOUR_TYPES, DIM_LETTERS, LABEL_INTENTS, Header
 from resample_cli.formats.raw_volume import VolumeOutput
 
 _NIFTI1_MOST_LENGTH = 32767
@@ -28,6 +28,7 @@ def plan_output(
     image = _with_stored_type(grid.applied_to(source), options.dtype, warn)
     if isinstance(source.metadata, Header):
         header = stale.without_afni(source.metadata.copy(), warn)
+        stale.follow_picks(header.fields, source)
         stale.follow_acquisition_axes(header.fields, source, grid, warn)
     else:
         header = convert.new_header(image, warn)
@@ -103,6 +104,8 @@ def _state_values(header: Header, image: Image, is_planar: bool, keeps_values: b
         fields.set_data_dtype(image.dtype)
     if is_planar and fields["dim"][0] == 5 and not fields["intent_code"]:
         fields["intent_code"] = _VECTOR_INTENT
+    if image.is_labels and int(fields["intent_code"]) not in LABEL_INTENTS:
+        fields["intent_code"] = LABEL_INTENTS[0]
     fields["scl_slope"], fields["scl_inter"] = image.slope, image.intercept
     if not keeps_values:
         fields["cal_min"] = fields["cal_max"] = 0
@@ -114,16 +117,18 @@ def _state_geometry(
     origin = (grid.reference or source).metadata
     if not isinstance(origin, Header):
         image = convert.state_geometry(header.fields, image, warn)
-    elif grid.reference:
-        geometry.copy_geometry(origin.fields, header.fields)
     else:
-        geometry.rescale(origin.fields, header.fields, grid.matrix)
-        if source.affine is None and grid.matrix[:3, 3].any():
+        geometry.copy_geometry(origin.fields, header.fields)
+        if grid.reference is None or not np.array_equal(grid.matrix, np.eye(4)):
+            geometry.move(header.fields, grid)
+        if (grid.reference or source).affine is None and grid.matrix[:3, 3].any():
             warn(
                 "it has neither a qform nor an sform, so the new voxel size is stored but not "
                 "the shift of the first voxel; viewers may not overlay it exactly."
             )
     sizes = header.fields["pixdim"][1 : image.spatial_rank + 1]
+    if image.spatial_rank > source.spatial_rank:
+        sizes[sizes == 0] = 1  # A plane may leave its thickness blank, and that is now an axis.
     if np.isinf(sizes).any() or not sizes.all():
         raise ResampleError("NIfTI's numbers cannot hold its voxel size; give --input-spacing.")
     return image

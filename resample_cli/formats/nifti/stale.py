@@ -9,8 +9,11 @@ from resample_cli.formats.base import Warn
 from resample_cli.formats.grid import OutputGrid
 from resample_cli.formats.image import Image
 from resample_cli.formats.nifti.header import Header
+from resample_cli.formats.nifti.rounding import decimal, scaled
 
 _AFNI_EXTENSION = 4
+# These say that the fifth axis holds a matrix, a vector or a colour.
+_COMPONENT_INTENTS = (1004, 1005, 1006, 1007, 1010, 2003, 2004)
 _SLICE_TIMING = ("slice_code", "slice_start", "slice_end", "slice_duration")
 
 
@@ -19,6 +22,19 @@ def without_afni(header: Header, warn: Warn) -> Header:
     if len(kept) < len(header.extensions):
         warn("AFNI's header extension describes the old grid, and is dropped.")
     return replace(header, extensions=kept)
+
+
+def follow_picks(fields: Nifti1Header, source: Image) -> None:
+    """Keep the selected frames at their times, and drop what held only for all components."""
+    if frames := source.pick_of("T"):
+        fields["toffset"] += frames.indices[0] * decimal(fields["pixdim"][4])
+        if len(frames.indices) > 1:
+            fields["pixdim"][4] = scaled(fields["pixdim"][4], frames.indices[1] - frames.indices[0])
+    if source.pick_of("C") and int(fields["intent_code"]) in _COMPONENT_INTENTS:
+        fields["intent_code"] = fields["intent_p1"] = fields["intent_p2"] = 0
+    if any(pick.axis not in source.axes for pick in source.picks):
+        # The output gets as many axes as it needs, and the dropped one is not among them.
+        fields["dim"][0] = source.spatial_rank
 
 
 def follow_acquisition_axes(

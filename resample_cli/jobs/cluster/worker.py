@@ -27,8 +27,8 @@ from resample_cli.requests.base import Request
 from resample_cli.requests.settings import Settings
 from resample_cli.streaming.budget import Budget
 from resample_cli.streaming.buffers import Buffers
-from resample_cli.streaming.label_watch import Watch
 from resample_cli.streaming.stream import Stream
+from resample_cli.streaming.watch import Watch
 from resample_cli.streaming.workspace import Workspace
 
 _opened = threading.local()
@@ -94,7 +94,7 @@ def run_shard(shard: ShardAssignment) -> ShardReport:
                 check_store_is_ours()
                 write(box, data)
 
-            tilings = stream.tilings(workspace.budget, warnings.append, shard.box)
+            tilings = stream.tilings(workspace.budget, warnings.append, shard.draft, shard.box)
             watch = stream.run(tilings, write_if_ours, workspace, shard.draft)
             check_store_is_ours()  # The shard is put in its place as the writer finishes.
             return watch
