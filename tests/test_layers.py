@@ -11,7 +11,7 @@ from resample_cli.formats.table import FORMATS
 PACKAGE = Path(__file__).parents[1] / "resample_cli"
 MAY_IMPORT = {
     "cli": {"preview", "jobs", "requests", "planning", "formats", "backends", "core"},
-    "preview": {"jobs", "requests", "formats", "codecs", "core"},
+    "preview": {"jobs", "requests", "planning", "formats", "codecs", "core"},
     "jobs": {"requests", "streaming", "planning", "formats", "codecs", "backends", "core"},
     "requests": {"planning", "formats", "codecs", "backends", "core"},
     "streaming": {"planning", "formats", "codecs", "backends", "native", "core"},

@@ -14,10 +14,14 @@ from numpy.typing import NDArray
 from resample_cli.core.curves import Floats
 from resample_cli.formats.image import Image
 from resample_cli.jobs.drafts import Drafts
-from resample_cli.jobs.info import grid_text
-from resample_cli.preview.sections import Comparison, Section
+from resample_cli.planning.orientation import BODY_SIDES, body_letters
+from resample_cli.preview.drawn import Section
+from resample_cli.preview.sections import Comparison, Side
 
 _MARK = "#f5a623"
+_BODY_PLANES = {"XY": "axial", "XZ": "coronal", "YZ": "sagittal"}
+_LETTER_PLACES = ((0.04, 0.5), (0.96, 0.5), (0.5, 0.04), (0.5, 0.95))
+_LETTER_STYLE: dict[str, Any] = {"color": _MARK, "weight": "bold", "ha": "center", "va": "center"}
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
 _FLOOR_DECIBELS = -100
 
@@ -33,16 +37,17 @@ def draw_comparison(comparison: Comparison) -> Figure:
     heights = np.reshape(proportions, (-1, 2)).max(axis=1).clip(0.4, 1.3)
     figure = Figure(figsize=(11, 2.7 * heights.sum() + 0.3 * len(heights) + 0.4))
     figure.set_layout_engine("constrained")
-    title = f"{grid_text(before.image)} to {grid_text(after.image)}, {comparison.method}"
     # A unit comes from a file, so a dollar sign in it must not start a formula.
-    figure.suptitle(title, parse_math=False)
+    figure.suptitle(comparison.title, parse_math=False)
     pairs = figure.subplots(len(heights), 4, squeeze=False, height_ratios=heights).reshape(-1, 2)
-    window = _grey_window(comparison)
     for panels, side, when in zip(pairs.T, (before, after), ("before", "after"), strict=True):
+        # One window serves both sides where it can, so that a change of brightness shows.
+        window = _grey_window(side if comparison.is_rescaled else before)
         for axes, section in zip(panels, side.sections, strict=True):
             pixels = _pixels(section.values, before.image, comparison.are_labels, window)
             _show(axes, side.image, section, pixels)
             plane = "".join("XYZ"[axis] for axis in section.axes)
+            plane = _BODY_PLANES[plane] if body_letters(side.image) else plane
             axes.set_title(f"{'detail' if section is side.detail else plane} {when}", fontsize=10)
         left, right, low, high = _extent(side.image, side.detail)
         outline = Rectangle((left, low), right - left, high - low, fill=False, color=_MARK)
@@ -59,7 +64,11 @@ def _show(axes: Axes, image: Image, section: Section, pixels: NDArray[Any]) -> N
         origin="lower",
         interpolation="nearest" if is_coarse else "antialiased",
     )
-    if not image.is_anatomical:
+    if body_letters(image):
+        letters = "".join(BODY_SIDES[axis] for axis in section.axes)
+        for letter, place in zip(letters, _LETTER_PLACES, strict=True):
+            axes.text(*place, letter, transform=axes.transAxes, **_LETTER_STYLE)
+    else:
         # Photographs and microscopes put the first row on top.
         axes.invert_yaxis()
     axes.set(xticks=[], yticks=[])
@@ -80,12 +89,11 @@ def _proportion(image: Image, section: Section) -> float:
     return (high - low) / (right - left)
 
 
-def _grey_window(comparison: Comparison) -> tuple[float, float]:
-    """One for both sides, so that a change of brightness shows."""
-    image = comparison.before.image
+def _grey_window(side: Side) -> tuple[float, float]:
+    image = side.image
     if image.is_rgb and image.dtype.kind == "u":
         return 0, np.iinfo(image.dtype).max
-    values = np.concatenate([plane.values.ravel() for plane in comparison.before.planes])
+    values = np.concatenate([plane.values.ravel() for plane in side.planes])
     values = values[np.isfinite(values) & (values != image.nodata)].astype(np.float64)
     for percents in ((0.5, 99.5), (0, 100)) if values.size else ():
         low, high = np.percentile(values, percents)

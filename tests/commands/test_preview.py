@@ -1,8 +1,9 @@
+import nibabel as nib
 import numpy as np
 import PIL.Image
 import pytest
 import tifffile
-from files import listing, save
+from files import listing, nifti, save
 from support import fail, random_array, run, succeed
 
 from resample_cli.preview import pictures
@@ -29,9 +30,9 @@ def test_middle_planes_in_true_proportions_and_one_window(tmp_path, panels, memo
     assert succeed("upfirdn", source, *options)["warnings"] == []
     assert PIL.Image.open(tmp_path / "a.png").format == "PNG"
     for plane, values, extent in [
-        ("XY", data[2], [0, 31, 0, 42]),
-        ("XZ", data[:, 10], [0, 31, 0, 35]),
-        ("YZ", data[:, :, 15], [0, 42, 0, 35]),
+        ("axial", data[2], [0, 31, 0, 42]),
+        ("coronal", data[:, 10], [0, 31, 0, 35]),
+        ("sagittal", data[:, :, 15], [0, 42, 0, 35]),
     ]:
         np.testing.assert_allclose(panels[f"{plane} before"].get_array()[..., 0], values / 100)
         np.testing.assert_allclose(panels[f"{plane} after"].get_array()[..., 0], values / 200)
@@ -94,7 +95,24 @@ def test_the_response_of_a_box_is_a_cosine():
 
 
 def test_turned_axes_are_paired_by_the_cut_that_they_show(tmp_path, panels):
-    source = save(tmp_path / "a.nii", random_array((5, 7, 9), "uint8"))
-    like = save(tmp_path / "b.nii", np.zeros((9, 7, 5), np.uint8), np.eye(4)[[2, 1, 0, 3]])
-    succeed("resize", source, "--like", like, "--preview", tmp_path / "a.png")
+    source = save(tmp_path / "a.tif", random_array((5, 7, 9), "uint8"))
+    options = "--axes", "ZYX", "--orient", "Z,Y,X", "--preview", tmp_path / "a.png"
+    succeed("convert", source, *options)
     assert list(panels)[:2] == ["YZ before", "XY after"]
+
+
+@pytest.mark.parametrize("name", ["a.nii", "a.nii.gz"])
+def test_a_part_of_a_body_is_drawn_upright_with_its_letters(tmp_path, panels, name):
+    data = (random_array((2, 7, 9, 11), "float32") > 0).astype(np.uint8)
+    nib.save(nifti(data).as_reoriented([[2, -1], [0, 1], [1, -1]]), source := tmp_path / name)
+    options = "--time", 1, "--crop", ":", "2:", ":", "--orient", "LIA"
+    succeed("convert", source, *options, "--preview", tmp_path / "a.png")
+    part = data[1, :5]
+    for plane, values, letters in [
+        ("axial", part[2], "LRPA"),
+        ("coronal", part[:, 4], "LRIS"),
+        ("sagittal", part[:, :, 5], "PAIS"),
+    ]:
+        for panel in (panels[f"{plane} before"], panels[f"{plane} after"]):
+            np.testing.assert_array_equal(panel.get_array()[..., 0], values)
+            assert "".join(text.get_text() for text in panel.axes.texts) == letters
