@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from functools import cached_property
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
@@ -26,6 +25,7 @@ from resample_cli.core.operations import (
     Warp,
     sum_dtype,
 )
+from resample_cli.core.records import cached_property
 from resample_cli.core.tap_polynomials import tap_polynomials
 from resample_cli.core.taps import Indices, TapTable
 

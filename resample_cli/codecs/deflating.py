@@ -10,7 +10,6 @@ buffer, and releases the GIL once for a whole block.
 import math
 import threading
 from collections.abc import Iterable
-from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -19,6 +18,7 @@ from numpy.typing import NDArray
 
 from resample_cli import native
 from resample_cli.codecs.chunks import Bytes, Encoded
+from resample_cli.core.records import cached_property
 
 # Level 1 saves about 3% of the time and is up to 4% larger; level 0 is a quarter larger.
 _LEVEL = 2

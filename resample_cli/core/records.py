@@ -1,9 +1,11 @@
 """Plain data that costs little to import."""
 
+from collections.abc import Callable
 from dataclasses import FrozenInstanceError, dataclass, field, fields
-from typing import Any, TypeVar, dataclass_transform
+from typing import Any, Generic, TypeVar, dataclass_transform
 
 Class = TypeVar("Class", bound=type)
+Value = TypeVar("Value")
 
 
 @dataclass_transform(eq_default=False, frozen_default=True, field_specifiers=(field,))
@@ -28,3 +30,20 @@ def _set_once(self: Any, name: str, value: object) -> None:
     if name in self.__dict__:
         raise FrozenInstanceError(f"cannot assign to field {name!r}")
     self.__dict__[name] = value
+
+
+class cached_property(Generic[Value]):
+    """A property that is worked out on first use, without a lock.
+
+    In Python 3.11 the standard one holds a lock for the whole class, which a child forked
+    meanwhile would wait on for ever. Here two threads may both compute, and the first value stays.
+    """
+
+    def __init__(self, compute: Callable[[Any], Value]) -> None:
+        self._compute = compute
+
+    def __get__(self, instance: object, owner: type | None = None) -> Value:
+        if instance is None:
+            return self  # type: ignore[return-value]
+        value: Value = vars(instance).setdefault(self._compute.__name__, self._compute(instance))
+        return value

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from resample_cli.core.errors import ResampleError
-from resample_cli.core.records import record
+from resample_cli.core.records import cached_property, record
 
 Indices = NDArray[np.int64]
 

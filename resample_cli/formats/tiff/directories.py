@@ -8,7 +8,6 @@ from __future__ import annotations
 import struct
 from array import array
 from collections.abc import Sequence
-from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +15,7 @@ import numpy as np
 from tifffile import TiffFile, TiffFrame, TiffPage
 
 from resample_cli.core.errors import ResampleError
+from resample_cli.core.records import cached_property
 from resample_cli.formats.tiff.damage import damaged
 from resample_cli.formats.tiff.tags import VALUE_BYTES
 
