@@ -86,7 +86,9 @@ class _LinearMap(torch.autograd.Function):
 
 
 def _apply(x: torch.Tensor, plan: CallPlan, transposed: bool) -> torch.Tensor:
-    result: torch.Tensor = _LinearMap.apply(x, plan, transposed)
+    # What a subclass adds, such as the affine of MONAI's MetaTensor, describes the old grid.
+    plain = x if type(x) is torch.Tensor else x.as_subclass(torch.Tensor)
+    result: torch.Tensor = _LinearMap.apply(plain, plan, transposed)
     return result
 
 

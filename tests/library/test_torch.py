@@ -297,3 +297,27 @@ def test_a_cpu_tensor_by_dlpack():
     result = rs.upsample_nearest3d(x, scale=(2, 1), out=out)
     assert isinstance(result, np.ndarray)
     assert torch.equal(out, x.repeat_interleave(2, 0))
+
+
+class Placed(torch.Tensor):
+    """A subclass, whose type PyTorch hands on to every result."""
+
+
+@pytest.mark.parametrize("kind", ["subclass", "MetaTensor"])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_a_subclass_gives_a_plain_tensor_and_still_gets_its_gradient(kind, dtype):
+    x = torch.ones(1, 2, 2, 2, dtype=dtype)
+    if kind == "MetaTensor":
+        x = pytest.importorskip("monai.data").MetaTensor(x, torch.diag(torch.tensor([2, 3, 4, 1])))
+    else:
+        x = x.as_subclass(Placed)
+    x.requires_grad_()
+    results = [
+        rt.upsample_nearest3d(x, scale=2),
+        rt.upfirdn2d(x, torch.ones(1).as_subclass(Placed), up=2),
+        rt.resize(x, scale=(2, 2, 2)),
+        rt.resize(x, scale=(2, 2, 2), method="label"),
+    ]
+    assert [type(result) for result in results] == [torch.Tensor] * 4
+    sum(result.sum() for result in results).backward()
+    assert (x.grad == 8 + 1 + 8).all()
