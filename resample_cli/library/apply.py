@@ -6,12 +6,18 @@ from typing import Any
 import numpy as np
 
 from resample_cli.backends import voxels
-from resample_cli.backends.base import Array, Backend, Kernel
+from resample_cli.backends.base import Array, Backend
 from resample_cli.backends.choice import usable_cores
-from resample_cli.core.operations import sum_dtype
+from resample_cli.backends.cpu import CpuBackend
+from resample_cli.core.operations import Gather, sum_dtype
+from resample_cli.core.taps import TapTable
 from resample_cli.core.values import SampleType
 from resample_cli.library.arrays import adopt, kernel_view, may_overlap
-from resample_cli.library.plans import CallPlan
+from resample_cli.library.plans import CallPlan, StepKernels
+
+# A child forked in the middle of an import waits for ever on that module's lock, so no call on the
+# CPU may import anything. This loads both the usual build of the kernels and that for short rows.
+CpuBackend(1).build_for(Gather((TapTable.identity(1),)), voxel_bytes=1)
 
 
 def run(plan: CallPlan, source: Array, gpu: int | None, out: Any) -> Array:
@@ -28,7 +34,8 @@ def _run(plan: CallPlan, source: Array, gpu: int | None, out: Any) -> Array:
         source = source.astype(dtype.newbyteorder("="))
     kernels = plan.kernels.get((gpu, dtype))
     if kernels is None:
-        kernels = plan.kernels[gpu, dtype] = _prepare(plan, backend, source.dtype)
+        kernels = _prepare(plan, backend, source.dtype)
+        plan.keep_kernels(gpu, dtype, kernels)
     if out is None:
         result = backend.empty(plan.shape, dtype)
     else:
@@ -52,7 +59,7 @@ def _run(plan: CallPlan, source: Array, gpu: int | None, out: Any) -> Array:
     return result
 
 
-def _prepare(plan: CallPlan, backend: Backend, dtype: np.dtype[Any]) -> list[tuple[Kernel, Any]]:
+def _prepare(plan: CallPlan, backend: Backend, dtype: np.dtype[Any]) -> StepKernels:
     """Each step's kernel and the type it writes. Sums stay wide until the last step."""
     _check_type(plan, dtype)
     between = sum_dtype(dtype, dtype) if plan.sums else dtype
@@ -94,8 +101,6 @@ def _checked_out(out: Any, shape: tuple[int, ...], dtype: np.dtype[Any], gpu: in
 @cache
 def _backend(gpu: int | None) -> Backend:
     if gpu is None:
-        from resample_cli.backends.cpu import CpuBackend
-
         return CpuBackend(usable_cores())
     from resample_cli.backends.cuda import CudaBackend
 

@@ -14,7 +14,8 @@ _DLPACK_CUDA = (2, 13)  # plain and managed memory
 def adopt(array: Any, name: str) -> tuple[Array, int | None]:
     """A NumPy or CuPy array on the same memory, and its GPU's index if it is on one."""
     if isinstance(array, np.ndarray):
-        if type(array) is not np.ndarray and np.ma.is_masked(array):
+        # The first test spares all other arrays the import of numpy.ma.
+        if hasattr(array, "mask") and np.ma.is_masked(array):
             raise TypeError(f"{name} has a mask, which would be lost; pass its filled() values.")
         return np.asarray(array), None
     # A caller who holds a CuPy array has imported CuPy already.

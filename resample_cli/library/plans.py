@@ -7,22 +7,24 @@ import reprlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
-from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from resample_cli.backends.base import Kernel
 from resample_cli.core.filters import checked_filter
 from resample_cli.core.grid import MAX_AXIS_LENGTH, Align, AxisGrid
-from resample_cli.core.operations import Filter2D, Gather, Separable, Vote
+from resample_cli.core.operations import Filter2D, Gather, Separable, Vote, sum_dtype
+from resample_cli.core.records import cached_property
 from resample_cli.core.resize import check_methods, resize_operation
 from resample_cli.core.up3d import up3d_operation
 from resample_cli.core.upfirdn import FilterAxis, pads_xy, upfirdn_operation
+from resample_cli.library import plan_cache
 from resample_cli.library.arguments import FilterBytes, Scale
 
 Shape = tuple[int, ...]
+StepKernels = list[tuple[Kernel, np.dtype[Any]]]
 
-_CACHED_PLANS = 64
 _MAX_ELEMENTS = 1 << 40
 
 
@@ -41,15 +43,48 @@ class CallStep(NamedTuple):
             operation, (batch, *operation.source_shape, samples), (batch, *operation.shape, samples)
         )
 
+    @property
+    def table_bytes(self) -> int:
+        operation = self.operation
+        if isinstance(operation, Filter2D):
+            return operation.weights.nbytes
+        picks = operation.nearest if isinstance(operation, Vote) else ()
+        rows = sum(t.first.nbytes + t.count.nbytes + t.weights.nbytes for t in operation.tables)
+        return rows + sum(each.nbytes for each in picks)
 
-@dataclass(frozen=True, eq=False)
+    def kernel_bytes(self, dtype: np.dtype[Any]) -> int:
+        """A bound, by measurement, on what a kernel keeps of the tables.
+
+        It holds an index beside each weight, and may spell both out for each byte of a voxel.
+        """
+        sums = isinstance(self.operation, Separable)
+        voxel_bytes = self.source_shape[-1] * sum_dtype(dtype, dtype).itemsize if sums else 0
+        return self.table_bytes * (4 + 2 * voxel_bytes // 3)
+
+
+@dataclass(eq=False)
 class CallPlan:
     """The operations of one call, with the kernels that have been made of them."""
 
     source_shape: Shape
     shape: Shape
     steps: tuple[CallStep, ...]
-    kernels: dict[object, Any] = field(default_factory=dict)  # by device and type
+    argument_bytes: int = 0  # The cache keeps a filter's contents as part of the plan's key.
+    # For each device and type: every step's kernel, and the type that it writes.
+    kernels: dict[object, StepKernels] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self._own_bytes = self.argument_bytes + sum(step.table_bytes for step in self.steps)
+
+    @property
+    def held_bytes(self) -> int:
+        adjoint: CallPlan | None = vars(self).get("adjoint")
+        return self._own_bytes + (adjoint.held_bytes if adjoint else 0)
+
+    def keep_kernels(self, gpu: int | None, dtype: np.dtype[Any], kernels: StepKernels) -> None:
+        self.kernels[gpu, dtype] = kernels
+        self._own_bytes += sum(step.kernel_bytes(dtype) for step in self.steps)
+        plan_cache.trim()
 
     @cached_property
     def sums(self) -> bool:
@@ -73,7 +108,7 @@ class CallPlan:
         return CallPlan(self.shape, self.source_shape, steps)
 
 
-@lru_cache(_CACHED_PLANS)
+@plan_cache.remembered
 def nearest3d_plan(shape: Shape, size: Shape | None, scale: tuple[Scale, ...] | None) -> CallPlan:
     grids = _grids(shape, size, scale, "center")
     if len(grids) > 3:
@@ -85,7 +120,7 @@ def nearest3d_plan(shape: Shape, size: Shape | None, scale: tuple[Scale, ...] | 
     return CallPlan(shape, result, (CallStep.over(operation, math.prod(shape[: -len(grids)])),))
 
 
-@lru_cache(_CACHED_PLANS)
+@plan_cache.remembered
 def resize_plan(
     shape: Shape,
     size: Shape | None,
@@ -144,7 +179,7 @@ def _resize_step(
     )
 
 
-@lru_cache(_CACHED_PLANS)
+@plan_cache.remembered
 def upfirdn_plan(
     shape: Shape, f: FilterBytes, up: Shape, down: Shape, padding: Shape, flip: bool, gain: float
 ) -> CallPlan:
@@ -162,7 +197,7 @@ def upfirdn_plan(
     result = _result_shape(shape, [axis.grid for axis in axes[1:]])
     filters = [taps] if taps.ndim == 2 else [np.ones(1), taps, taps]
     operation = upfirdn_operation(axes, filters, flip, gain)
-    return CallPlan(shape, result, (CallStep.over(operation, math.prod(shape[:-2])),))
+    return CallPlan(shape, result, (CallStep.over(operation, math.prod(shape[:-2])),), len(f.data))
 
 
 def _grids(
