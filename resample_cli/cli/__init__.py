@@ -8,6 +8,7 @@ import warnings
 from contextlib import suppress
 
 from resample_cli.cli.imports import hide_unwanted_packages
+from resample_cli.core.errors import explain
 from resample_cli.jobs.signals import ENDING_SIGNALS
 
 INTERRUPTED = 130
@@ -40,6 +41,11 @@ def main() -> None:
         code = invoke(sys.argv[1:])
     except KeyboardInterrupt:
         code = INTERRUPTED
+    except Exception as error:
+        code = 1
+        # Even a library that fails to load, as under a limit on memory, ends in a sentence.
+        with suppress(OSError):
+            print("error:", explain(error, ""), file=sys.stderr)
     for stream in (sys.stdout, sys.stderr):
         with suppress(AttributeError, OSError):
             stream.flush()

@@ -1,15 +1,16 @@
 """The commands under one name, and the one place where errors become exit codes."""
 
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from importlib import import_module
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from resample_cli.cli.terminal import say
+from resample_cli.cli.terminal import fail
 from resample_cli.cli.variadic import VariadicCommand
-from resample_cli.core.errors import ResampleError, UsageError
+from resample_cli.core.errors import ResampleError
 
 # Each is a module here with a function `command` and its `EXAMPLES`.
 COMMANDS = ("resize", "up3d", "upfirdn", "pyramid", "info", "filter", "devices")
@@ -27,17 +28,34 @@ def invoke(arguments: Sequence[str]) -> int:
     # Only the command that runs is loaded.
     for name in [name for name in arguments[:1] if name in COMMANDS] or COMMANDS:
         module = import_module(f"{__package__}.commands.{name}")
-        app.command(name, cls=VariadicCommand, epilog=_epilog(module.EXAMPLES))(module.command)
+        command = _naming_system_errors()(module.command)
+        app.command(name, cls=VariadicCommand, epilog=_epilog(module.EXAMPLES))(command)
     try:
         app(arguments, prog_name="resample")
     except SystemExit as ending:
         return int(ending.code or 0)
     except ResampleError as error:
-        # If stderr is a closed pipe, the error's own exit code still stands.
-        with suppress(typer.Exit):
-            say("error", str(error))
-        return 2 if isinstance(error, UsageError) else 1
+        return fail(error)
+    except OSError as error:
+        # Outside our commands, Typer only prints help and installs completion.
+        return fail(
+            ResampleError(f"cannot write {error.filename or 'to stdout'}: {error.strerror}.")
+        )
     return 0
+
+
+@contextmanager
+def _naming_system_errors() -> Iterator[None]:
+    """For those that concern the whole run, and no one input."""
+    try:
+        yield
+    except OSError as error:
+        try:
+            Path.cwd()
+        except FileNotFoundError:
+            raise ResampleError("the working folder was deleted; cd to one that exists.") from None
+        subject = f"cannot use {error.filename}" if error.filename else "the system refused"
+        raise ResampleError(f"{subject}: {error.strerror or error}.") from None
 
 
 def _epilog(examples: Sequence[str]) -> str:

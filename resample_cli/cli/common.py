@@ -9,6 +9,7 @@ import typer
 from resample_cli.cli.paths import listed_paths
 from resample_cli.core.errors import UsageError
 from resample_cli.formats.base import ReadOptions
+from resample_cli.jobs.folders import Search
 from resample_cli.requests.settings import DEFAULT_MEMORY, Settings, read_options
 
 GRID = "Grid"
@@ -37,6 +38,13 @@ InputSpacing = Annotated[
     str | None,
     option(_INPUT, "--input-spacing", "D...", "The real voxel size, such as 0.2um 0.2um 1um."),
 ]
+Recursive = Annotated[
+    bool, option(_INPUT, "--recursive", None, "Enter folders within folders; -o DIR/ mirrors them.")
+]
+Include = Annotated[
+    list[str] | None,
+    option(_INPUT, "--include", "GLOB", "From folders, take only such names. May be repeated."),
+]
 Json = Annotated[bool, option(_REPORT, "--json", None, "Print one JSON object a line.")]
 Scale = Annotated[
     str | None, option(GRID, "--scale", "S...", "A factor such as 2 or 1/3, or one for each axis.")
@@ -53,6 +61,8 @@ class Common(NamedTuple):
     series: Series = None
     axes: Axes = None
     input_spacing: InputSpacing = None
+    recursive: Recursive = False
+    include: Include = None
     output: Annotated[
         str | None,
         option(
@@ -66,6 +76,9 @@ class Common(NamedTuple):
     force: Annotated[bool, option(_OUTPUT, "--force", None, "Replace existing outputs.")] = False
     skip_existing: Annotated[
         bool, option(_OUTPUT, "--skip-existing", None, "Leave existing outputs as they are.")
+    ] = False
+    sidecars: Annotated[
+        bool, option(_OUTPUT, "--sidecars", None, "Copy .json and .bval, and turn .bvec to suit.")
     ] = False
     dtype: Annotated[
         str | None, option(_OUTPUT, "--dtype", "TYPE", "Store real values as, say, float32.")
@@ -98,6 +111,9 @@ class Common(NamedTuple):
         if not self.inputs:
             raise UsageError("give an INPUT, or --files-from; put -- before a name like a number.")
         return self.inputs
+
+    def search(self) -> Search:
+        return Search(self.recursive, tuple(self.include or ()))
 
     def read_options(self) -> ReadOptions:
         return read_options(self.series, self.axes, self.input_spacing)

@@ -7,9 +7,10 @@ import typer
 
 from resample_cli.cli import preview
 from resample_cli.cli.common import Common
-from resample_cli.cli.report import report
+from resample_cli.cli.report import report, tally
 from resample_cli.cli.terminal import note
 from resample_cli.jobs.naming import Naming
+from resample_cli.jobs.partners import with_shared_partners
 from resample_cli.jobs.result import Result
 from resample_cli.jobs.runner import Runner
 from resample_cli.jobs.tasks import find_tasks
@@ -18,7 +19,16 @@ from resample_cli.requests.base import Request
 
 def execute(common: Common, request: Request) -> None:
     naming, settings = Naming.parse(common.output, request), common.settings()
-    tasks = find_tasks(common.locations(), naming, request.files, common.stack)
+    request = with_shared_partners(request)
+    tasks = find_tasks(
+        common.locations(),
+        common.search(),
+        naming,
+        request,
+        is_stack=common.stack,
+        copies_sidecars=common.sidecars,
+        skips_existing=settings.skip_existing,
+    )
     pictures = preview.picture_paths(common.preview, tasks, settings)
     results = [Result(task) for task in tasks]
     with ExitStack() as stack:
@@ -35,4 +45,7 @@ def execute(common: Common, request: Request) -> None:
             with progress.aside(result) if progress else nullcontext():
                 report(result, common.as_json, common.quiet, common.dry_run)
     if any(result.error for result in results):
+        # On a screen, a long batch's errors have scrolled away by now.
+        if len(results) > 1 and sys.stderr.isatty():
+            note(tally(results, common.dry_run))
         raise typer.Exit(1)

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from resample_cli.cli.paths import check_extension
-from resample_cli.core.errors import ResampleError, UsageError, explain
+from resample_cli.core.errors import ResampleError, UsageError, explain, writing
+from resample_cli.formats.disk import is_taken
 from resample_cli.jobs.drafts import Drafts
 from resample_cli.jobs.naming import Naming, check_placeholders
 from resample_cli.jobs.result import Result
@@ -26,10 +27,13 @@ def picture_paths(
     owners: dict[Path, Task] = {}
     for task in tasks:
         owners.setdefault(Naming(pattern).output_for(task.input), task)
-    for path in [path for path in owners if path.exists() and not settings.force]:
-        if not settings.skip_existing:
+    for path in list(owners):
+        with writing(path):
+            is_in_the_way = is_taken(path) and not settings.force
+        if is_in_the_way and not settings.skip_existing:
             raise ResampleError(f"{path} exists; replace it with --force.")
-        del owners[path]
+        if is_in_the_way:
+            del owners[path]
     return {task: path for path, task in owners.items()}
 
 

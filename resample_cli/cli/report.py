@@ -1,10 +1,14 @@
 """Tell what became of each input."""
 
+from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 from resample_cli.cli import terminal
 from resample_cli.jobs.info import grid_fields, grid_text
 from resample_cli.jobs.result import Result
+
+_MOST_NAMED = 20
 
 
 def report(result: Result, as_json: bool, quiet: bool, dry_run: bool) -> None:
@@ -20,6 +24,17 @@ def report(result: Result, as_json: bool, quiet: bool, dry_run: bool) -> None:
         terminal.emit_json(_record(result))
     elif not result.error:
         terminal.emit(str(result.task.output))
+
+
+def tally(results: Sequence[Result], dry_run: bool) -> str:
+    """The closing line of a batch in which some failed."""
+    counts = Counter(result.status for result in results)
+    failed = [result.task.input for result in results if result.error]
+    more = f" and {len(failed) - _MOST_NAMED:,} more" if failed[_MOST_NAMED:] else ""
+    return (
+        f"{counts['ok']:,} {'planned' if dry_run else 'done'}, {counts['skipped']:,} skipped, "
+        f"{len(failed):,} failed: {', '.join(failed[:_MOST_NAMED])}{more}"
+    )
 
 
 def _record(result: Result) -> dict[str, Any]:
@@ -45,6 +60,8 @@ def _summary(result: Result, dry_run: bool) -> str:
         *([f"{result.levels} levels"] if result.levels > 1 else []),
         f"{result.method} on {result.device}",
     ]
+    if result.task.sidecars:
+        parts.append("with " + " ".join(each.copy.suffix for each in result.task.sidecars))
     if dry_run:
         tiles = f"{result.tiles:,} tile{'s' * (result.tiles != 1)}"
         parts.append(f"{terminal.bytes_text(result.total_bytes)} of voxels in {tiles} (dry run)")

@@ -3,11 +3,12 @@
 import json
 import os
 import sys
+from contextlib import suppress
 from typing import Any, TextIO
 
 import typer
 
-from resample_cli.core.errors import ResampleError
+from resample_cli.core.errors import ResampleError, UsageError
 
 # Shells report this code for the many tools that SIGPIPE ends.
 _CLOSED_PIPE = 141
@@ -19,6 +20,14 @@ def say(kind: str, message: str) -> None:
     if sys.stderr.isatty() and not os.environ.get("NO_COLOR"):
         label = typer.style(label, fg=_COLOURS[kind], bold=True)
     _print(f"{label} {printable(message)}", sys.stderr)
+
+
+def fail(error: ResampleError) -> int:
+    """Tell why the run ends, and give its exit code."""
+    # If stderr is a closed pipe, the error's own exit code still stands.
+    with suppress(typer.Exit):
+        say("error", str(error))
+    return 2 if isinstance(error, UsageError) else 1
 
 
 def note(message: str) -> None:
@@ -34,6 +43,10 @@ def _print(line: str, stream: TextIO) -> None:
         print(line, file=stream, flush=True)
     except BrokenPipeError:
         raise typer.Exit(_CLOSED_PIPE) from None
+    except UnicodeEncodeError as error:
+        raise ResampleError(
+            f"stdout's encoding, {error.encoding}, cannot spell {line}; set PYTHONIOENCODING=utf-8."
+        ) from None
     except OSError as error:
         if stream is not sys.stderr:
             raise ResampleError(f"cannot write to stdout: {error.strerror}.") from None

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+NO_THREADS = "the system allows no more threads; lower --threads, or raise `ulimit -u`."
+
 
 class ResampleError(ValueError):
     """One sentence that names the value, the reason and, where there is one, the cure."""
@@ -32,4 +34,6 @@ def explain(error: Exception, path: str) -> str:
         return f"cannot read {other}: {error.strerror}."
     if isinstance(error, MemoryError):
         return "memory ran out; lower --memory, or ask for a smaller output."
+    if isinstance(error, RuntimeError) and "start new thread" in str(error):
+        return NO_THREADS
     return f"unexpected {type(error).__name__}: {error}"

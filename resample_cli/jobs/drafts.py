@@ -4,15 +4,20 @@ from __future__ import annotations
 
 import fcntl
 import os
+import re
 import shutil
+import stat
 import zlib
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, suppress
+from operator import methodcaller
 from pathlib import Path
 from typing import BinaryIO
 
 from resample_cli.core.errors import ResampleError, writing
 from resample_cli.formats.table import names_a_store
+
+_SET_ASIDE = re.compile(r"\.(.+)\.\d+\.old", re.DOTALL)
 
 
 class Drafts:
@@ -21,14 +26,27 @@ class Drafts:
     def __init__(self) -> None:
         self.unfinished: set[Path] = set()
         self._made_folders: list[Path] = []
+        # A folder is searched once, however many stores it holds.
+        self._set_aside: dict[Path, dict[Path, Path]] = {}
 
     def begin(self, output: Path, replaces: bool) -> Draft:
         return Draft(self, output, replaces)
 
     def remove_abandoned(self, output: Path) -> None:
-        """Remove the draft that a killed process left. One that a living run holds stays."""
-        with suppress(ResampleError), self.begin(output, replaces=False):
-            pass
+        """Remove what a killed process left of this output. What a living run holds stays."""
+        draft = self.begin(output, replaces=False)
+        if os.path.lexists(draft.folder) or self.old_copies(output):
+            with suppress(ResampleError), draft:
+                draft.remove_old_copies()
+
+    def old_copies(self, output: Path) -> list[Path]:
+        """The stores that killed processes had set aside to make way for this one."""
+        if not names_a_store(output):
+            return []
+        if (folder := output.parent) not in self._set_aside:
+            found = {old: store_set_aside_as(old) for old in folder.glob(".*.old")}
+            self._set_aside[folder] = {old: store for old, store in found.items() if store}
+        return [old for old, store in self._set_aside[folder].items() if store == output]
 
     def make_folders(self, folder: Path) -> None:
         if folder.is_dir():
@@ -43,9 +61,20 @@ class Drafts:
     def publish_file(self, path: Path, save: Callable[[BinaryIO], object], replaces: bool) -> None:
         """For a small file that is written in one go."""
         with self.begin(path, replaces) as draft:
-            with writing(path), draft.path.open("wb") as file:
-                save(file)
+            draft.write(save)
             draft.publish()
+
+    def publish_together(
+        self, first: Draft | None, contents: Mapping[Path, bytes], replaces: bool
+    ) -> None:
+        """A finished draft, and small files that go with it. All are written before any shows."""
+        with ExitStack() as stack:
+            drafts = [first] if first else []
+            for path, content in contents.items():
+                drafts.append(stack.enter_context(self.begin(path, replaces)))
+                drafts[-1].write(methodcaller("write", content))
+            for draft in drafts:
+                draft.publish()
 
     def clean_up(self) -> None:
         """Remove drafts whose threads have not ended, and folders that were made for nothing."""
@@ -58,6 +87,12 @@ class Drafts:
 
 def store_draft(store: Path) -> Path:
     return store.with_name(f"{store.name}.partial")
+
+
+def store_set_aside_as(path: Path) -> Path | None:
+    """The store that had this name while it was being replaced, if it is such a name."""
+    match = _SET_ASIDE.fullmatch(path.name)
+    return path.parent / match[1] if match else None
 
 
 class Draft:
@@ -109,17 +144,32 @@ class Draft:
             for entry in self.folder.iterdir():
                 _remove(entry)
 
+    def write(self, save: Callable[[BinaryIO], object]) -> None:
+        self.clear()
+        with writing(self.output), self.path.open("wb") as file:
+            save(file)
+
+    def remove_old_copies(self) -> None:
+        """While the output is missing, an old copy is all that is left of it, and stays."""
+        for old in self._owner.old_copies(self.output):
+            if os.path.lexists(self.output):
+                with suppress(OSError):
+                    _remove(old)
+
     def publish(self) -> None:
         with writing(self.output):
             exists = os.path.lexists(self.output)
             if exists and not self.replaces:
                 raise ResampleError(f"{self.output} appeared meanwhile; --force replaces it.")
+            if exists:
+                _hand_on_access(self.output, self.path)
             if exists and self.path == self.folder:
                 self._swap_stores()
             else:
                 self.path.replace(self.output)
         if self.path == self.folder:
             self.keep()  # The draft's name is free again, and may soon be another run's.
+            self.remove_old_copies()
 
     def _swap_stores(self) -> None:
         """A folder cannot be renamed over another, so the old store steps aside first."""
@@ -143,6 +193,17 @@ class Draft:
                 shutil.rmtree(self.folder, ignore_errors=True)
             self._owner.unfinished.discard(self.folder)
         os.close(self._lock)
+
+
+def _hand_on_access(old: Path, new: Path) -> None:
+    """Give a new output the mode, group and owner of the old one, as far as the system allows."""
+    with suppress(OSError):
+        status = old.stat()
+        # A link's target may be read-only as an archive's files are, and a store is yet to move.
+        stays_writable = old.is_symlink() or new.is_dir()
+        new.chmod(stat.S_IMODE(status.st_mode) | stat.S_IWUSR * stays_writable)
+        os.chown(new, -1, status.st_gid)
+        os.chown(new, status.st_uid, -1)
 
 
 def _remove(path: Path) -> None:

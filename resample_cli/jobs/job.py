@@ -38,7 +38,23 @@ def open_input(task: Task, options: ReadOptions, warn: Warn) -> Reader:
 def open_job(task: Task, request: Request, settings: Settings, warn: Warn) -> Iterator[Job]:
     with closing(open_input(task, settings.reading, warn)) as reader:
         assert task.output is not None
-        yield Job(reader, task.output, request, settings, warn)
+        own = request.with_partners({**request.partners, **dict(task.partners)})
+        # The partners that all inputs share were checked before anything ran.
+        partner_files = map(Path, set(own.files) - set(request.files))
+        _check_inputs_survive(task.output, [*reader.files, *partner_files])
+        yield Job(reader, task.output, own, settings, warn)
+
+
+def _check_inputs_survive(path: Path, files: list[Path]) -> None:
+    """Opening may show more that is read: the other half of a pair, or a store's inside."""
+    if not os.path.lexists(path):
+        return
+    output = identity(path)
+    for file in files:
+        if output in map(identity, (file, *file.resolve().parents)):
+            raise ResampleError(
+                f"its output {path} would replace the input {file}; choose another with -o."
+            )
 
 
 class Job:
@@ -59,7 +75,6 @@ class Job:
         if (spec := output_format(path)) is None:
             raise ResampleError(f"its output {path} names no format to write; name one with -o.")
         request.check_output(spec)
-        self._check_inputs_survive()
 
         self.plans = request.plans(source, spec, warn)
         keeps_range = self.plans[0].values.keeps_range
@@ -153,15 +168,3 @@ class Job:
                 f"its {image.dtype} cannot hold --fill {fill:g}, so voxels past the input read "
                 f"{real:g}; --dtype float32 holds it."
             )
-
-    def _check_inputs_survive(self) -> None:
-        """Opening may show more that is read: the other half of a pair, or a store's inside."""
-        if not os.path.lexists(self.path):
-            return
-        output = identity(self.path)
-        for file in self.reader.files:
-            if output in map(identity, (file, *file.resolve().parents)):
-                raise ResampleError(
-                    f"its output {self.path} would replace the input {file}; "
-                    "choose another with -o."
-                )

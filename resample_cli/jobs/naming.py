@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import os
 import re
+from collections.abc import Callable
 from pathlib import Path
 
 from resample_cli.core.errors import UsageError
 from resample_cli.core.records import record
+from resample_cli.formats.disk import is_folder
 from resample_cli.formats.table import (
     OUTPUT_EXTENSIONS,
     is_url,
@@ -25,6 +28,9 @@ class Naming:
     """A pattern over an input's {dir}, {stem} and {ext}."""
 
     pattern: str
+    mirrors: bool = (
+        False  # Each output lies as deep in the pattern's folder as its input in its own.
+    )
 
     @classmethod
     def parse(cls, output: str | None, request: Request) -> Naming:
@@ -41,8 +47,8 @@ class Naming:
         bare = output.rstrip("/")
         if names_a_store(bare) or output.endswith("{ext}"):
             return cls(bare)
-        if output.endswith("/") or (output and Path(output).is_dir()):
-            return cls(f"{bare}/{{stem}}{extension}")
+        if output.endswith("/") or is_folder(output):
+            return cls(f"{bare}/{{stem}}{extension}", mirrors="{dir}" not in bare)
         if output_format(bare) is None:
             raise UsageError(
                 f"-o '{output}' must end in / for a folder, or in one of "
@@ -52,17 +58,40 @@ class Naming:
 
     @property
     def is_one_file(self) -> bool:
-        return not _PLACEHOLDER.search(self.pattern)
+        return not has_placeholders(self.pattern)
 
-    def output_for(self, location: str) -> Path:
-        path = Path(location)
-        stem, extension = split_extension(path.name)
-        parts = {
-            "dir": "." if is_url(location) else str(path.parent),
-            "stem": stem,
-            "ext": written_as(extension),
-        }
-        return Path(_PLACEHOLDER.sub(lambda match: parts[match[1]], self.pattern))
+    @property
+    def folder(self) -> Path | None:
+        """The folder that a batch's outputs all lie in, if the pattern names one."""
+        fixed, slash, _ = _PLACEHOLDER.split(self.pattern)[0].rpartition("/")
+        return Path(fixed + slash) if slash and not self.is_one_file else None
+
+    def output_for(self, location: str, subfolder: str = "") -> Path:
+        """`subfolder` is where the input lies within the folder that the user named."""
+        output = Path(filled_in(self.pattern, location, written_as))
+        return output.parent / subfolder / output.name if self.mirrors else output
+
+
+def has_placeholders(text: str) -> bool:
+    return _PLACEHOLDER.search(text) is not None
+
+
+def filled_in(pattern: str, location: str, extension_for: Callable[[str], str] = str) -> str:
+    path = Path(location)
+    stem, extension = split_extension(path.name)
+    folder = "." if is_url(location) else str(path.parent)
+    parts = {"dir": folder, "stem": stem, "ext": extension_for(extension)}
+
+    def value(match: re.Match[str]) -> str:
+        return _confined(folder) if match[1] == "dir" and match.start() else parts[match[1]]
+
+    return _PLACEHOLDER.sub(value, pattern)
+
+
+def _confined(folder: str) -> str:
+    """Without its root and leading .., so that it stays inside whatever it is appended to."""
+    names = os.path.normpath(folder).split("/")
+    return "/".join(name for name in names if name not in ("", "..")) or "."
 
 
 def check_placeholders(pattern: str, option: str) -> None:

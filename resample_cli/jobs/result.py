@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Literal
 
 from resample_cli.core.errors import explain
@@ -25,6 +26,8 @@ class Result:
     seconds: float = 0.0
     warnings: list[str] = field(default_factory=list)
     error: str | None = None
+    # The sidecars that are worked out and not yet written.
+    due_sidecars: dict[Path, bytes] = field(default_factory=dict)
     levels: int = 1
     tiles: int = 0
     # Of all levels, before compression. Read while the task runs, for the progress bar.

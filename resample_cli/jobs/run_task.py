@@ -11,12 +11,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
-from resample_cli.core.errors import ResampleError
+from resample_cli.core.errors import ResampleError, writing
 from resample_cli.formats.base import ReadOptions, ignore
+from resample_cli.formats.disk import is_folder, is_taken, special_kind
+from resample_cli.formats.image import Image
 from resample_cli.formats.table import open_image, output_format
-from resample_cli.jobs.drafts import Drafts
+from resample_cli.jobs.drafts import Draft, Drafts
 from resample_cli.jobs.job import Job, open_job
 from resample_cli.jobs.result import Result
+from resample_cli.jobs.sidecars.change import Change
+from resample_cli.jobs.sidecars.copies import due_copies, warn_of_gradients_left_behind
 from resample_cli.requests.base import Request
 from resample_cli.requests.settings import Settings
 from resample_cli.streaming.budget import MIB
@@ -48,13 +52,37 @@ def run_task(
                 draft.clear()
                 job.run(draft.path, workspace)
                 workspace.stop_if_cancelled()
-                draft.publish()
+                _publish(draft, result, settings, drafts)
         return True
 
     with timed(result):
         if is_due(result, settings):
             return within_device_memory(attempt, replace(workspace, advance=result.advance))
     return True
+
+
+def wrap_up(result: Result, request: Request, settings: Settings, drafts: Drafts) -> None:
+    """What is left to do once a task has ended, wherever it ran.
+
+    A skipped output may lack sidecars or lie beside what a killed run left, and a store that a
+    cluster built has no sidecars yet.
+    """
+    if result.error or settings.dry_run:
+        return
+    with result.catching():
+        if result.status == "skipped":
+            for path in result.task.writes:
+                drafts.remove_abandoned(path)
+            if missing := [each for each in result.task.sidecars or () if not each.is_kept]:
+                with open_job(result.task, request, settings, ignore) as job:
+                    change = _change(job, result.image or job.images[0])
+                    result.due_sidecars = due_copies(missing, change, result.warn)
+        _publish(None, result, settings, drafts)
+
+
+def _publish(draft: Draft | None, result: Result, settings: Settings, drafts: Drafts) -> None:
+    drafts.publish_together(draft, result.due_sidecars, settings.force)
+    result.due_sidecars = {}
 
 
 @contextmanager
@@ -70,18 +98,15 @@ def is_due(result: Result, settings: Settings) -> bool:
     output = result.task.output
     if result.task.error or output is None:
         raise ResampleError(result.task.error)
-    if not os.path.lexists(output):
-        return True
-    _check_replaceable(output)
-    if settings.skip_existing:
+    _check_way_is_clear(output, settings)
+    if settings.skip_existing and os.path.lexists(output):
         result.status = "skipped"
         with suppress(Exception), closing(open_image(str(output), ReadOptions(), ignore)) as reader:
             result.describe(None, reader.image)
         return False
-    if not settings.force:
-        raise ResampleError(
-            f"{output} exists; replace it with --force, or keep it with --skip-existing."
-        )
+    for sidecar in result.task.sidecars or ():
+        if not sidecar.is_its_own_copy():
+            _check_way_is_clear(sidecar.copy, settings)
     return True
 
 
@@ -95,7 +120,16 @@ def planned(result: Result, request: Request, settings: Settings) -> Iterator[Jo
             if not settings.dry_run:
                 raise ResampleError(shortage)
             result.warn(shortage)
+        task, change = result.task, _change(job, job.images[0])
+        if task.sidecars is None:
+            warn_of_gradients_left_behind(task.input, change, result.warn)
+        else:
+            result.due_sidecars = due_copies(task.sidecars, change, result.warn)
         yield job
+
+
+def _change(job: Job, output: Image) -> Change:
+    return Change(job.reader.image, output, job.plans[0].grid.in_source, frames=None)
 
 
 def within_device_memory(attempt: Callable[[Workspace], Value], workspace: Workspace) -> Value:
@@ -115,6 +149,18 @@ def within_device_memory(attempt: Callable[[Workspace], Value], workspace: Works
             total //= 4
 
 
+def _check_way_is_clear(output: Path, settings: Settings) -> None:
+    """Whatever has this name must be such an output, and one that may be replaced or kept."""
+    with writing(output):
+        if not is_taken(output):
+            return
+        _check_replaceable(output)
+    if not (settings.force or settings.skip_existing):
+        raise ResampleError(
+            f"{output} exists; replace it with --force, or keep it with --skip-existing."
+        )
+
+
 def _check_replaceable(output: Path) -> None:
     spec = output_format(output)
     if spec is not None and spec.is_store:
@@ -122,5 +168,5 @@ def _check_replaceable(output: Path) -> None:
             raise ResampleError(
                 f"{output} exists and is no {spec.store_kind} store; choose another -o."
             )
-    elif output.is_dir():
-        raise ResampleError(f"{output} is a folder; choose another -o.")
+    elif kind := "folder" if is_folder(output) else special_kind(output):
+        raise ResampleError(f"{output} is a {kind}; choose another -o.")

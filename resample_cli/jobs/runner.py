@@ -7,24 +7,45 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, closing
-from typing import Self
+from typing import Any, Self, TypeVar
 
 from resample_cli.backends.base import Backend
+from resample_cli.core.errors import NO_THREADS, ResampleError
 from resample_cli.jobs.device import choose_backend
 from resample_cli.jobs.drafts import Drafts
 from resample_cli.jobs.result import Result
-from resample_cli.jobs.run_task import run_task
+from resample_cli.jobs.run_task import run_task, wrap_up
 from resample_cli.jobs.small_files import SmallFiles
 from resample_cli.requests.base import Request
 from resample_cli.requests.settings import Settings
 from resample_cli.streaming.budget import MIB, Budget
 from resample_cli.streaming.buffers import Buffers
-from resample_cli.streaming.workspace import Workspace
+from resample_cli.streaming.workspace import Cancelled, Workspace
 
 _LEAST_JOB_BYTES = 128 * MIB
 # Results leave in order; this many tasks for each thread may run ahead of a slow one.
 _AHEAD = 64
 _GRACE_SECONDS = 0.3
+
+Value = TypeVar("Value")
+
+
+class _Pool(ThreadPoolExecutor):
+    """A pool that cancels the whole run if the system refuses it a thread.
+
+    The work stays in the queue all the same, and could later write into another job's buffers.
+    """
+
+    def __init__(self, threads: int, name: str, cancelled: threading.Event) -> None:
+        super().__init__(threads, name)
+        self._cancelled = cancelled
+
+    def submit(self, work: Callable[..., Value], /, *args: Any, **kwargs: Any) -> Future[Value]:
+        try:
+            return super().submit(work, *args, **kwargs)
+        except RuntimeError:
+            self._cancelled.set()
+            raise Cancelled from None
 
 
 class Runner:
@@ -70,7 +91,11 @@ class Runner:
             small = SmallFiles(forkable, request, settings, self.drafts)
             self._ending.callback(small.forks.kill)
             finished = self._run_here(results, backend, small)
-        return self._ending.enter_context(closing(finished))
+        return map(self._wrapped_up, self._ending.enter_context(closing(finished)))
+
+    def _wrapped_up(self, result: Result) -> Result:
+        wrap_up(result, self._request, self._settings, self.drafts)
+        return result
 
     def _run_here(
         self, results: Sequence[Result], backend: Backend, small: SmallFiles
@@ -79,11 +104,12 @@ class Runner:
         settings = self._settings
         memory = settings.memory - small.reserved_bytes
         at_once = max(1, min(len(results), settings.threads, memory // _LEAST_JOB_BYTES))
-        codecs = ThreadPoolExecutor(settings.threads, "codec")
-        jobs = ThreadPoolExecutor(at_once, "job")
-        fork_minders = ThreadPoolExecutor(len(small.forks) or 1, "fork")
+        cancelled = threading.Event()
+        codecs = _Pool(settings.threads, "codec", cancelled)
+        jobs = _Pool(at_once, "job", cancelled)
+        fork_minders = _Pool(len(small.forks) or 1, "fork", cancelled)
         budget = Budget(memory // at_once, settings.threads)
-        workspace = Workspace(backend, Buffers(backend), budget, codecs, threading.Event())
+        workspace = Workspace(backend, Buffers(backend), budget, codecs, cancelled)
 
         def on_a_thread(number: int) -> Future[bool]:
             workspace.stop_if_cancelled()
@@ -103,9 +129,12 @@ class Runner:
                     len(running) == settings.threads * _AHEAD or result is results[-1]
                 ):
                     running[0][1].result()
+                    workspace.stop_if_cancelled()
                     yield running.popleft()[0]
+        except Cancelled:
+            raise ResampleError(NO_THREADS) from None
         finally:
-            workspace.cancelled.set()
+            cancelled.set()
             started = [future for _, future in running if not future.cancel()]
             small.forks.kill()
             wait(started, _GRACE_SECONDS)

@@ -60,7 +60,8 @@ class SmallFiles:
             self._drafts.make_folders(result.task.output.parent)
         answer = self.forks.ask(number)
         if answer is None:
-            self._drafts.remove_abandoned(result.task.output)
+            for path in result.task.writes:
+                self._drafts.remove_abandoned(path)
         if isinstance(answer, Result):
             vars(result).update(vars(answer))
         return isinstance(answer, Result)

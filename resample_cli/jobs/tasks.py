@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
-import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
-from resample_cli.core.errors import UsageError
-from resample_cli.formats.disk import identity, real_path
-from resample_cli.formats.table import format_named, names_a_store, split_extension, store_format
-from resample_cli.jobs.drafts import store_draft
+from resample_cli.core.errors import ResampleError, UsageError
+from resample_cli.formats.base import ReadOptions, ignore
+from resample_cli.formats.disk import check_not_special, place_of, real_path
+from resample_cli.formats.table import format_named, open_image, split_extension
+from resample_cli.jobs.clashes import Clashes
+from resample_cli.jobs.folders import Search, holds_images
 from resample_cli.jobs.naming import Naming
+from resample_cli.jobs.partners import partners_for, patterns_of
+from resample_cli.jobs.sidecars.copies import Sidecar, find_sidecars
+from resample_cli.requests.base import Request
 
-# Resolving a path asks the disk about each of its folders, so a batch remembers the answers.
-_Resolve = Callable[[str | Path], str]
+_Place = Callable[[str | Path], Path]
 
 
 @dataclass(frozen=True)
@@ -27,105 +31,176 @@ class Task:
     output: Path | None = None
     slices: tuple[str, ...] = ()  # with --stack
     error: str | None = None  # why it cannot be run
+    subfolder: str = ""  # It says where the input lies within the folder that the user named.
+    partners: tuple[tuple[str, str], ...] = ()  # These are its own: each an option and a path.
+    sidecars: tuple[Sidecar, ...] | None = None  # It is None without --sidecars.
 
+    @property
+    def reads(self) -> list[str]:
+        return [*(self.slices or [self.input]), *(path for _, path in self.partners)]
 
-def images_in(location: str) -> list[str] | None:
-    """The images in a folder, or None if this is no folder of images."""
-    folder = Path(location)
-    if not os.path.isdir(location) or store_format(folder):  # noqa: PTH112
-        return None
-    images = []
-    with os.scandir(folder) as entries:
-        for entry in entries:
-            spec = format_named(entry.name)
-            if spec and entry.is_dir() == spec.is_store and not entry.name.startswith("."):
-                images.append(str(folder / entry.name))
-    return sorted(images)
+    @property
+    def writes(self) -> list[Path]:
+        return [self.output, *(each.copy for each in self.sidecars or ())] if self.output else []
+
+    def relocated(self, located: Callable[[str], str], output: Path | None) -> Task:
+        """With this output, and every other path as `located` spells it."""
+        sidecars = self.sidecars and tuple(
+            Sidecar(Path(located(str(source))), Path(located(str(copy))), is_kept)
+            for source, copy, is_kept in self.sidecars
+        )
+        return replace(
+            self,
+            input=located(self.input),
+            output=output,
+            slices=tuple(map(located, self.slices)),
+            partners=tuple((option, located(path)) for option, path in self.partners),
+            sidecars=sidecars,
+        )
 
 
 def find_inputs(
-    locations: Sequence[str], sift: Callable[[list[str]], list[str]] = list
+    locations: Sequence[str],
+    search: Search,
+    output_folder: Path | None = None,
+    sift: Callable[[list[Task]], list[Task]] = list,
 ) -> list[Task]:
     """Open folders, and take those of their images that `sift` keeps."""
     tasks = []
     for location in locations:
-        try:
-            images = images_in(location)
-        except OSError as error:
-            tasks.append(Task(location, error=f"cannot list it: {error.strerror}."))
-            continue
-        if images is None:
-            tasks.append(Task(location))
-        elif not images:
-            tasks.append(Task(location, error="the folder holds no images that can be read."))
+        if holds_images(location):
+            found = sorted(_found_in(location, search, output_folder), key=lambda task: task.input)
+            tasks += sift(found) if found else [Task(location, error=search.why_empty())]
         else:
-            tasks += map(Task, sift(images))
-    return list(_one_for_each_pair(tasks))
+            tasks.append(_named(location))
+    whole = set(_one_for_each_pair([task.input for task in tasks]))
+    return [task for task in tasks if task.input in whole]
+
+
+def _named(location: str) -> Task:
+    try:
+        check_not_special(location)
+    except ResampleError as error:
+        return Task(location, error=str(error))
+    return Task(location)
+
+
+def _found_in(location: str, search: Search, output_folder: Path | None) -> Iterator[Task]:
+    root = Path(location)
+    for folder, images, error in search.listings(root, output_folder):
+        if error:
+            name = location if folder == root else str(folder)
+            yield Task(name, error=f"cannot list it: {error.strerror}.")
+        subfolder = str(folder.relative_to(root))
+        yield from (Task(image, subfolder=subfolder) for image in images)
 
 
 def find_tasks(
-    locations: Sequence[str], naming: Naming, kept: Sequence[str], is_stack: bool
+    locations: Sequence[str],
+    search: Search,
+    naming: Naming,
+    request: Request,
+    *,
+    is_stack: bool = False,
+    copies_sidecars: bool = False,
+    skips_existing: bool = False,
 ) -> list[Task]:
-    """`kept` are further files that the run reads, and that no output may replace."""
+    """The request's shared partners are open by now, and the others are patterns."""
     if not locations:
         return []
-    tasks = (_stack_task if is_stack else _batch_tasks)(locations, naming, kept)
-    if naming.is_one_file and len(tasks) > 1 and not is_stack:
+    place, patterns = partial(place_of, real=cache(real_path)), patterns_of(request)
+    named = (_stack_task if is_stack else _batch_tasks)(locations, search, naming, place)
+    if naming.is_one_file and len(named) > 1 and not is_stack:
         raise UsageError(
-            f"-o {naming.pattern} is one output for {len(tasks)} inputs; give a folder/ or a "
+            f"-o {naming.pattern} is one output for {len(named)} inputs; give a folder/ or a "
             "pattern, or --stack if they are slices."
         )
-    return tasks
+    tasks = []
+    for name, task in named:
+        if patterns:
+            task = replace(task, partners=partners_for(name, patterns))
+        if copies_sidecars and task.output:
+            task = replace(task, sidecars=find_sidecars(name, task.output, skips_existing))
+        tasks.append(task)
+    tasks = list(_each_copy_once(tasks, place))
+    clashes = Clashes(tasks, request.files)
+    return [replace(task, error=error) if (error := clashes.of(task)) else task for task in tasks]
 
 
-def _batch_tasks(locations: Sequence[str], naming: Naming, kept: Sequence[str]) -> list[Task]:
-    real, output_for = cache(real_path), cache(naming.output_for)
-    named = (
-        task if task.error else Task(task.input, output_for(task.input))
-        for task in find_inputs(
-            locations, lambda images: _without_own_outputs(images, output_for, real)
-        )
+def _batch_tasks(
+    locations: Sequence[str], search: Search, naming: Naming, place: _Place
+) -> list[tuple[str, Task]]:
+    """Each task comes after the name that patterns are filled in from."""
+
+    def without_own_outputs(found: list[Task]) -> list[Task]:
+        writers = defaultdict(set)
+        for task in found:
+            if not task.error:
+                writers[place(output_for(task.input, task.subfolder))].add(place(task.input))
+        return [task for task in found if writers[own := place(task.input)] <= {own}]
+
+    output_for = cache(naming.output_for)
+    tasks = (
+        task if task.error else replace(task, output=output_for(task.input, task.subfolder))
+        for task in find_inputs(locations, search, naming.folder, without_own_outputs)
     )
-    once = {(real(task.input), task.output and real(task.output)): task for task in named}
-    return _checked(list(once.values()), kept, real)
+    once = {(place(task.input), task.output and place(task.output)): task for task in tasks}
+    return [(task.input, task) for task in once.values()]
 
 
-def _stack_task(locations: Sequence[str], naming: Naming, kept: Sequence[str]) -> list[Task]:
+def _stack_task(
+    locations: Sequence[str], search: Search, naming: Naming, place: _Place
+) -> list[tuple[str, Task]]:
     """One volume of all inputs, named after the first: a folder, or a slice."""
-    found = find_inputs(locations)
-    if failed := [task for task in found if task.error]:
+    found = find_inputs(locations, search, naming.folder)
+    if failed := [(task.input, task) for task in found if task.error]:
         return failed
     name = locations[0]
     if found[0].input != name:
         folder = Path(name)
         name = f"{folder.resolve() if folder.name in ('', '..') else folder}"
         name += split_extension(found[0].input)[1]
-    output = naming.output_for(name)
+    output, named = naming.output_for(name), set(locations)
     slices = [task.input for task in found]
-    if output.exists() and len(slices) > 1:
-        slices = [
-            path for path in slices if path in locations or real_path(path) != real_path(output)
-        ]
-    return _checked([Task(locations[0], output, tuple(slices))], kept, cache(real_path))
+    others = [path for path in slices if path in named or place(path) != place(output)]
+    if others and others != slices and _differ_in_shape(str(output), others[0]):
+        slices = others  # The one that is left out is the volume of an earlier run.
+    return [(name, Task(locations[0], output, tuple(slices)))]
 
 
-def _without_own_outputs(
-    images: list[str], output_for: Callable[[str], Path], real: _Resolve
-) -> list[str]:
-    """Leave out what this very command wrote among them before."""
-    writers = defaultdict(set)
-    for image in images:
-        writers[real(output_for(image))].add(image)
-    return [image for image in images if not writers[real(image)] - {image}]
+def _differ_in_shape(*paths: str) -> bool:
+    """False if one cannot be read, since a file is replaced only if it is surely no slice."""
+    shapes = set()
+    for path in paths:
+        try:
+            with closing(open_image(path, ReadOptions(), ignore)) as reader:
+                shapes.add(reader.image.size_xyz)
+        except Exception:
+            return False
+    return len(shapes) > 1
 
 
-def _one_for_each_pair(tasks: list[Task]) -> Iterator[Task]:
+def _each_copy_once(tasks: list[Task], place: _Place) -> Iterator[Task]:
+    """Images that differ only in their extension share sidecars, which the first one copies."""
+    copiers: dict[tuple[Path, Path], Task] = {}
+    for task in tasks:
+        own = tuple(
+            each
+            for each in task.sidecars or ()
+            if copiers.setdefault((place(each.source), place(each.copy)), task) is task
+        )
+        yield replace(task, sidecars=own) if task.sidecars else task
+
+
+def _one_for_each_pair(paths: list[str]) -> list[str]:
     """Where both a header and the file of its voxels are listed, only the header is an input."""
-    halves = [_half_of_pair(task.input) for task in tasks]
+    halves = list(map(_half_of_pair, paths))
     headers = {stem for stem, half in halves if half == 0}
-    for task, (stem, half) in zip(tasks, halves, strict=True):
-        if not (half == 1 and stem in headers):
-            yield task
+    return [
+        path
+        for path, (stem, half) in zip(paths, halves, strict=True)
+        if not (half == 1 and stem in headers)
+    ]
 
 
 def _half_of_pair(location: str) -> tuple[str, int | None]:
@@ -134,47 +209,3 @@ def _half_of_pair(location: str) -> tuple[str, int | None]:
     spec = format_named(location)
     starts = enumerate(spec.halves if spec and spec.halves else ())
     return stem, next((half for half, start in starts if extension.lower().startswith(start)), None)
-
-
-def _checked(tasks: list[Task], kept: Sequence[str], real: _Resolve) -> list[Task]:
-    """Fail each task whose output is or holds an input, under any name, or is another's."""
-    read = [*kept, *(path for task in tasks for path in task.slices or [task.input])]
-    inputs = {identity(path, real): path for path in read}
-    writers = defaultdict(list)
-    for task in tasks:
-        if task.output:
-            writers[real(task.output)].append(task.input)
-    cleared = _inputs_by_store(tasks, read)
-    checked = []
-    for task in tasks:
-        error = task.error
-        if task.output and (same := inputs.get(identity(task.output, real))):
-            error = f"its output {task.output} is the input {same}; choose another with -o."
-        elif task.output and (lost := cleared.get(task.output)):
-            error = (
-                f"its output {task.output} would replace the input {lost}; choose another with -o."
-            )
-        elif task.output and len(rivals := writers[real(task.output)]) > 1:
-            other = rivals[rivals[0] == task.input]
-            error = (
-                f"it and {other} would both be written to {task.output}; "
-                "use a pattern such as -o 'out/{dir}/{stem}{ext}'."
-            )
-        checked.append(replace(task, error=error) if error else task)
-    return checked
-
-
-def _inputs_by_store(tasks: list[Task], read: Sequence[str]) -> dict[Path, str]:
-    """An input that lies in a store output or in its draft, both of which are emptied."""
-    stores = [task.output for task in tasks if task.output and names_a_store(task.output)]
-    if not stores:
-        return {}
-    places = {Path(real_path(path)): path for path in read}
-    places |= {folder: path for place, path in places.items() for folder in place.parents}
-    holders = {identity(place): path for place, path in places.items()}
-    return {
-        store: holders[key]
-        for store in stores
-        for key in (identity(store), identity(store_draft(store)))
-        if key in holders
-    }

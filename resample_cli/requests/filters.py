@@ -9,6 +9,7 @@ from resample_cli.core.curves import Floats
 from resample_cli.core.errors import UsageError
 from resample_cli.core.filters import FILTER_NAMES, checked_filter
 from resample_cli.core.units import parse_number
+from resample_cli.formats.disk import check_not_special
 from resample_cli.requests import parsing
 
 
@@ -18,6 +19,8 @@ def read_filter(text: str) -> str | Floats:
     if re.fullmatch(r"([-+.,/\de\s]|nan|inf)*", text, re.IGNORECASE):
         taps = np.array([float(parse_number(word, "--filter")) for word in parsing.split(text)])
     elif Path(text).suffix.lower() == ".npy":
+        with parsing.blaming(f"--filter {text}"):
+            check_not_special(text)
         taps = _load(text)
     else:
         raise UsageError(

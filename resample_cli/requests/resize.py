@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import closing
 from dataclasses import replace
+from pathlib import Path
 from typing import cast
 
 import numpy as np
 
-from resample_cli.core.errors import UsageError, explain
+from resample_cli.core.errors import ResampleError, UsageError
 from resample_cli.core.grid import ALIGNS, Align
 from resample_cli.core.resize import check_methods
 from resample_cli.core.units import parse_number
-from resample_cli.formats.base import Reader, ReadOptions, Warn, ignore
+from resample_cli.formats.base import ReadOptions, Warn, ignore
 from resample_cli.formats.grid import OutputGrid
 from resample_cli.formats.image import Image
 from resample_cli.formats.table import FormatSpec, open_image
@@ -57,8 +58,7 @@ class Resize(Request):
         self.antialias = antialias
 
         if like is not None:
-            reference = _open_reference(like)
-            self.target, self.files = reference.image, (like, *map(str, reference.files))
+            self.partners = {"--like": like}
         elif spacing is not None:
             self.target = Spacing(
                 "iso" if spacing == "iso" else parsing.lengths(spacing, "--spacing")
@@ -68,6 +68,13 @@ class Resize(Request):
         else:
             self.target = Scale(parsing.scales(scale or ""), rule)
         self.fill = _fill(fill)
+
+    def _open_partner(self, option: str, path: str) -> Iterable[Path]:
+        with closing(open_image(path, ReadOptions(), ignore)) as reader:
+            if placed(reader.image).affine is None:
+                raise ResampleError("it has no position or voxel size; use --size instead.")
+            self.target = reader.image
+            return reader.files
 
     def plans(self, image: Image, output: FormatSpec, warn: Warn) -> list[Plan]:
         check_axis_count(len(self.methods), image, "--method")
@@ -105,18 +112,6 @@ class Resize(Request):
         low, high = reach(matrix, size)
         uses_fill = not ((low >= 0) & (high < image.size_xyz)).all()
         return replace(plan, values=replace(plan.values, fill=self.fill, uses_fill=uses_fill))
-
-
-def _open_reference(path: str) -> Reader:
-    """Only its header is wanted."""
-    try:
-        with closing(open_image(path, ReadOptions(), ignore)) as reader:
-            has_geometry = placed(reader.image).affine is not None
-    except Exception as error:
-        raise UsageError(f"--like {path}: {explain(error, path)}") from None
-    if not has_geometry:
-        raise UsageError(f"--like {path}: it has no position or voxel size; use --size instead.")
-    return reader
 
 
 def _fill(text: str | None) -> float:

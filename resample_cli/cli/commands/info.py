@@ -31,12 +31,14 @@ def command(
     series: options.Series = None,
     axes: options.Axes = None,
     input_spacing: options.InputSpacing = None,
+    recursive: options.Recursive = False,
+    include: options.Include = None,
     as_json: options.Json = False,
 ) -> None:
     """Show an image's grid, type and size, from its header alone."""
-    common = Common(inputs, files_from, stack, series, axes, input_spacing)
+    common = Common(inputs, files_from, stack, series, axes, input_spacing, recursive, include)
     reading, locations = common.read_options(), common.locations()
-    tasks = find_inputs(locations)
+    tasks = find_inputs(locations, common.search())
     if stack and tasks and not any(task.error for task in tasks):
         tasks = [Task(locations[0], slices=tuple(task.input for task in tasks))]
     results = [Result(task) for task in tasks]

@@ -1,0 +1,80 @@
+"""FSL's tables of diffusion gradients: a .bval has a number for each volume, a .bvec three."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from resample_cli.core.errors import ResampleError
+from resample_cli.formats.image import Matrix
+
+_DECIMALS = 12
+# Lines that hold spaces are not split at a bare comma, which may be a decimal one.
+_SPACED = re.compile(r"\s*[,;]?\s+|;")
+
+
+def new_bval(content: bytes, frames: Sequence[int] | None, frame_count: int | None = None) -> bytes:
+    return _rewritten(content, np.eye(1), frames, frame_count)
+
+
+def new_bvec(
+    content: bytes, turn: Matrix, frames: Sequence[int] | None, frame_count: int | None = None
+) -> bytes:
+    """`frames` are the volumes that are kept, out of `frame_count`. None keeps all."""
+    return _rewritten(content, turn, frames, frame_count)
+
+
+def _rewritten(
+    content: bytes, turn: Matrix, frames: Sequence[int] | None, frame_count: int | None
+) -> bytes:
+    width = len(turn)
+    if frames is None and np.array_equal(turn, np.eye(width)):
+        return content
+    table = _read(content)
+    if width not in table.shape:
+        raise ResampleError(
+            f"it has {len(table)} rows of {table.shape[1]} numbers, "
+            f"but must have {width} for each volume."
+        )
+    # A square table has a column for each volume, as in FSL.
+    has_row_each = len(table) != width
+    columns = table.T if has_row_each else table
+    if frames is not None:
+        listed = columns.shape[1]
+        if max(frames) >= listed or frame_count not in (None, listed):
+            raise ResampleError(f"it lists {listed} volumes, unlike the image; mend it.")
+        columns = columns[:, list(frames)]
+    columns = turn @ columns
+    return _text(columns.T if has_row_each and columns.shape[1] != width else columns)
+
+
+def _read(content: bytes) -> Matrix:
+    lines = content.decode("utf-8-sig", "replace").splitlines()
+    rows = [_numbers(line.partition("#")[0], number) for number, line in enumerate(lines, 1)]
+    rows = [row for row in rows if row]
+    if len({len(row) for row in rows}) != 1:
+        raise ResampleError("it is empty, or its rows differ in length; mend it.")
+    return np.array(rows)
+
+
+def _numbers(line: str, number: int) -> list[float]:
+    words = _SPACED.split(line.strip())
+    values = []
+    for word in filter(None, words if len(words) > 1 else words[0].split(",")):
+        try:
+            values.append(float(word))
+        except ValueError:
+            raise ResampleError(
+                f"line {number} has '{word[:20]}' where a number such as 0.5 belongs; "
+                "save only the numbers, as UTF-8."
+            ) from None
+    return values
+
+
+def _text(table: Matrix) -> bytes:
+    # Adding 0 takes the sign off a zero.
+    rows = [[round(value, _DECIMALS) + 0.0 for value in row] for row in table.tolist()]
+    lines = [" ".join(np.format_float_positional(value, trim="-") for value in row) for row in rows]
+    return "".join(f"{line}\n" for line in lines).encode()
