@@ -123,4 +123,4 @@ def _absolute(task: Task) -> Task:
         return path if is_url(path) else str(Path(path).absolute())
 
     output = task.output and task.output.absolute()
-    return Task(located(task.input), output, tuple(map(located, task.slices)), task.error)
+    return task.relocated(located, output)
