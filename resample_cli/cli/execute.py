@@ -38,7 +38,9 @@ def execute(common: Common, request: Request) -> None:
         if sys.stderr.isatty() and not (common.quiet or common.dry_run):
             from resample_cli.cli.progress import BatchProgress
 
-            progress = stack.enter_context(BatchProgress(results))
+            # Even a bar that fails to start has hidden the cursor, and must be stopped.
+            progress = stack.push(BatchProgress(results))
+            progress.start()
         for result in finished:
             if result.task in pictures and not result.error:
                 preview.draw(result, pictures[result.task], request, settings, runner.drafts)

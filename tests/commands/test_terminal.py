@@ -39,3 +39,15 @@ def test_no_color(tmp_path):
     command = "up3d", tmp_path / "gone.nii", "--scale", 2
     assert COLOUR.search(on_terminal(*command)[1])
     assert not COLOUR.search(on_terminal(*command, NO_COLOR="1")[1])
+
+
+def test_a_batch_with_failures_ends_with_a_count_and_their_names(tmp_path):
+    for name in "a", "b", "c", "c_up3d":
+        save(tmp_path / f"{name}.nii", np.ones((2, 2, 2)))
+    bad = [tmp_path / "0.nii", tmp_path / "1.nii"]
+    for path in bad:
+        path.write_text("no image")
+    command = "up3d", tmp_path, "--scale", 2, "--skip-existing"
+    last = on_terminal(*command)[1].splitlines()[-1]
+    assert last.endswith(f"2 done, 1 skipped, 2 failed: {bad[0]}, {bad[1]}")
+    assert "2 failed" not in start(*command).communicate()[1]

@@ -1,6 +1,7 @@
 """Which input goes to which output, and what is said about it."""
 
 import os
+import stat
 from pathlib import Path
 
 import numpy as np
@@ -182,7 +183,9 @@ def test_a_batch_of_many_small_files(extension):
         np.testing.assert_array_equal(levels(out)[0] if "zarr" in out else load(out), expected)
 
 
-@pytest.mark.parametrize("inside", ["b.ome.zarr/c.nii", "b.ome.zarr.partial/c.nii"])
+@pytest.mark.parametrize(
+    "inside", ["b.ome.zarr/c.nii", "b.ome.zarr.partial/c.nii", ".b.ome.zarr.7.old/c.nii"]
+)
 @pytest.mark.parametrize("role", ["input", "other input", "reference"])
 def test_a_store_never_replaces_what_the_run_reads(inside, role):
     make("b.nii")
@@ -201,3 +204,58 @@ def test_a_store_never_replaces_what_the_run_reads(inside, role):
 def test_an_unknown_placeholder_in_a_preview():
     make("a.nii")
     assert "--preview knows" in run(*UP, "a.nii", "--preview", "{name}.png").stderr
+
+
+def test_a_stacks_output_may_replace_an_earlier_volume_but_no_slice():
+    slices = {save(Path(f"s/s{n}.tif"), DATA[0] + n): DATA[0] + n for n in range(7)}
+    command = "resize", "s/", "--stack", "--scale", 1, "--force", "-o"
+    Path("link.tif").symlink_to("s/s5.tif")
+    for output in "s/s5.tif", "s/s0.tif", "link.tif":
+        assert "is the input s/s" in fail(*command, output)
+    for _ in range(2):
+        np.testing.assert_array_equal(
+            load(succeed(*command, "s/volume.tif")["output"]), [*slices.values()]
+        )
+    Path("s/volume.tif").unlink()
+    Path("s/s5.tif").write_bytes(b"a slice that is cut short")
+    assert "is the input s/s5.tif" in fail(*command, "s/s5.tif")
+
+
+@pytest.mark.parametrize(("flag", "status"), [("--force", "ok"), ("--skip-existing", "skipped")])
+@pytest.mark.parametrize("objects", [("same", "same"), ("same", "other")])
+def test_links_to_one_object_are_separate_inputs_and_outputs(flag, status, objects):
+    """git-annex keeps files of equal content so."""
+    make("annex/same.nii", "annex/other.nii", "annex/old.nii")
+    Path("annex/old.nii").chmod(0o444)
+    Path("in").mkdir()
+    for name, target in zip("ab", objects, strict=True):
+        Path(f"in/{name}.nii").symlink_to(f"../annex/{target}.nii")
+        Path(f"in/{name}_up3d.nii").symlink_to("../annex/old.nii")
+    records = run(*UP, "in", flag, "--json").records
+    assert [(r["input"], r["status"]) for r in records] == [
+        ("in/a.nii", status),
+        ("in/b.nii", status),
+    ]
+    assert load("annex/old.nii").shape == DATA.shape
+    if flag == "--force":
+        assert Path("in/b_up3d.nii").lstat().st_mode == stat.S_IFREG | 0o644
+
+
+@pytest.mark.parametrize(
+    ("output", "mode"), [("b.nii", 0o600), ("b.tif", 0o664), ("b.ome.zarr", 0o750)]
+)
+def test_force_keeps_who_may_read_an_output(output, mode):
+    make("a.nii")
+    succeed(*UP, "a.nii", "-o", output)
+    Path(output).chmod(mode)
+    if os.getuid() == 0:
+        os.chown(output, 1234, 5678)
+    before = Path(output).stat()
+    succeed(*UP, "a.nii", "-o", output, "--force")
+    after = Path(output).stat()
+    assert after.st_ino != before.st_ino
+    assert (after.st_mode, after.st_uid, after.st_gid) == (
+        before.st_mode,
+        before.st_uid,
+        before.st_gid,
+    )

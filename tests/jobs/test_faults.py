@@ -4,16 +4,19 @@ import os
 import resource
 import shutil
 import signal
+import socket
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import numpy as np
 import pytest
-from files import COMMAND, listing, load, resampled, save, start, wait_until
+from files import COMMAND, levels, listing, load, resampled, save, start, wait_until
 from support import fail, random_array, run, succeed
 
 from resample_cli.backends.cpu import CpuBackend
+from resample_cli.cli import paths
 from resample_cli.core.errors import ResampleError
 from resample_cli.jobs.drafts import Drafts
 
@@ -124,6 +127,180 @@ def test_after_a_kill_the_batch_resumes(tmp_path, monkeypatch, slow_batch):
     outcome = run(*command, "--scale", 2, "--skip-existing", "--json")
     assert [record["status"] for record in outcome.records] == ["skipped", "ok"]
     assert listing(tmp_path / "out") == ["quick.nii.gz", "slow.nii.gz"]
+
+
+KILLED_BEFORE_A_RENAME = """
+import itertools, os, shutil, sys
+from resample_cli.cli import main
+
+steps, fatal = itertools.count(), int(sys.argv.pop(1))
+
+def mortal(function):
+    def step(*arguments, **options):
+        is_publishing = str(arguments[-1]).endswith(("b.nii", "b.ome.zarr", ".old"))
+        if is_publishing and next(steps) == fatal:
+            os.kill(os.getpid(), 9)
+        return function(*arguments, **options)
+    return step
+
+os.rename, os.replace, shutil.rmtree = map(mortal, (os.rename, os.replace, shutil.rmtree))
+main()
+"""
+
+
+@pytest.mark.parametrize(
+    ("output", "step", "side"),
+    [("b.nii", 0, 2), ("b.ome.zarr", 0, 2), ("b.ome.zarr", 1, 4), ("b.ome.zarr", 2, 4)],
+)
+def test_what_a_kill_leaves_while_replacing_is_cleared(tmp_path, monkeypatch, output, step, side):
+    monkeypatch.chdir(tmp_path)
+    command = "up3d", str(save(Path("a.nii"), np.ones((2, 2, 2)))), "-o", output, "--scale"
+    succeed(*command, 1)
+    killed = [sys.executable, "-c", KILLED_BEFORE_A_RENAME, str(step), *command, "2", "--force"]
+    assert subprocess.run(killed).returncode == -9
+    left = listing(tmp_path)
+    assert {path.suffix for path in tmp_path.iterdir()} & {".partial", ".old"}
+    succeed(*command, 2, "--skip-existing", "--dry-run")
+    assert listing(tmp_path) == left
+    succeed(*command, 2, "--skip-existing")
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["a.nii", output]
+    assert (levels(output)[0] if "zarr" in output else load(output)).shape == (side,) * 3
+
+
+def test_skipping_leaves_a_living_runs_draft(tmp_path):
+    source = save(tmp_path / "a.nii", np.ones((2, 2, 2)))
+    with Drafts().begin(save(tmp_path / "a_up3d.nii", np.ones((2, 2, 2))), replaces=True) as draft:
+        assert succeed("up3d", source, "--scale", 2, "--skip-existing")["status"] == "skipped"
+        assert draft.folder.exists()
+
+
+def make_socket(name):
+    with socket.socket(socket.AF_UNIX) as own:
+        own.bind(name)
+
+
+@pytest.mark.parametrize(
+    ("kind", "make"),
+    [
+        ("pipe", os.mkfifo),
+        ("socket", make_socket),
+        ("device", lambda name: Path(name).symlink_to("/dev/zero")),
+    ],
+)
+def test_what_is_no_file_is_left_out_or_refused(tmp_path, monkeypatch, kind, make):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(paths, "_WRITER_SECONDS", 0)
+    save(Path("a.nii"), np.ones((2, 2, 2)))
+    for name in "p.nii", "f.npy", "list.txt":
+        make(name)
+    assert succeed("info", ".")["input"] == "a.nii"
+    up = "up3d", "a.nii", "--scale", 2
+    assert f"it is a {kind}" in fail("info", "p.nii")
+    assert f"it is a {kind}" in fail(*up, "p.nii", "--stack")
+    assert f"is a {kind}" in fail(*up, "-o", "p.nii", "--skip-existing")
+    assert f"it is a {kind}" in fail("resize", "a.nii", "--like", "p.nii", code=2)
+    assert f"it is a {kind}" in fail("upfirdn", "a.nii", "--filter", "f.npy", code=2)
+    assert ("NUL" if kind == "device" else kind) in fail(*up, "--files-from", "list.txt", code=2)
+
+
+def test_a_list_may_come_through_a_pipe_whose_writer_is_slow(tmp_path, monkeypatch):
+    source = save(tmp_path / "a.nii", np.ones((2, 2, 2)))
+    os.mkfifo(pipe := tmp_path / "list")
+    writer, set_blocking = os.open(pipe, os.O_RDWR), os.set_blocking
+
+    def write_only_now(*arguments):
+        os.write(writer, bytes(source))
+        os.close(writer)
+        set_blocking(*arguments)
+
+    monkeypatch.setattr(paths, "_WRITER_SECONDS", 0)
+    monkeypatch.setattr(os, "set_blocking", write_only_now)
+    assert succeed("info", "--files-from", pipe)["input"] == str(source)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "up3d a.nii --scale 2 -o LONG.nii",
+        "up3d a.nii --scale 2 -o LONG/",
+        "up3d a.nii --scale 2 -o new/LONG.nii",
+        "up3d a.nii --scale 2 -o LONG.ome.zarr",
+        "up3d a.nii --scale 2 --preview LONG.png",
+        "filter box -o LONG.npy",
+    ],
+)
+def test_a_name_that_the_system_refuses(tmp_path, monkeypatch, line):
+    monkeypatch.chdir(tmp_path)
+    save(Path("a.nii"), np.ones((2, 2, 2)))
+    message = fail(*line.replace("LONG", "x" * 300).split())
+    assert message.endswith("File name too long.\n") and message.count("\n") == 1
+    assert listing(tmp_path) == ["a.nii"]
+
+
+@pytest.mark.parametrize("option", ["-o shut/b.nii", "-o shut", "--preview shut/b.png"])
+def test_a_folder_that_may_not_be_entered(tmp_path, monkeypatch, option):
+    """The refusal is mocked, since root may enter anything."""
+    monkeypatch.chdir(tmp_path)
+    save(Path("a.nii"), np.ones((2, 2, 2)))
+    Path("shut").mkdir()
+
+    def refusing(function):
+        def ask(path, **options):
+            if "shut/" in str(path):
+                raise PermissionError(13, "Permission denied", str(path))
+            return function(path, **options)
+
+        return ask
+
+    for name in "stat", "lstat":
+        monkeypatch.setattr(os, name, refusing(getattr(os, name)))
+    message = fail("up3d", "a.nii", "--scale", 2, *option.split())
+    assert "cannot write shut/" in message and message.endswith("Permission denied.\n")
+
+
+def test_a_working_folder_that_was_deleted(tmp_path, monkeypatch):
+    source = save(tmp_path / "a.nii", np.ones((2, 2, 2)))
+    (gone := tmp_path / "gone").mkdir()
+    monkeypatch.chdir(gone)
+    gone.rmdir()
+    assert "working folder was deleted" in fail("up3d", source, "--scale", 2, "-o", "b.nii")
+    assert succeed("up3d", source, "--scale", 2)["shape"] == [4, 4, 4]
+
+
+@pytest.mark.parametrize(
+    ("line", "code", "cause"),
+    [
+        ("info --files-from - <&-", 2, "stdin, which is closed"),
+        ("--help >/dev/full", 1, "cannot write to stdout"),
+        ("--version >/dev/full", 1, "cannot write to stdout"),
+    ],
+)
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="no /dev/full")
+def test_a_standard_stream_that_is_no_use(line, code, cause):
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    process = subprocess.Popen(["sh", "-c", f'"$@" {line}', "sh", *COMMAND], **pipes)
+    assert cause in one_error(process, code)
+
+
+def test_a_library_that_cannot_be_loaded():
+    code = "import sys; sys.modules['typer'] = None; from resample_cli.cli import main; main()"
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    assert "typer" in one_error(subprocess.Popen([sys.executable, "-c", code], **pipes))
+
+
+@pytest.mark.parametrize("pool", ["job", "codec", "read", "write"])
+def test_a_system_that_allows_no_more_threads(tmp_path, monkeypatch, pool):
+    source, begin = save(tmp_path / "a.nii", np.ones((64, 64, 64))), threading.Thread.start
+
+    def refusing(thread):
+        if thread.name.startswith(pool):
+            raise RuntimeError("can't start new thread")
+        begin(thread)
+
+    monkeypatch.setattr(threading.Thread, "start", refusing)
+    message = fail("up3d", source, "--scale", 2, "--memory", "4M", "--device", "cpu")
+    assert "ulimit -u" in message and message.count("\n") == 1
+    assert listing(tmp_path) == ["a.nii"]
 
 
 def test_a_closed_pipe_ends_quietly(tmp_path):

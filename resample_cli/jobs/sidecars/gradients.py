@@ -52,10 +52,14 @@ def _rewritten(
 
 def _read(content: bytes) -> Matrix:
     lines = content.decode("utf-8-sig", "replace").splitlines()
-    rows = [_numbers(line.partition("#")[0], number) for number, line in enumerate(lines, 1)]
-    rows = [row for row in rows if row]
-    if len({len(row) for row in rows}) != 1:
-        raise ResampleError("it is empty, or its rows differ in length; mend it.")
+    # A comment's space tells it from a spreadsheet's #N/A, whose row must not be dropped.
+    rows = [_numbers(line, n) for n, line in enumerate(lines, 1) if not line.startswith("# ")]
+    if not (rows := [row for row in rows if row]):
+        raise ResampleError("it is empty; fill it in, or remove it.")
+    if len(lengths := sorted({len(row) for row in rows})) > 1:
+        raise ResampleError(
+            f"its rows differ in length, from {lengths[0]} to {lengths[-1]} numbers; mend it."
+        )
     return np.array(rows)
 
 
@@ -64,7 +68,7 @@ def _numbers(line: str, number: int) -> list[float]:
     values = []
     for word in filter(None, words if len(words) > 1 else words[0].split(",")):
         try:
-            values.append(float(word))
+            values.append(float(word.strip('"')))
         except ValueError:
             raise ResampleError(
                 f"line {number} has '{word[:20]}' where a number such as 0.5 belongs; "
