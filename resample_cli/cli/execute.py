@@ -7,10 +7,10 @@ import typer
 
 from resample_cli.cli import preview
 from resample_cli.cli.common import Common
-from resample_cli.cli.report import report
+from resample_cli.cli.report import report, tally
 from resample_cli.cli.terminal import note
-from resample_cli.core.errors import ResampleError, UsageError, explain
 from resample_cli.jobs.naming import Naming
+from resample_cli.jobs.partners import with_shared_partners
 from resample_cli.jobs.result import Result
 from resample_cli.jobs.runner import Runner
 from resample_cli.jobs.tasks import find_tasks
@@ -18,14 +18,17 @@ from resample_cli.requests.base import Request
 
 
 def execute(common: Common, request: Request) -> None:
-    for flag, path in request.partners.items():
-        try:
-            request.with_partners({flag: path})
-        except (OSError, ResampleError) as error:
-            raise UsageError(f"{flag} {path}: {explain(error, path)}") from None
-    request = request.with_partners(request.partners)
     naming, settings = Naming.parse(common.output, request), common.settings()
-    tasks = find_tasks(common.locations(), naming, request.files, common.stack)
+    request = with_shared_partners(request)
+    tasks = find_tasks(
+        common.locations(),
+        common.search(),
+        naming,
+        request,
+        is_stack=common.stack,
+        copies_sidecars=common.sidecars,
+        skips_existing=settings.skip_existing,
+    )
     pictures = preview.picture_paths(common.preview, tasks, settings)
     results = [Result(task) for task in tasks]
     with ExitStack() as stack:
@@ -35,11 +38,16 @@ def execute(common: Common, request: Request) -> None:
         if sys.stderr.isatty() and not (common.quiet or common.dry_run):
             from resample_cli.cli.progress import BatchProgress
 
-            progress = stack.enter_context(BatchProgress(results))
+            # Even a bar that fails to start has hidden the cursor, and must be stopped.
+            progress = stack.push(BatchProgress(results))
+            progress.start()
         for result in finished:
             if result.task in pictures and not result.error:
                 preview.draw(result, pictures[result.task], request, settings, runner.drafts)
             with progress.aside(result) if progress else nullcontext():
-                report(result, common.as_json, common.quiet, common.dry_run)
+                report(result, request, common.as_json, common.quiet, common.dry_run)
     if any(result.error for result in results):
+        # On a screen, a long batch's errors have scrolled away by now.
+        if len(results) > 1 and sys.stderr.isatty():
+            note(tally(results, common.dry_run))
         raise typer.Exit(1)

@@ -1,13 +1,18 @@
 """Tell what became of each input."""
 
+from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 from resample_cli.cli import terminal
-from resample_cli.jobs.info import grid_fields, grid_text
+from resample_cli.jobs.grid_report import grid_fields, grid_text, shapes_text
 from resample_cli.jobs.result import Result
+from resample_cli.requests.base import Request
+
+_MOST_NAMED = 20
 
 
-def report(result: Result, as_json: bool, quiet: bool, dry_run: bool) -> None:
+def report(result: Result, request: Request, as_json: bool, quiet: bool, dry_run: bool) -> None:
     name = result.task.input
     if not quiet:
         for warning in result.warnings:
@@ -17,18 +22,30 @@ def report(result: Result, as_json: bool, quiet: bool, dry_run: bool) -> None:
     elif not quiet:
         terminal.note(f"{name} -> {result.task.output}: {_summary(result, dry_run)}")
     if as_json:
-        terminal.emit_json(_record(result))
+        terminal.emit_json(_record(result, request.makes_levels))
     elif not result.error:
         terminal.emit(str(result.task.output))
 
 
-def _record(result: Result) -> dict[str, Any]:
+def tally(results: Sequence[Result], dry_run: bool) -> str:
+    """The closing line of a batch in which some failed."""
+    counts = Counter(result.status for result in results)
+    failed = [result.task.input for result in results if result.error]
+    more = f" and {len(failed) - _MOST_NAMED:,} more" if failed[_MOST_NAMED:] else ""
+    return (
+        f"{counts['ok']:,} {'planned' if dry_run else 'done'}, {counts['skipped']:,} skipped, "
+        f"{len(failed):,} failed: {', '.join(failed[:_MOST_NAMED])}{more}"
+    )
+
+
+def _record(result: Result, has_levels: bool) -> dict[str, Any]:
     return {
         "input": result.task.input,
         "output": result.task.output and str(result.task.output),
         "status": result.status,
         **grid_fields(None if result.error else result.image),
         "method": result.method,
+        **({"levels": None if result.error else result.levels or None} if has_levels else {}),
         "device": result.device,
         "seconds": round(result.seconds, 4),
         "warnings": result.warnings,
@@ -42,9 +59,12 @@ def _summary(result: Result, dry_run: bool) -> str:
     parts = [
         f"{grid_text(result.source)} -> {grid_text(result.image)}",
         result.image.dtype.name,
-        *([f"{result.levels} levels"] if result.levels > 1 else []),
         f"{result.method} on {result.device}",
     ]
+    if result.levels[1:]:
+        parts.append(f"{len(result.levels)} levels ({shapes_text(result.levels)})")
+    if result.task.sidecars:
+        parts.append("with " + " ".join(each.copy.suffix for each in result.task.sidecars))
     if dry_run:
         tiles = f"{result.tiles:,} tile{'s' * (result.tiles != 1)}"
         parts.append(f"{terminal.bytes_text(result.total_bytes)} of voxels in {tiles} (dry run)")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -48,6 +48,14 @@ class WriteOptions:
     keeps_values: bool = True  # False where a filter's gain makes display ranges stale
 
 
+class Layout(NamedTuple):
+    """How a file holds its images. A shape is as `Image.spatial_shape`; None does not apply."""
+
+    chunks: list[int] | None = None
+    levels: list[list[int]] | None = None  # They are those of the open series, the largest first.
+    series: list[list[int]] | None = None
+
+
 class Reader(ABC):
     """Serves boxes of one image to one thread at a time. Opening reads only the header.
 
@@ -64,6 +72,10 @@ class Reader(ABC):
     @abstractmethod
     def read(self, box: Box, out: NDArray[Any], resources: Resources) -> None:
         """Fill `out`, which is C-contiguous and of the box's shape. A box spans all of S."""
+
+    def layout(self) -> Layout:
+        """Only reports ask for this, so it may take longer than opening does."""
+        return Layout()
 
     def verify(self) -> None:  # noqa: B027
         """After the last read, raise for damage that only the rest of the file shows."""

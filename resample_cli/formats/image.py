@@ -49,6 +49,7 @@ class Image:
     is_unit_assumed: bool = False  # The file names no unit, and `unit` is its format's custom.
     # Where the file states no position: the point of the first voxel that is taken to lie at 0.
     assumed_origin: Literal["corner", "centre"] | None = None
+    forms_agree: bool | None = None  # It is set where a header states the position in two ways.
     frame_seconds: float | None = None
     channel_names: tuple[str, ...] = ()
     channel_colours: tuple[str, ...] = ()  # Each is RRGGBB in hex, for display.
@@ -75,6 +76,11 @@ class Image:
     @property
     def size_xyz(self) -> tuple[int, int, int]:
         return self.length("X"), self.length("Y"), self.length("Z")
+
+    @property
+    def spatial_shape(self) -> list[int]:
+        """The lengths along X, Y and, if it has that axis, Z."""
+        return list(self.size_xyz[: self.spatial_rank])
 
     @property
     def nbytes(self) -> int:

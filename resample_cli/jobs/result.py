@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Literal
 
 from resample_cli.core.errors import explain
@@ -25,7 +26,9 @@ class Result:
     seconds: float = 0.0
     warnings: list[str] = field(default_factory=list)
     error: str | None = None
-    levels: int = 1
+    # The sidecars that are worked out and not yet written.
+    due_sidecars: dict[Path, bytes] = field(default_factory=dict)
+    levels: list[list[int]] = field(default_factory=list)  # This is the shape of each.
     tiles: int = 0
     # Of all levels, before compression. Read while the task runs, for the progress bar.
     total_bytes: int = 0

@@ -16,7 +16,7 @@ from resample_cli.core.records import record
 from resample_cli.formats.base import ignore
 from resample_cli.formats.image import Image, Matrix
 from resample_cli.formats.part import Part
-from resample_cli.jobs.info import grid_text
+from resample_cli.jobs.grid_report import grid_text
 from resample_cli.jobs.job import open_job
 from resample_cli.jobs.tasks import Task
 from resample_cli.preview.drawn import Cut, Drawn, Picks, Section

@@ -1,14 +1,18 @@
 """What the requests of all commands have in common."""
 
+import copy
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from copy import copy
+from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import ClassVar, Self
 
+from resample_cli.core.errors import ResampleError, explain
 from resample_cli.formats.base import Warn
+from resample_cli.formats.disk import check_not_special
 from resample_cli.formats.image import Image
 from resample_cli.formats.table import FormatSpec
 from resample_cli.planning.plan import Plan
+from resample_cli.requests.mask import Mask
 from resample_cli.requests.selection import Selection
 from resample_cli.requests.values import ValueOptions
 
@@ -18,25 +22,35 @@ class Request(ABC):
 
     name: ClassVar[str]  # The command's name ends the name of an output by default.
     default_extension: ClassVar[str] = "{ext}"
-    files: tuple[str, ...] = ()  # The options name these, so no output may replace one.
+    makes_levels: ClassVar[bool] = False
+    files: tuple[str, ...] = ()  # The open partners are read from these, so none may be replaced.
 
     def __init__(
         self, selection: Selection | None = None, values: ValueOptions | None = None
     ) -> None:
         self.selection, self.values = selection or Selection(), values or ValueOptions()
-
-    @property
-    def partners(self) -> dict[str, str]:
+        # These are the files that options name and that are not open yet, by the option's name.
         mask = self.selection.crop_to
-        return {} if mask is None else {"--crop-to": mask}
+        self.partners = {} if mask is None else {"--crop-to": mask}
 
     def with_partners(self, paths: Mapping[str, str]) -> Self:
-        opened = copy(self)
-        if path := paths.get("--crop-to"):
-            opened.selection = self.selection.with_mask(path)
-            assert opened.selection.mask is not None
-            opened.files += opened.selection.mask.files
-        return opened
+        """A copy in which these partners are open. Others may be opened by a later call."""
+        request = copy.copy(self)
+        request.partners = {key: text for key, text in self.partners.items() if key not in paths}
+        for option, path in paths.items():
+            try:
+                check_not_special(path)
+                files = request._open_partner(option, path)
+            except Exception as error:
+                raise ResampleError(f"{option} {path}: {explain(error, path)}") from None
+            request.files += (path, *map(str, files))
+        return request
+
+    def _open_partner(self, option: str, path: str) -> Iterable[Path]:
+        """Keep what the plans need of it, and give the files that it is made of."""
+        mask = Mask(path)
+        self.selection = self.selection.with_mask(mask)
+        return mask.files
 
     def check_output(self, output: FormatSpec | None) -> None:  # noqa: B027
         """Refuse a format that cannot hold the result. None stands for each input's own."""

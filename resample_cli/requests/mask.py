@@ -30,7 +30,7 @@ class Mask:
     def __init__(self, path: str) -> None:
         self._path = path
         with closing(self._open()) as reader:
-            self._image, self.files = reader.image, (path, *map(str, reader.files))
+            self._image, self.files = reader.image, reader.files
         # The same mask often serves many inputs on one grid.
         self._reaches: dict[bytes, tuple[Matrix, Matrix]] = {}
 

@@ -30,6 +30,7 @@ class Pyramid(Request):
 
     name = "pyramid"
     default_extension = _HOME.written[0]
+    makes_levels = True
 
     def __init__(
         self,

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import closing
 from dataclasses import replace
-from typing import Self
+from pathlib import Path
 
 import numpy as np
 
@@ -60,23 +60,19 @@ class Resize(Request):
         self.methods = () if method is None else tuple(parsing.per_axis(method, "--method"))
         with parsing.blaming("--method"):
             check_methods(self.methods)
-        self.grid, self.like, self.antialias = grid, like, antialias
+        self.grid, self.antialias = grid, antialias
         self.reference: Image | None = None
+        if like is not None:
+            self.partners["--like"] = like
 
-    @property
-    def partners(self) -> dict[str, str]:
-        return super().partners | ({} if self.like is None else {"--like": self.like})
-
-    def with_partners(self, paths: Mapping[str, str]) -> Self:
-        opened = super().with_partners(paths)
-        if (path := paths.get("--like")) is not None:
-            # Only the reference's header is wanted.
-            with closing(open_image(path, ReadOptions(), ignore)) as reader:
-                opened.reference = reader.image
-                opened.files += (path, *map(str, reader.files))
+    def _open_partner(self, option: str, path: str) -> Iterable[Path]:
+        if option != "--like":
+            return super()._open_partner(option, path)
+        with closing(open_image(path, ReadOptions(), ignore)) as reader:
             if placed(reader.image).affine is None:
                 raise ResampleError("it has no position or voxel size; use --size instead.")
-        return opened
+            self.reference = reader.image
+            return reader.files
 
     def plans(self, image: Image, output: FormatSpec, warn: Warn) -> list[Plan]:
         check_axis_count(len(self.methods), image, "--method")

@@ -44,9 +44,9 @@ class Selection:
         self.time = None if time is None else _time(time)
         self.channel = channel
 
-    def with_mask(self, path: str) -> Self:
+    def with_mask(self, mask: Mask) -> Self:
         opened = copy(self)
-        opened.mask = Mask(path)
+        opened.mask = mask
         return opened
 
     def part_of(self, image: Image, warn: Warn) -> Part:

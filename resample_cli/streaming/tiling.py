@@ -73,7 +73,7 @@ def plan_tiles(
     step: Step, region: Box, block: Shape | None, budget: Budget, folder: Path
 ) -> Tiling:
     """Reordering needs room for a layer on the disk of `folder`."""
-    search = _Search(step, boxes.shape_of(region), block, budget)
+    search = _ShapeSearch(step, boxes.shape_of(region), block, budget)
     slab, piece = search.in_order()
     reordering = None
     if not search.rereads_little(piece):
@@ -91,7 +91,7 @@ def plan_tiles(
     )
 
 
-class _Search:
+class _ShapeSearch:
     """Weighs the shapes in which a step could compute a region."""
 
     def __init__(self, step: Step, shape: Shape, block: Shape | None, budget: Budget) -> None:

@@ -4,7 +4,7 @@ import reference
 import zarr
 from files import levels, save
 from ome_zarr_models.v05.image import Image
-from support import fail, random_array, succeed
+from support import fail, random_array, run, succeed
 
 from resample_cli.formats.raw_volume import VolumeReader
 
@@ -74,3 +74,10 @@ def test_too_many_levels(tmp_path):
     assert "--levels" in fail(
         "pyramid", save(tmp_path / "a.nii", np.ones((2, 2, 2))), "--levels", 3
     )
+
+
+def test_each_levels_size_is_reported(tmp_path):
+    command = "pyramid", save(tmp_path / "a.nii", np.ones((5, 8, 11), np.uint8)), "--levels", 3
+    assert "3 levels (11x8x5, 6x4x3, 3x2x2)" in run(*command).stderr
+    for again in ("--force", "--skip-existing"):
+        assert succeed(*command, again)["levels"] == [[11, 8, 5], [6, 4, 3], [3, 2, 2]]

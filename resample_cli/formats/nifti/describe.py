@@ -53,6 +53,7 @@ def describe(header: Header, options: ReadOptions, is_compressed: bool, warn: Wa
         unit=unit,
         affine=geometry.affine_of(fields),
         is_anatomical=True,
+        forms_agree=geometry.forms_agree(fields),
         frame_seconds=_frame_seconds(fields) if header.letters[3 : len(dims)][:1] == "T" else None,
         slope=slope,
         intercept=intercept,
