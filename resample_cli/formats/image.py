@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import field, replace
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,13 @@ from resample_cli.core.records import record
 from resample_cli.core.units import unit_ratio
 
 Matrix = NDArray[np.float64]
+
+
+class MapSystem(NamedTuple):
+    """The coordinate system of a map. Two are equal if their coordinates can be compared."""
+
+    name: str
+    definition: str = ""  # It tells apart those that have no name of their own.
 
 
 @record
@@ -35,11 +42,13 @@ class Image:
     unit: str | None = None  # a key of core.units.METRES, or else the file's own word
     affine: Matrix | None = None  # 4x4, from a voxel's index to its centre, in `unit`
     is_anatomical: bool = False  # the world's axes point right, forwards and up in a body
-    # A sentence for jobs that rely on the voxel size, if the file's may well be no real one.
+    # A sentence for jobs that rely on the voxel size, if the file's may well be no real one. A
+    # semicolon parts its cause from its cure.
     spacing_doubt: str | None = None
     is_unit_assumed: bool = False  # The file names no unit, and `unit` is its format's custom.
     # Where the file states no position: the point of the first voxel that is taken to lie at 0.
     assumed_origin: Literal["corner", "centre"] | None = None
+    map_system: MapSystem | None = None
     frame_seconds: float | None = None
     channel_names: tuple[str, ...] = ()
     channel_colours: tuple[str, ...] = ()  # Each is RRGGBB in hex, for display.
@@ -49,7 +58,7 @@ class Image:
     palette: Matrix | None = None  # for drawing: each label's red, green and blue, from 0 to 1
     is_rgb: bool = False  # the first three samples are red, green and blue
     straight_alpha: int | None = None  # the sample that is an alpha not yet multiplied in
-    nodata: float | None = None
+    nodata: float | None = None  # It is an exact int where the samples are integers.
     is_compressed: bool = False
     # The format's own metadata, which is opaque to everything else and says nothing of voxels.
     metadata: object = field(default=None, compare=False)

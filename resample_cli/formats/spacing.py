@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from resample_cli.core.errors import ResampleError
-from resample_cli.core.units import METRES, Length, unit_ratio
+from resample_cli.core.units import Length, is_convertible, unit_ratio
 from resample_cli.formats.image import Image, Matrix, tidy
 
 _MOST = 1e100
@@ -23,6 +23,13 @@ def corner_affine(spacing: tuple[float | None, ...]) -> Matrix | None:
     affine = np.diag([*sizes, 1.0])
     affine[:3, 3] = np.divide(sizes, 2)
     return affine
+
+
+def converted(size: float | None, unit: str | None, target: str | None) -> float | None:
+    """A length in another unit. It is unknown there unless both units are understood."""
+    if size is None or not is_convertible(unit, target):
+        return None
+    return size if unit == target else tidy(size * float(unit_ratio(unit, target)))
 
 
 def checked(image: Image) -> Image:
@@ -56,18 +63,26 @@ def with_spacing(image: Image, lengths: tuple[Length, ...] | None) -> Image:
         lengths *= image.spatial_rank
     named = next((length.unit for length in lengths if length.unit), None)
     unit = named or image.unit
-    factor = float(unit_ratio(image.unit, unit))
     given = [float(value * unit_ratio(own or image.unit, unit)) for value, own in lengths]
-    spacing = (*given, *(size and tidy(size * factor) for size in image.spacing[len(given) :]))
+    spacing = (*given, *(converted(size, image.unit, unit) for size in image.spacing[len(given) :]))
+    respaced = replace(
+        image,
+        spacing=spacing,
+        unit=unit,
+        spacing_doubt=None,
+        is_unit_assumed=image.is_unit_assumed and not named,
+    )
     old = image.affine_in(unit)
     if old is None or _is_at_corner(image):
-        return replace(image, spacing=spacing, unit=unit, affine=corner_affine(spacing))
-    if named and image.unit not in (None, *METRES):
-        raise ResampleError(
-            f"its coordinates are in '{image.unit}', not {named}; give --input-spacing no unit."
-        )
+        origin = "corner" if old is None else image.assumed_origin
+        return replace(respaced, affine=corner_affine(spacing), assumed_origin=origin)
     stretch = np.eye(4)
     for axis, size in enumerate(given):
         stretch[axis, axis] = size / math.hypot(*old[:3, axis])
-        stretch[axis, 3] = (stretch[axis, axis] - 1) / 2
-    return replace(image, spacing=spacing, unit=unit, affine=old @ stretch)
+    if image.unit is not None and not is_convertible(image.unit, unit):
+        # A position in a unit that is not understood can only be kept as a number of voxels.
+        affine = old @ stretch
+        affine[:3, 3] = affine[:3, :3] @ np.linalg.pinv(old[:3, :3]) @ old[:3, 3]
+        return replace(respaced, affine=affine, map_system=None)
+    stretch[:3, 3] = (np.diag(stretch)[:3] - 1) / 2
+    return replace(respaced, affine=old @ stretch)

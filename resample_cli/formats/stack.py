@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,14 +32,49 @@ _EVEN_STEPS = 0.05
 _DIGITS = re.compile(r"([0-9]+)")
 
 
-def open_stack(paths: Sequence[str], options: ReadOptions, warn: Warn) -> Reader:
-    """`options.axes` names the axes of a slice, with or without a Z before them."""
+@runtime_checkable
+class Template(Protocol):
+    """A slice's reader that can make lean ones for other slices, which share its header.
+
+    A lean reader takes little memory, and can be read again after it is closed.
+    """
+
+    def open_twin(self, path: str) -> Reader | None:
+        """Without parsing the file, if it differs from this one only in its pixels."""
+
+    def lean_copy_of(self, other: Reader) -> Reader | None: ...
+
+
+def open_stack(
+    paths: Sequence[str],
+    options: ReadOptions,
+    warn: Warn,
+    surveyed: Callable[[int], None] = lambda count: None,
+) -> Reader:
+    """`options.axes` names the axes of a slice, with or without a Z before them.
+
+    `surveyed` is told how many slices' headers have been checked, after each one.
+    """
     if not paths:
         raise ResampleError("--stack found no slices; name the files, or a folder that holds them.")
+    if len(paths) == 1 and (volume := _opened_as_set(paths[0], options, warn)):
+        return volume
     ordered = sorted(paths, key=_natural_key)
     _report_numbering(ordered, warn)
     axes = options.axes and options.axes.upper().removeprefix("Z")
-    return StackReader(ordered, replace(options, axes=axes), warn)
+    return StackReader(ordered, replace(options, axes=axes), warn, surveyed)
+
+
+def _opened_as_set(path: str, options: ReadOptions, warn: Warn) -> Reader | None:
+    """Slices that list each other are one input, which is a volume already."""
+    is_set = False
+    # A fault is reported once the file is opened as a slice.
+    with (
+        suppress(ResampleError, OSError),
+        closing(open_image(path, ReadOptions(options.series), ignore)) as reader,
+    ):
+        is_set = reader.image.length("Z") > 1 and len(reader.files) > 1
+    return open_image(path, options, warn) if is_set else None
 
 
 def _natural_key(path: str) -> tuple[list[str | int], str]:
@@ -95,6 +130,17 @@ def _summary(image: Image) -> str:
     return " ".join(parts)
 
 
+def _differences(image: Image, first: Image, is_size_given: bool) -> list[str]:
+    """Remarks on what a slice may have of its own, but the volume takes from the first."""
+    differs = {
+        "pixel size": (image.spacing[:2], image.unit) != (first.spacing[:2], first.unit)
+        and not is_size_given,
+        "nodata value": str(image.nodata) != str(first.nodata),
+    }
+    names = [name for name, is_different in differs.items() if is_different]
+    return [f"its {name} is not that of the first slice, which is used." for name in names]
+
+
 def _placed(volume: Image, origins: Matrix, warn: Warn) -> Image:
     """Slices that state places of their own give the step along Z."""
     if volume.affine is None or len(origins) != volume.length("Z") or (origins == origins[0]).all():
@@ -112,13 +158,20 @@ def _placed(volume: Image, origins: Matrix, warn: Warn) -> Image:
 
 
 class StackReader(Reader):
-    """Reads a volume whose slices are files, opening each as it is needed."""
+    """Reads a volume whose slices are files, holding only a few of them open."""
 
-    def __init__(self, paths: Sequence[str], options: ReadOptions, warn: Warn) -> None:
+    def __init__(
+        self,
+        paths: Sequence[str],
+        options: ReadOptions,
+        warn: Warn,
+        surveyed: Callable[[int], None],
+    ) -> None:
         self._paths = paths
         self._options = replace(options, spacing=None)
         self._partly_read: dict[int, Reader] = {}
-        first, origins = self._survey(warn)
+        self._lean: dict[int, Reader] = {}  # These slices need not be parsed again to be read.
+        first, origins = self._survey(warn, surveyed, is_size_given=options.spacing is not None)
         self._z = first.axes.index("Z")
         shape = (*first.shape[: self._z], len(paths), *first.shape[self._z + 1 :])
         # Only TIFF's own metadata is made to outlive a change in the number of slices.
@@ -126,31 +179,51 @@ class StackReader(Reader):
         volume = replace(first, shape=shape, spatial_rank=3, metadata=metadata)
         self.image = with_spacing(_placed(volume, origins, warn), options.spacing)
 
-    def _survey(self, warn: Warn) -> tuple[Image, Matrix]:
+    def _survey(
+        self, warn: Warn, surveyed: Callable[[int], None], is_size_given: bool
+    ) -> tuple[Image, Matrix]:
         """Check every slice's header. Give the first one's image, and all stated origins."""
         origins = []
         first: Image | None = None
         files: list[Path] = []
         # Each remark is passed on once, with the first slice that it applies to.
         remarks: dict[str, str] = {}
-        for path in self._paths:
-            said: list[str] = []
-            with _naming(path), closing(self._open(path, said.append)) as reader:
-                first = first or reader.image
-                self._check(reader.image, first)
-                if (reader.image.spacing[:2], reader.image.unit) != (first.spacing[:2], first.unit):
-                    said.append("its pixel size is not that of the first slice, which is used.")
-                files += reader.files
-                if (affine := reader.image.affine_in(first.unit)) is not None:
-                    origins.append(affine[:3, 3])
-                if reader.chunk and math.prod(reader.chunk) > math.prod(self.chunk or (0,)):
-                    self.chunk = reader.chunk
+        for z, (reader, said) in enumerate(self._opened_in_turn()):
+            image, path = reader.image, self._paths[z]
+            first = first or image
+            if image is not first or z == 0:
+                with _naming(path):
+                    self._check(image, first)
+                said += _differences(image, first, is_size_given)
+            files += reader.files
+            if (affine := image.affine_in(first.unit)) is not None:
+                origins.append(affine[:3, 3])
+            # A slice that can only be read from its start is, in effect, decoded whole.
+            chunk = image.shape if reader.is_sequential else reader.chunk
+            if chunk and math.prod(chunk) > math.prod(self.chunk or (0,)):
+                self.chunk = chunk
             remarks |= {remark: path for remark in said if remark not in remarks}
+            surveyed(z + 1)
         for remark, path in remarks.items():
             warn(f"slice '{path}': {remark}")
         self.files = tuple(files)
         assert first is not None
         return first, np.array(origins)
+
+    def _opened_in_turn(self) -> Iterator[tuple[Reader, list[str]]]:
+        """Each slice's reader, closed again, with its warnings. Lean ones are kept on the way."""
+        template: Template | None = None
+        for z, path in enumerate(self._paths):
+            said: list[str] = []
+            with _naming(path):
+                twin = template.open_twin(path) if template else None
+                reader = twin or self._open(path, said.append)
+            reader.close()
+            if z == 0 and isinstance(reader, Template):
+                template = reader
+            if lean := twin or (template.lean_copy_of(reader) if template else None):
+                self._lean[z] = lean
+            yield reader, said
 
     def _check(self, image: Image, first: Image) -> None:
         if image.length("Z") > 1:
@@ -206,7 +279,7 @@ class StackReader(Reader):
     def _read_slice(self, box: Box, out: NDArray[Any], resources: Resources) -> None:
         z = box[self._z].start
         if z not in self._partly_read:
-            self._partly_read[z] = self._open(self._paths[z], ignore)
+            self._partly_read[z] = self._lean.get(z) or self._open(self._paths[z], ignore)
         samples = out if out.flags.c_contiguous else np.empty(out.shape, out.dtype)
         self._partly_read[z].read(boxes.replaced(box, self._z, range(1)), samples, resources)
         if samples is not out:

@@ -4,15 +4,22 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, cast
+from typing import TYPE_CHECKING, NamedTuple, Protocol, cast
 
 from resample_cli.core.errors import ResampleError
 
 if TYPE_CHECKING:
     from resample_cli.formats.base import Format, Reader, ReadOptions, Warn
+
+
+class SetFormat(Protocol):
+    """The module of a format whose files may list each other as parts of one image."""
+
+    def redundant_paths(self, paths: Sequence[str]) -> set[str]:
+        """Those that open the same image as another of `paths`, which is not among them."""
 
 
 class FormatSpec(NamedTuple):
@@ -24,6 +31,7 @@ class FormatSpec(NamedTuple):
     only_read: Mapping[str, str]  # The others, each with the one that it is written as.
     # Where an image may be two files: how the extensions of its header and its voxels begin.
     halves: tuple[str, str] | None = None
+    has_sets: bool = False  # An image may be any number of files, and its module is a `SetFormat`.
     # Where an image is a store, which is a folder: its kind, and the files that mark one. Any
     # number of processes may write the blocks of a store at once.
     store_kind: str = ""
@@ -54,7 +62,8 @@ FORMATS = (
         "TIFF",
         "tiff",
         written=(".tif", ".tiff", ".ome.tif", ".ome.tiff"),
-        only_read={".btf": ".tif", ".ome.btf": ".ome.tif"},
+        only_read={".btf": ".tif", ".ome.btf": ".ome.tif", ".companion.ome": ".ome.tif"},
+        has_sets=True,
     ),
     FormatSpec(
         "OME-Zarr",
@@ -134,6 +143,28 @@ def input_format(location: str) -> FormatSpec:
     raise ResampleError(
         f"its extension names no known format; use one of {', '.join(sorted(_EXTENSIONS))}."
     )
+
+
+def one_path_for_each_image(paths: Sequence[str]) -> list[str]:
+    """The paths in their order, less the further files of an image that is listed already."""
+    specs = [format_named(path) for path in paths]
+    redundant: set[str] = set()
+    for spec in FORMATS:
+        own = [path for path, its in zip(paths, specs, strict=True) if its is spec]
+        if spec.halves:
+            redundant |= _second_halves(own, *spec.halves)
+        if spec.has_sets and len(own) > 1:
+            redundant |= cast("SetFormat", spec.load()).redundant_paths(own)
+    return [path for path in paths if path not in redundant]
+
+
+def _second_halves(paths: Sequence[str], header: str, voxels: str) -> set[str]:
+    """The files of voxels whose header is listed too."""
+    parts = [(path, *split_extension(path)) for path in paths]
+    stems = {stem for _, stem, ending in parts if ending.lower().startswith(header)}
+    return {
+        path for path, stem, ending in parts if ending.lower().startswith(voxels) and stem in stems
+    }
 
 
 def open_image(location: str, options: ReadOptions, warn: Warn) -> Reader:

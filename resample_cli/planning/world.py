@@ -1,5 +1,7 @@
 """Relating two images through the world that their headers place them in."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from resample_cli.core.errors import ResampleError
@@ -9,12 +11,16 @@ from resample_cli.formats.image import Image, Matrix
 
 
 def placed(image: Image) -> Image:
-    """The image with an affine, if its header says enough for one."""
-    return image
+    """The image with an affine, if it has a voxel size. With no position, voxel 0 lies at 0."""
+    if image.affine is not None or None in image.spacing[:2]:
+        return image
+    affine = np.diag([*(size or 1.0 for size in image.spacing), 1.0])
+    return replace(image, affine=affine)
 
 
 def index_matrix(image: Image, reference: Image, warn: Warn) -> Matrix:
     """From the reference's indices to positions in the image, through world coordinates."""
+    image, reference = placed(image), placed(reference)
     theirs = reference.affine_in(image.unit)
     if image.affine is None or theirs is None:
         raise ResampleError(
@@ -42,4 +48,52 @@ def index_matrix(image: Image, reference: Image, warn: Warn) -> Matrix:
             )
             raise ResampleError(f"it and the reference differ in their slices, and {cause}")
         matrix[2], matrix[:2, 2] = (0, 0, 1, 0), 0
+    _warn_of_sizes(image, reference, warn)
+    _warn_of_places(image, reference, warn)
     return np.asarray(matrix, np.float64)
+
+
+def _warn_of_sizes(image: Image, reference: Image, warn: Warn) -> None:
+    if image.spacing_doubt:
+        warn(image.spacing_doubt)
+    if reference.spacing_doubt:
+        cause = reference.spacing_doubt.partition(";")[0]
+        warn(f"as for the reference, {cause}; calibrate it, or use --size.")
+    if image.unit == reference.unit:
+        return
+    for name, one, other, cure in (
+        ("it", image, reference, "give its voxel size with a unit by --input-spacing"),
+        ("the reference", reference, image, "state the unit in its header"),
+    ):
+        if (one.unit is None or one.is_unit_assumed) and other.unit and not other.is_unit_assumed:
+            warn(
+                f"{name} names no unit and is taken to be in {one.unit or other.unit}, while the "
+                f"other image states {other.unit}; if that is wrong, {cure}."
+            )
+
+
+def _warn_of_places(image: Image, reference: Image, warn: Warn) -> None:
+    origins = {image.assumed_origin, reference.assumed_origin}
+    # An image of a body is expected to state its position, and a micrograph is not.
+    unplaced = [
+        name
+        for name, one in (("it", image), ("the reference", reference))
+        if one.is_anatomical and one.assumed_origin
+    ]
+    if unplaced:
+        warn(
+            f"no position is stated for {' or '.join(unplaced)}, so voxel 0 is taken to lie at the "
+            "origin; if the two images are to span the same field, use --size."
+        )
+    elif origins == {"centre", "corner"}:
+        warn(
+            f"neither it nor the reference states a position, so its first voxel's "
+            f"{image.assumed_origin} is put on the {reference.assumed_origin} of the reference's, "
+            "half a voxel off; if the two are to span the same field, use --size."
+        )
+    ours, theirs = image.map_system, reference.map_system
+    if ours and theirs and ours != theirs:
+        warn(
+            f"its coordinate system ({ours.name}) is not the reference's ({theirs.name}), and "
+            "coordinates are not reprojected; do that first, as with gdalwarp."
+        )

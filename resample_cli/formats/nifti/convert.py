@@ -33,6 +33,8 @@ def new_header(image: Image, warn: Warn) -> Header:
     warn_of_conversion(image, "NIfTI", warn)
     if image.channel_names:
         warn(f"NIfTI cannot hold the channel names ({', '.join(image.channel_names)}).")
+    if set(image.channel_colours) - {"FFFFFF"}:
+        warn("NIfTI cannot hold the channels' colours.")
     if image.nodata is not None:
         warn(f"NIfTI cannot mark {image.nodata:g} as no data; it becomes a value like any other.")
     return Header(fields, letters=letters)

@@ -37,13 +37,17 @@ def describe(header: Header, options: ReadOptions, is_compressed: bool, warn: Wa
     axes = "".join(axis for axis in header.letters[len(dims) - 1 :: -1] if axis not in "XYZ")
     axes += "ZYXS"
     rank = 3 if header.letters[: len(dims)].startswith("XYZ") else 2
-    unit = SPACE_UNITS.get(int(fields["xyzt_units"]) & SPACE_BITS, "mm")
     geometry.drop_unusable_forms(fields, warn)
+    if options.spacing:
+        _name_the_unit(fields, options.spacing)
+    stated_unit = SPACE_UNITS.get(int(fields["xyzt_units"]) & SPACE_BITS)
+    unit = stated_unit or "mm"
     if options.spacing:
         geometry.set_voxel_size(fields, _given_sizes(options.spacing, rank, unit))
     spacing = geometry.settle_voxel_size(fields, rank, warn)
     slope, intercept = _scaling(fields, warn) if samples == 1 else (1.0, 0.0)
     is_labels = int(fields["intent_code"]) in LABEL_INTENTS
+    affine = geometry.affine_of(fields)
     return Image(
         axes=axes,
         shape=tuple(lengths[axis] for axis in axes),
@@ -51,8 +55,10 @@ def describe(header: Header, options: ReadOptions, is_compressed: bool, warn: Wa
         spatial_rank=rank,
         spacing=spacing,
         unit=unit,
-        affine=geometry.affine_of(fields),
+        affine=affine,
         is_anatomical=True,
+        is_unit_assumed=stated_unit is None,
+        assumed_origin="centre" if affine is None else None,
         frame_seconds=_frame_seconds(fields) if header.letters[3 : len(dims)][:1] == "T" else None,
         slope=slope,
         intercept=intercept,
@@ -102,6 +108,22 @@ def _relabelled(axes: str, dims: tuple[int, ...], samples: int) -> str:
         )
     spare = "".join(letter for letter in "ZTCUVWAB" if letter not in letters)
     return (letters + (spare if len(letters) == 2 else spare.replace("Z", "")))[:7]
+
+
+def _name_the_unit(fields: Nifti1Header, spacing: tuple[Length, ...]) -> None:
+    """Give a header that has no unit the one that the user names.
+
+    If the user repeats the header's own numbers, then all its coordinates are in that unit.
+    Otherwise they stay in millimetres.
+    """
+    named = {length.unit for length in spacing} - {None}
+    if not named or int(fields["xyzt_units"]) & SPACE_BITS in SPACE_UNITS:
+        return
+    codes = {name: code for code, name in SPACE_UNITS.items()}
+    pairs = zip(spacing, fields["pixdim"][1:], strict=False)
+    is_repeated = all(math.isclose(length.value, own, rel_tol=1e-3) for length, own in pairs)
+    unit = named.pop() if is_repeated and len(named) == 1 else None
+    geometry.set_space_unit(fields, codes.get(unit or "mm", codes["mm"]))
 
 
 def _given_sizes(spacing: tuple[Length, ...], rank: int, unit: str) -> list[float]:

@@ -17,6 +17,12 @@ def open_reader(location: str, options: ReadOptions, warn: Warn) -> Reader:
     return open_tiff(Path(location), options, warn)
 
 
+def redundant_paths(paths: Sequence[str]) -> set[str]:
+    from resample_cli.formats.tiff.ome_sets import further_members
+
+    return further_members(paths)
+
+
 def plan_output(
     source: Image, grids: Sequence[OutputGrid], options: WriteOptions, warn: Warn
 ) -> Output:

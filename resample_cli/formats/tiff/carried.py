@@ -1,7 +1,5 @@
 """Which of a source's tags reach the output."""
 
-import re
-
 from resample_cli.formats.tiff.metadata import Rewrite
 from resample_cli.formats.tiff.tags import Field, Tag
 
@@ -41,9 +39,6 @@ def descriptive_fields(rewrite: Rewrite) -> list[Field]:
     software = fields.get(Tag.SOFTWARE)
     if software and software.data.decode("latin-1").startswith(_VENDOR_MARKS):
         del fields[Tag.SOFTWARE]
-    if gdal := old.fields.get(Tag.GDAL_METADATA):
-        statistics = rb'\s*<Item name="STATISTICS_[^>]*>[^<]*</Item>'
-        fields[gdal.code] = gdal._replace(data=re.sub(statistics, b"", gdal.data))
     lost = [*old.unkept, *(["ImageDescription"] if comment(rewrite) != old.comment else [])]
     rewrite.lose(lost, "some tags cannot be rewritten for the new grid")
     return list(fields.values())

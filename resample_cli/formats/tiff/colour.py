@@ -16,6 +16,7 @@ MODEL_NAMES: dict[int | None, str] = {
     CIELAB: "CIELAB colour model",
 }
 _UNSPECIFIED, _STRAIGHT_ALPHA = 0, 2
+_FEWEST_GREYS = 16
 _YCBCR_ONLY = (529, 532)
 _COLOUR_SAMPLES = {RGB: 3, INKS: 4, YCBCR: 3, CIELAB: 3, 9: 3, 10: 3}  # 9 and 10 are Lab too
 
@@ -25,10 +26,20 @@ def is_true_palette(metadata: TiffMetadata) -> bool:
     colormap = metadata.fields.get(Tag.COLORMAP)
     if metadata.photometric != PALETTE or colormap is None or metadata.kind in ("imagej", "ome"):
         return False
-    table = np.reshape(colormap.numbers, (3, -1))
-    steps = np.diff(table[0])
-    is_grey_ramp = (table == table[0]).all() and ((steps > 0).all() or (steps < 0).all())
-    return not is_grey_ramp
+    return not _is_grey_ramp(np.reshape(colormap.numbers, (3, -1)))
+
+
+def _is_grey_ramp(table: Matrix) -> bool:
+    """Whether grey only rises or only falls, but for unused entries of one colour at the end."""
+    is_padding = np.logical_and.accumulate((table == table[:, -1:]).all(axis=0)[::-1])
+    padding = int(is_padding.sum())
+    used = table[:, : -padding if padding > 1 else None]
+    steps = np.diff(used[0])
+    # A mask's few greys name classes, even if they happen to rise.
+    has_levels = np.count_nonzero(steps) + 1 >= min(_FEWEST_GREYS, table.shape[1])
+    return bool(
+        (used == used[0]).all() and has_levels and ((steps >= 0).all() or (steps <= 0).all())
+    )
 
 
 def palette(metadata: TiffMetadata) -> Matrix | None:
@@ -57,6 +68,10 @@ def _extra_samples(metadata: TiffMetadata, samples: int) -> list[float]:
 def _has_untagged_alpha(metadata: TiffMetadata, samples: int) -> bool:
     """OpenCV writes RGBA so. Readers differ on it, so an output leaves the tag out as well."""
     return metadata.photometric == RGB and samples == 4 and Tag.EXTRA_SAMPLES not in metadata.fields
+
+
+def has_alpha(metadata: TiffMetadata, samples: int) -> bool:
+    return _has_untagged_alpha(metadata, samples) or any(_extra_samples(metadata, samples))
 
 
 def straight_alpha(metadata: TiffMetadata, samples: int) -> int | None:

@@ -1,4 +1,4 @@
-"""One message for a file whose bytes make no sense."""
+"""The messages for a file whose bytes make no sense, and for a description that makes none."""
 
 import logging
 from collections.abc import Iterator
@@ -9,6 +9,17 @@ from resample_cli.core.errors import ResampleError
 
 def damaged(reason: str) -> ResampleError:
     return ResampleError(f"the file is damaged or cut short ({reason}); copy or export it again.")
+
+
+class Misfit(ResampleError):
+    """The pages are whole, but the description cannot be one of them."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(
+            f"its description is damaged or out of date ({reason}); export it again, or read "
+            "its pages without it by giving --axes, such as YX or ZYX."
+        )
+        self.reason = reason
 
 
 @contextmanager

@@ -2,42 +2,38 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from tifffile import TiffPage
 
-from resample_cli.formats.base import Warn
+from resample_cli.formats.base import ReadOptions, Warn, ignore
 from resample_cli.formats.image import Image
 from resample_cli.formats.spacing import corner_affine
-from resample_cli.formats.tiff import colour, geo, imagej, shaped
+from resample_cli.formats.tiff import colour, gdal, geo, imagej, imagej_channels, shaped
 from resample_cli.formats.tiff.axes import StoredAxes
 from resample_cli.formats.tiff.carried import CARRIED, GEOREFERENCING, NOT_MISSED
+from resample_cli.formats.tiff.descriptions import split_descriptions
+from resample_cli.formats.tiff.makers import makers_calibration
 from resample_cli.formats.tiff.metadata import Stated, TiffMetadata
-from resample_cli.formats.tiff.resolution import read_resolution
+from resample_cli.formats.tiff.resolution import default_dpi_doubt, read_resolution
 from resample_cli.formats.tiff.series import Series
 from resample_cli.formats.tiff.tags import ASCII, NUMBER_TYPES, VALUE_BYTES, Field, Fields, Tag
 
 _IMAGEJ_EXTRAS = 50839
 _JPEG = (6, 7, 33007, 34892)
+_NOT_MISSED = CARRIED | NOT_MISSED
 
 
-def describe(series: Series, axes: StoredAxes, warn: Warn) -> Image:
+def describe(series: Series, axes: StoredAxes, options: ReadOptions, warn: Warn) -> Image:
     page = series.keyframe
     assert page.dtype is not None
     metadata = _metadata(series, axes)
-    stated = _stated(series, metadata)
+    stated = _stated(series, metadata, ignore if options.spacing else warn)
+    stated = _with_band_scaling(stated, metadata, page)
     spacing, unit = stated.calibration
-    if metadata.photometric == colour.CIELAB and page.dtype.kind == "u":
-        warn("its CIELAB colours are filtered as unsigned numbers; use nearest, or save it as RGB.")
-    if series.kind == "shaped" and shaped.may_be_slices(metadata):
-        warn(
-            f"its {axes.length('S')} planes are marked as colours, as tifffile marks any array of "
-            f"3 or 4; if they are slices, give --axes {axes.labels.replace('S', 'Z')}."
-        )
-    names = stated.channel_names
+    _warn_of_meanings(metadata, axes, page.dtype.name, warn)
+    names, colours = stated.channel_names, stated.channel_colours
     image = Image(
         axes=axes.image_axes,
         shape=tuple(axes.length(letter) for letter in axes.image_axes),
@@ -46,15 +42,18 @@ def describe(series: Series, axes: StoredAxes, warn: Warn) -> Image:
         spacing=spacing,
         unit=unit,
         affine=corner_affine(spacing),
+        spacing_doubt=stated.spacing_doubt or default_dpi_doubt(stated.calibration),
+        assumed_origin="corner",
         frame_seconds=stated.frame_seconds,
         channel_names=names if len(names) == axes.length("C") else (),
+        channel_colours=colours if len(colours) == axes.length("C") * axes.length("S") else (),
         slope=stated.slope,
         intercept=stated.intercept,
         is_labels=page.dtype.kind == "b" or colour.is_true_palette(metadata),
         palette=colour.palette(metadata),
         is_rgb=metadata.photometric == colour.RGB and axes.length("S") >= 3,
         straight_alpha=colour.straight_alpha(metadata, axes.length("S")),
-        nodata=_nodata(page, page.dtype),
+        nodata=next(iter(hole_markers(page)), None),
         is_compressed=page.compression != 1,
         metadata=replace(metadata, calibration=stated.calibration),
         metadata_only=_metadata_only(metadata, stated),
@@ -62,10 +61,43 @@ def describe(series: Series, axes: StoredAxes, warn: Warn) -> Image:
     return geo.georeferenced(image, metadata.fields)
 
 
+def hole_markers(page: TiffPage) -> tuple[float, ...]:
+    assert page.dtype is not None
+    return gdal.hole_markers(str(page.tags.valueof(Tag.GDAL_NODATA, "")), page.dtype)
+
+
+def _warn_of_meanings(metadata: TiffMetadata, axes: StoredAxes, dtype: str, warn: Warn) -> None:
+    if metadata.photometric == colour.CIELAB and dtype.startswith("uint"):
+        warn("its CIELAB colours are filtered as unsigned numbers; use nearest, or save it as RGB.")
+    if metadata.kind == "shaped" and shaped.may_be_slices(metadata):
+        warn(
+            f"its {axes.length('S')} planes are marked as colours, as tifffile marks any array of "
+            f"3 or 4; if they are slices, give --axes {axes.labels.replace('S', 'Z')}."
+        )
+    is_picture = dtype == "uint8"
+    if (
+        metadata.kind == "shaped"
+        and not is_picture
+        and shaped.may_be_channels(metadata, axes.length("S"))
+    ):
+        warn(
+            "its fourth sample is marked as alpha, as tifffile marks any last axis of 4; if it is "
+            f"a channel like the others, give --axes {axes.labels.replace('S', 'C')}."
+        )
+    if metadata.kind == "imagej" and imagej.may_be_slices(metadata):
+        warn(
+            f"its {axes.length('C')} planes are filed as channels, yet it has a slice distance; "
+            f"if they are slices, give --axes {axes.labels.replace('C', 'Z')}."
+        )
+
+
 def _metadata_only(metadata: TiffMetadata, stated: Stated) -> tuple[str, ...]:
     fields = metadata.fields
+    is_palette_a_colour = stated.channel_colours and imagej_channels.are_luts_only_colours(metadata)
     parts = {
-        colour.MODEL_NAMES.get(metadata.photometric): True,
+        colour.MODEL_NAMES.get(metadata.photometric): not (
+            metadata.photometric == colour.PALETTE and is_palette_a_colour
+        ),
         "description": metadata.comment or metadata.imagej_extras.get("Info"),
         "ICC profile": Tag.ICC_PROFILE in fields,
         "orientation tag": Tag.ORIENTATION in fields and fields[Tag.ORIENTATION].numbers != [1],
@@ -75,45 +107,57 @@ def _metadata_only(metadata: TiffMetadata, stated: Stated) -> tuple[str, ...]:
     return tuple(name for name, is_present in parts.items() if name and is_present)
 
 
-def _stated(series: Series, metadata: TiffMetadata) -> Stated:
+def _stated(series: Series, metadata: TiffMetadata, warn: Warn) -> Stated:
+    """`warn` is for the voxel size."""
     if series.kind == "imagej":
-        return imagej.read(metadata)
-    if series.kind == "shaped":
-        return shaped.read(metadata)
+        return imagej.read(metadata, warn)
     if series.kind == "ome":
         from resample_cli.formats.tiff import ome
 
-        return ome.read(metadata)
-    return Stated(read_resolution(metadata.fields))
+        return ome.read(metadata, warn)
+    is_shaped = series.kind == "shaped"
+    stated = shaped.read(metadata) if is_shaped else Stated(read_resolution(metadata.fields))
+    return replace(stated, calibration=makers_calibration(series.keyframe) or stated.calibration)
+
+
+def _with_band_scaling(stated: Stated, metadata: TiffMetadata, page: TiffPage) -> Stated:
+    scalings = gdal.band_scalings(metadata.fields, page.samplesperpixel)
+    if scalings == {(1, 0)}:
+        return stated
+    # An image has one slope for all its bands, and 8-bit colours have none.
+    if len(scalings) > 1 or (metadata.photometric == colour.RGB and page.dtype == np.uint8):
+        return replace(stated, others=(*stated.others, "bands' scales and offsets"))
+    ((slope, intercept),) = scalings
+    return replace(stated, slope=slope, intercept=intercept)
 
 
 def _metadata(series: Series, axes: StoredAxes) -> TiffMetadata:
     page = series.keyframe
     assert page.dtype is not None
-    headers = {"ome": series.xml, "imagej": page.imagej_description}
-    header = {**headers, "shaped": page.shaped_description}.get(series.kind)
-    comments = [
-        description
-        for description in (page.description, page.description1)
-        if description not in ("", page.imagej_description, page.shaped_description)
-        and not description.endswith("OME>")
-    ]
-    extras = page.tags.valueof(_IMAGEJ_EXTRAS) if series.kind == "imagej" else None
+    found = split_descriptions(page.description, page.description1, page.shaped_description)
+    imagej_header = found.imagej if series.kind in ("imagej", "ome") else ""
+    extras = page.tags.valueof(_IMAGEJ_EXTRAS) if imagej_header else None
     bits = page.bitspersample
     is_packed = isinstance(bits, int) and bits < 8 * page.dtype.itemsize and page.dtype.kind == "u"
-    return TiffMetadata(
+    metadata = TiffMetadata(
         kind=series.kind,
         axes=axes,
-        header=header or "",
-        comment="\n".join(comments),
+        header=(page.shaped_description or "") if series.kind == "shaped" else series.xml,
+        imagej_header=imagej_header,
+        comment=found.comment,
         imagej_extras=extras if isinstance(extras, dict) else {},
         fields=_fields(page),
-        unkept=tuple(tag.name for tag in page.tags if tag.code not in CARRIED | NOT_MISSED),
+        unkept=tuple(tag.name for tag in page.tags if tag.code not in _NOT_MISSED),
         compression=page.compression,
+        predictor=page.predictor,
+        is_one_directory=series.shape != page.shape and not page.parent.pages.is_multipage,
         photometric=_photometric(page, axes),
         packed_bits=bits if is_packed else None,
         is_planar="S" in axes.letters[: axes.letters.index("X")],
     )
+    # Samples that are named as channels are all alike, even if the tags make one an alpha.
+    is_overruled = "S" not in axes.labels and colour.has_alpha(metadata, axes.length("S"))
+    return replace(metadata, photometric=None) if is_overruled else metadata
 
 
 def _photometric(page: TiffPage, axes: StoredAxes) -> int | None:
@@ -145,10 +189,3 @@ def _fields(page: TiffPage) -> Fields:
                 data += b"\0"
             fields[tag.code] = Field(tag.code, kind, data)
     return fields
-
-
-def _nodata(page: TiffPage, dtype: np.dtype[Any]) -> float | None:
-    with suppress(ValueError):
-        spelling = str(page.tags.valueof(Tag.GDAL_NODATA, "")).replace(",", ".")
-        return geo.nodata_as(float(spelling), dtype)
-    return None

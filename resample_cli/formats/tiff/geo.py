@@ -1,48 +1,27 @@
-"""GeoTIFF: the transform from pixels to map coordinates, control points, and nodata."""
+"""GeoTIFF: the transform from pixels to map coordinates, and control points."""
 
 from __future__ import annotations
 
 import math
+import os
 from dataclasses import replace
-from typing import Any
+from pathlib import Path
 
 import numpy as np
 
-from resample_cli.core.values import integer_range
+from resample_cli.core.units import is_convertible
+from resample_cli.formats.base import Warn
 from resample_cli.formats.image import Image, Matrix, tidy
+from resample_cli.formats.spacing import converted
 from resample_cli.formats.tiff.carried import GEOREFERENCING
+from resample_cli.formats.tiff.geo_keys import first_centre, map_system, map_unit
 from resample_cli.formats.tiff.metadata import Rewrite, metadata_of
-from resample_cli.formats.tiff.resolution import converted
 from resample_cli.formats.tiff.tags import DOUBLE, Field, Fields, Tag, numeric
 
-_MODEL, _RASTER, _GEOGRAPHIC_SYSTEM, _PROJECTED_SYSTEM, _LINEAR_UNIT = 1024, 1025, 2048, 3072, 3076
-_IS_GEOGRAPHIC = _IS_POINT = 2
-_UNITS = {9001: "m", 9002: "foot", 9003: "US survey foot", 9036: "km"}
 # For X and Y, where the RPC tag holds the offset and the scale of the pixel coordinate.
 _RPC_TERMS = ((3, 8), (2, 7))
 _RPC_LENGTH = 92
-
-
-def nodata_as(value: float, dtype: np.dtype[Any]) -> float | None:
-    """The value as a sample of this type holds it, if one can."""
-    if dtype.kind in "fc":
-        with np.errstate(over="ignore"):
-            stored = float(dtype.type(value).real)
-        return None if math.isinf(stored) and not math.isinf(value) else stored
-    low, high = integer_range(dtype)
-    return value if value.is_integer() and low <= value <= high else None
-
-
-def _keys(fields: Fields) -> dict[int, int]:
-    """The keys whose value is one number."""
-    directory = [int(n) for n in fields[Tag.GEO_KEYS].numbers] if Tag.GEO_KEYS in fields else []
-    entries = zip(directory[4::4], directory[5::4], directory[7::4], strict=False)
-    return {key: value for key, location, value in entries if location == 0}
-
-
-def _first_centre(fields: Fields) -> float:
-    """The raster coordinate of the first pixel's centre."""
-    return 0.0 if _keys(fields).get(_RASTER) == _IS_POINT else 0.5
+_WORLD_FILES = (".tfw", ".tifw", ".tiffw", ".wld", ".TFW", ".TIFW", ".TIFFW", ".WLD")
 
 
 def _shift(by: float) -> Matrix:
@@ -67,7 +46,12 @@ def _transform(fields: Fields) -> Matrix | None:
 
 
 def has_transform(image: Image | None) -> bool:
-    return _transform(metadata_of(image).fields) is not None
+    """False too where --input-spacing has put the image in a unit that its map cannot take."""
+    fields = metadata_of(image).fields
+    if image is None or _transform(fields) is None:
+        return False
+    unit = map_unit(fields)
+    return unit is None or is_convertible(image.unit, unit)
 
 
 def georeferenced(image: Image, fields: Fields) -> Image:
@@ -75,14 +59,30 @@ def georeferenced(image: Image, fields: Fields) -> Image:
     transform = _transform(fields)
     if transform is None:
         return image
-    keys = _keys(fields)
-    is_geographic = keys.get(_MODEL) == _IS_GEOGRAPHIC
-    unit = "degree" if is_geographic else _UNITS.get(keys.get(_LINEAR_UNIT, 0))
-    affine = transform @ _shift(_first_centre(fields))
-    if z := converted(image.spacing[2], image.unit, unit):
+    unit = map_unit(fields)
+    affine = transform @ _shift(first_centre(fields))
+    if z := converted(image.spacing[2], image.unit or unit, unit):
         affine[2, 2:] = z, z / 2
-    spacing = (math.hypot(*transform[:2, 0]), math.hypot(*transform[:2, 1]), z)
-    return replace(image, spacing=spacing, unit=unit, affine=affine)
+    return replace(
+        image,
+        spacing=(math.hypot(*transform[:2, 0]), math.hypot(*transform[:2, 1]), z),
+        unit=unit,
+        affine=affine,
+        spacing_doubt=None,
+        assumed_origin=None,
+        map_system=map_system(fields),
+    )
+
+
+def warn_of_world_file(path: Path, fields: Fields, warn: Warn) -> None:
+    """GDAL goes by such a file only where the TIFF has no transform of its own."""
+    stem = path.with_suffix("")
+    found = (ending for ending in _WORLD_FILES if os.path.exists(f"{stem}{ending}"))  # noqa: PTH110
+    if _transform(fields) is None and (ending := next(found, None)):
+        warn(
+            f"the world file ({ending}) beside it is not read, so an output has no place on the "
+            "map; make it a GeoTIFF first, as with gdal_translate."
+        )
 
 
 def geo_fields(rewrite: Rewrite) -> list[Field]:
@@ -92,10 +92,13 @@ def geo_fields(rewrite: Rewrite) -> list[Field]:
     new = dict(old)
     if has_transform(rewrite.source):
         new.update((field.code, field) for field in _moved_transform(rewrite, old))
+    elif _transform(old) is not None:
+        rewrite.lose(["its georeferencing"], f"its map is not in {rewrite.source.unit}")
+        return []
     elif Tag.TIEPOINTS in old:
         points = np.reshape(old[Tag.TIEPOINTS].numbers, (-1, 6))
         for axis in (0, 1):
-            points[:, axis] = [rewrite.moved(p, axis, _first_centre(old)) for p in points[:, axis]]
+            points[:, axis] = [rewrite.moved(p, axis, first_centre(old)) for p in points[:, axis]]
         new[Tag.TIEPOINTS] = numeric(Tag.TIEPOINTS, DOUBLE, points)
     elif Tag.PIXEL_SCALE in old:
         sizes = old[Tag.PIXEL_SCALE].numbers
@@ -110,9 +113,9 @@ def geo_fields(rewrite: Rewrite) -> list[Field]:
 
 
 def _moved_transform(rewrite: Rewrite, old: Fields) -> list[Field]:
-    affine = rewrite.image.affine_in(georeferenced(rewrite.source, old).unit)
+    affine = rewrite.image.affine_in(map_unit(old))
     assert affine is not None
-    matrix = affine @ _shift(-_first_centre(old))
+    matrix = affine @ _shift(-first_centre(old))
     fields = []
     if Tag.TRANSFORMATION in old:
         stored = np.reshape(old[Tag.TRANSFORMATION].numbers, (4, 4))
@@ -137,14 +140,5 @@ def _of_reference(rewrite: Rewrite, old: Fields) -> list[Field]:
         rewrite.lose(["its georeferencing"] if old else [], "the reference is not a GeoTIFF")
         return []
     fields = metadata_of(like).fields
-    ours, theirs = (
-        keys.get(_PROJECTED_SYSTEM) or keys.get(_GEOGRAPHIC_SYSTEM)
-        for keys in (_keys(old), _keys(fields))
-    )
-    if ours and theirs and ours != theirs:
-        rewrite.warn(
-            f"its coordinate system (EPSG {ours}) is not the reference's (EPSG {theirs}), "
-            "and coordinates are not reprojected."
-        )
     rewrite.lose(["its RPCs"] if Tag.RPC in old else [], "the grid is the reference's")
     return [field for code, field in fields.items() if code in GEOREFERENCING - {Tag.RPC}]

@@ -9,83 +9,158 @@ from typing import Any
 
 import numpy as np
 
-from resample_cli.formats.tiff import shaped
+from resample_cli.core.units import METRES
+from resample_cli.formats.base import Warn
+from resample_cli.formats.spacing import converted
+from resample_cli.formats.tiff import imagej_channels, shaped
 from resample_cli.formats.tiff.metadata import Calibration, Rewrite, Stated, TiffMetadata, positive
 from resample_cli.formats.tiff.resolution import (
-    converted,
     fits_tags,
+    in_one_unit,
     in_seconds,
     length_unit,
     read_resolution,
     resolution_fields,
+    resolution_unit,
 )
 from resample_cli.formats.tiff.tags import Field, Tag, text
 
+COUNTS = {"channels": "C", "slices": "Z", "frames": "T"}
 _TYPES = ("uint8", "uint16", "int16", "float32")
-_COUNTS = {"channels": "C", "slices": "Z", "frames": "T"}
-_REWRITTEN = {"ImageJ", "SCIFIO", "images", "order", "unit", "yunit", "zunit", "spacing", *_COUNTS}
+_REWRITTEN = {"ImageJ", "SCIFIO", "images", "order", "unit", "yunit", "zunit", "spacing", *COUNTS}
 _FUNCTION_KEYS = re.compile(r"cf|c\d")  # from stored to calibrated values
 _STRAIGHT_LINE = "0"
 _EXTRAS_NAMES = {"LUTs": "LUTs", "Ranges": "display ranges", "Labels": "slice labels"}
 _DRAWINGS_NAMES = {"ROI": "selection", "Overlays": "overlays", "Plot": "plot"}
+# With this spelling alone, ImageJ converts resolution tags that are in centimetres.
+_CONVERTED_FROM_CM = "um"
 
 
-def _entries(description: str) -> dict[str, str]:
+def entries_of(description: str) -> dict[str, str]:
     pairs = (line.partition("=") for line in description.split("\n"))
     return {key.strip(): value.strip() for key, equals, value in pairs if equals}
 
 
+def _unescaped(value: str) -> str:
+    return re.sub(r"\\u([0-9A-Fa-f]{4})", lambda match: chr(int(match[1], 16)), value)
+
+
 def _unit(spelling: str) -> str | None:
-    return length_unit(re.sub(r"\\u([0-9A-Fa-f]{4})", lambda m: chr(int(m[1], 16)), spelling))
+    return length_unit(_unescaped(spelling))
 
 
 def _escaped(line: str) -> str:
     return re.sub(r"[^ -~]", lambda match: f"\\u{ord(match[0]):04X}", line)
 
 
-def read(metadata: TiffMetadata) -> Stated:
-    entries = _entries(metadata.header)
+def read(metadata: TiffMetadata, warn: Warn) -> Stated:
+    entries = entries_of(metadata.imagej_header)
+    slope, intercept = 1.0, 0.0
+    if entries.get("cf") == _STRAIGHT_LINE and float(entries.get("c1", 0)):
+        slope, intercept = float(entries["c1"]), float(entries.get("c0", 0))
+    interval, time_unit = positive(entries.get("finterval")), _unescaped(entries.get("tunit", "s"))
+    seconds = in_seconds(interval, time_unit)
+    others = extras_held(metadata)
+    if interval and not seconds:
+        others.append(f"frame interval in '{time_unit}'")
+    if any(positive(entries.get(f"{axis}origin", "").lstrip("-")) for axis in "xyz"):
+        others.append("origin")
+    return Stated(
+        read_calibration(metadata, warn),
+        seconds,
+        imagej_channels.names_from_labels(metadata),
+        imagej_channels.colours_from_luts(metadata),
+        _doubt(entries, metadata),
+        slope,
+        intercept,
+        tuple(others),
+    )
+
+
+def read_calibration(metadata: TiffMetadata, warn: Warn) -> Calibration:
+    entries = entries_of(metadata.imagej_header)
     unit = _unit(entries.get("unit", ""))
     z = positive(entries.get("spacing", "").lstrip("-"))
     if z is None and unit and (positive(entries.get("slices")) or 1) > 1:
         z = 1.0  # ImageJ leaves out a distance of 1
-    (x, y, z), tag_unit = read_resolution(metadata.fields, unit, z)
-    if unit:
-        x, y = x or 1.0, y or 1.0
-        y = converted(y, _unit(entries.get("yunit", "")), unit)
-        z = converted(z, _unit(entries.get("zunit", "")), unit)
-    slope, intercept = 1.0, 0.0
-    if entries.get("cf") == _STRAIGHT_LINE and float(entries.get("c1", 0)):
-        slope, intercept = float(entries["c1"]), float(entries.get("c0", 0))
-    return Stated(
-        Calibration((x, y, z), unit or tag_unit),
-        in_seconds(positive(entries.get("finterval")), entries.get("tunit", "s")),
-        slope=slope,
-        intercept=intercept,
-        others=tuple(extras_held(metadata)),
+    by_tags = read_resolution(metadata.fields, unit, z)
+    if not unit:
+        return by_tags
+    x, y, z = by_tags.spacing
+    if entries["unit"] == _CONVERTED_FROM_CM and resolution_unit(metadata.fields) == "cm":
+        x, y = converted(x, "cm", unit), converted(y, "cm", unit)
+    units = [unit, *(_unit(entries.get(key) or entries["unit"]) for key in ("yunit", "zunit"))]
+    return in_one_unit((x or 1.0, y or 1.0, z), units, warn)
+
+
+def _doubt(entries: dict[str, str], metadata: TiffMetadata) -> str | None:
+    spelling = entries.get("unit", "")
+    is_agreed = _unit(spelling) in (None, "cm") or spelling == _CONVERTED_FROM_CM
+    if is_agreed or resolution_unit(metadata.fields) != "cm":
+        return None
+    return (
+        f"its resolution tags say cm, but are read in its header's {_unit(spelling)}, as ImageJ "
+        "does; if that is wrong, give the voxel size with --input-spacing."
     )
 
 
 def extras_held(metadata: TiffMetadata) -> list[str]:
     """Names for what only an ImageJ file can hold."""
-    names = _EXTRAS_NAMES | _DRAWINGS_NAMES
-    return [name for key, name in names.items() if key in metadata.imagej_extras]
+    is_held_elsewhere = {
+        "LUTs": imagej_channels.are_luts_only_colours(metadata),
+        "Labels": bool(imagej_channels.names_from_labels(metadata)),
+    }
+    return [
+        name
+        for key, name in (_EXTRAS_NAMES | _DRAWINGS_NAMES).items()
+        if key in metadata.imagej_extras and not is_held_elsewhere.get(key)
+    ]
+
+
+def may_be_slices(metadata: TiffMetadata) -> bool:
+    """Whether its channels may be slices. tifffile files any stack so unless it is told the axes.
+
+    A plane that was cut from a hyperstack keeps its slice distance too, but has colours.
+    """
+    entries, axes = entries_of(metadata.imagej_header), metadata.axes
+    if axes is None or axes.is_relabelled or axes.length("C") == 1 or "Z" in axes.letters:
+        return False
+    has_colours = "LUTs" in metadata.imagej_extras or entries.get("mode") in ("composite", "color")
+    return "spacing" in entries and not has_colours
 
 
 def holds(rewrite: Rewrite, calibration: Calibration) -> bool:
     image, old = rewrite.image, rewrite.old
     if set(rewrite.leading_axes) - set("TZC") or old.is_planar or not fits_tags(calibration):
         return False
-    is_grey = image.length("S") == 1 and image.dtype.name in _TYPES
-    is_colour = image.is_rgb and image.length("S") == 3 and image.dtype == np.uint8
     if old.kind == "imagej":
-        return is_grey or is_colour or image.dtype == rewrite.source.dtype
+        return _has_the_type(rewrite) or image.dtype == rewrite.source.dtype
     # A palette in an ImageJ file is for display, so labels would no longer be known as such.
-    is_special = old.packed_bits or image.channel_names or Tag.COLORMAP in old.fields
-    in_order = re.fullmatch("T?Z?C?", rewrite.leading_axes)
-    return bool((is_grey or is_colour) and in_order and not is_special) and not _invents_z(
-        rewrite, calibration
+    is_special = old.packed_bits or Tag.COLORMAP in old.fields
+    # Programs that read a TIFF's pages as an array expect the output's in the same order.
+    keeps_order = old.kind == "foreign" or _is_in_order(rewrite)
+    return (
+        _has_the_type(rewrite)
+        and keeps_order
+        and not (is_special or _invents_z(rewrite, calibration))
     )
+
+
+def _has_the_type(rewrite: Rewrite) -> bool:
+    image = rewrite.image
+    is_grey = image.length("S") == 1 and image.dtype.name in _TYPES
+    return is_grey or (image.is_rgb and image.length("S") == 3 and image.dtype == np.uint8)
+
+
+def _is_in_order(rewrite: Rewrite) -> bool:
+    return re.fullmatch("T?Z?C?", rewrite.leading_axes) is not None
+
+
+def stands_beside_ome(rewrite: Rewrite) -> bool:
+    """Whether an OME-TIFF gets an ImageJ header too, as its input had one."""
+    has_both = rewrite.old.kind == "ome" and bool(rewrite.old.imagej_header)
+    is_in_order = _is_in_order(rewrite) or re.fullmatch("T?CZ", rewrite.leading_axes)
+    return has_both and _has_the_type(rewrite) and bool(is_in_order)
 
 
 def _invents_z(rewrite: Rewrite, calibration: Calibration) -> bool:
@@ -100,9 +175,23 @@ def fields(rewrite: Rewrite, calibration: Calibration) -> list[Field]:
             f"its slice distance is unknown, and ImageJ will show it as 1 {calibration.unit}; "
             "give it with --input-spacing X Y Z."
         )
-    lines = (f"{key}={value}" for key, value in _new_entries(rewrite, calibration).items())
-    description = text(Tag.DESCRIPTION, "".join(f"{_escaped(line)}\n" for line in lines))
-    found = [description, *resolution_fields(calibration)]
+    unit, old = calibration.unit, entries_of(rewrite.old.imagej_header).get("unit", "")
+    if unit is not None:
+        unit = old if _unit(old) == unit else {"angstrom": "Å"}.get(unit, unit)
+    return _header_fields(rewrite, unit, calibration.spacing[2]) + resolution_fields(calibration)
+
+
+def fields_beside_ome(rewrite: Rewrite, calibration: Calibration) -> list[Field]:
+    """An OME-TIFF's resolution tags are in centimetres."""
+    if calibration.unit not in METRES:
+        return _header_fields(rewrite, None, None)
+    z = converted(calibration.spacing[2], calibration.unit, "um")
+    return _header_fields(rewrite, _CONVERTED_FROM_CM, z)
+
+
+def _header_fields(rewrite: Rewrite, unit: str | None, z: float | None) -> list[Field]:
+    lines = (f"{key}={value}" for key, value in _new_entries(rewrite, unit, z).items())
+    found = [text(Tag.DESCRIPTION, "".join(f"{_escaped(line)}\n" for line in lines))]
     if extras := _new_extras(rewrite):
         from tifffile import imagej_metadata_tag
 
@@ -111,21 +200,21 @@ def fields(rewrite: Rewrite, calibration: Calibration) -> list[Field]:
     return found
 
 
-def _new_entries(rewrite: Rewrite, calibration: Calibration) -> dict[str, object]:
-    image = rewrite.image
-    old = _entries(rewrite.old.header) if rewrite.old.kind == "imagej" else {}
+def _new_entries(rewrite: Rewrite, unit: str | None, z: float | None) -> dict[str, object]:
+    image, old = rewrite.image, entries_of(rewrite.old.imagej_header)
     new: dict[str, object] = {"ImageJ": old.get("ImageJ") or "1.11a"}
     new["images"] = math.prod(image.shape[:-3])
-    new |= {key: image.length(axis) for key, axis in _COUNTS.items() if image.length(axis) > 1}
+    new |= {key: image.length(axis) for key, axis in COUNTS.items() if image.length(axis) > 1}
     if len(rewrite.leading_axes) > 1:
         new["hyperstack"] = "true"
+    if not _is_in_order(rewrite):
+        new["order"] = "zct"
     if image.length("C") > 1 and image.length("S") == 1:
-        new["mode"] = "grayscale"
-    if (unit := calibration.unit) is not None:
-        is_same = _unit(old.get("unit", "")) == unit
-        new["unit"] = old["unit"] if is_same else {"angstrom": "Å"}.get(unit, unit)
-    if calibration.spacing[2] is not None:
-        new["spacing"] = calibration.spacing[2]
+        new["mode"] = "composite" if imagej_channels.has_colours(image) else "grayscale"
+    if unit is not None:
+        new["unit"] = unit
+    if z is not None:
+        new["spacing"] = z
     if image.frame_seconds is not None:
         new["finterval"] = image.frame_seconds
     for key, value in old.items():
@@ -134,15 +223,15 @@ def _new_entries(rewrite: Rewrite, calibration: Calibration) -> dict[str, object
                 new[key] = rewrite.moved(float(value), "xyz".index(key[0]), 0.5)
         elif key not in _REWRITTEN and not _is_stale(rewrite, key):
             new[key] = value
+    if "tunit" in old and "finterval" not in old and image.frame_seconds is not None:
+        del new["tunit"]
     return new
 
 
 def _is_stale(rewrite: Rewrite, key: str) -> bool:
     if key in ("min", "max"):
         return not rewrite.keeps_values
-    is_unscaled = rewrite.source.slope != rewrite.image.slope
-    is_unscaled |= rewrite.source.intercept != rewrite.image.intercept
-    return is_unscaled and bool(_FUNCTION_KEYS.fullmatch(key))
+    return not rewrite.keeps_scaling and bool(_FUNCTION_KEYS.fullmatch(key))
 
 
 def _new_extras(rewrite: Rewrite) -> dict[str, Any]:
@@ -153,16 +242,18 @@ def _new_extras(rewrite: Rewrite) -> dict[str, Any]:
         new["Info"] = note
     if not rewrite.keeps_values:
         new.pop("Ranges", None)
-    channels = int(positive(_entries(rewrite.old.header).get("channels")) or 1)
+    channels = int(positive(entries_of(rewrite.old.imagej_header).get("channels")) or 1)
     if channels != rewrite.image.length("C"):
         lost = [_EXTRAS_NAMES[key] for key in ("LUTs", "Ranges") if new.pop(key, None) is not None]
         rewrite.lose(lost, "the channels have changed")
+    if not rewrite.old.imagej_header and imagej_channels.has_colours(rewrite.image):
+        new["LUTs"] = [imagej_channels.lut_for(each) for each in rewrite.image.channel_colours]
     stale = [name for key, name in _DRAWINGS_NAMES.items() if key in old]
-    if "Labels" in old:
-        if labels := _new_labels(rewrite, old["Labels"]):
-            new["Labels"] = labels
-        else:
-            stale.append(_EXTRAS_NAMES["Labels"])
+    labels = _new_labels(rewrite, old.get("Labels", []))
+    if not labels and "Labels" in old and not imagej_channels.names_from_labels(rewrite.old):
+        stale.append(_EXTRAS_NAMES["Labels"])
+    if labels := labels or imagej_channels.labels_from_names(rewrite.image):
+        new["Labels"] = labels
     rewrite.lose(stale, "some of ImageJ's annotations belong to the old grid")
     return new
 

@@ -92,9 +92,18 @@ class FileLayout:
     """Gives the bytes that stand before and after an output's strips."""
 
     def __init__(
-        self, storage: Storage, common: Sequence[Field], first: Sequence[Field], is_big: bool
+        self,
+        storage: Storage,
+        common: Sequence[Field],
+        first: Sequence[Field],
+        is_big: bool,
+        is_one_directory: bool = False,
     ) -> None:
-        """`common` are the tags of every page, and `first` those of the first alone."""
+        """`common` are the tags of every page, and `first` those of the first alone.
+
+        With `is_one_directory`, only the first page has one, which is how ImageJ passes 4 GiB.
+        """
+        self._directories = 1 if is_one_directory else storage.pages
         self.storage = storage
         self._is_big = is_big
         self._word, self._word_kind, self._tally = ("Q", LONG8, "Q") if is_big else ("I", LONG, "H")
@@ -109,7 +118,7 @@ class FileLayout:
         self.data_start = head_bytes + -head_bytes % _DATA_ALIGNMENT
 
     def file_bytes(self, data_bytes: int) -> int:
-        later = (self.storage.pages - 1) * self._directory_bytes(self._later_entries)
+        later = (self._directories - 1) * self._directory_bytes(self._later_entries)
         return self.data_start + data_bytes + data_bytes % 2 + later
 
     def head(self, offsets: NDArray[np.int64], counts: NDArray[np.int64], data_end: int) -> bytes:
@@ -120,7 +129,7 @@ class FileLayout:
             header += struct.pack("=HHHQ", 43, 8, 0, start)
         else:
             header += struct.pack("=HI", 42, start)
-        following = data_end + data_end % 2 if self.storage.pages > 1 else 0
+        following = data_end + data_end % 2 if self._directories > 1 else 0
         directory = self._directory(self._first_entries, start, offsets[0], counts[0], following)
         return header + self._values[len(header) :] + directory
 
@@ -130,8 +139,8 @@ class FileLayout:
         """What follows the last strip."""
         yield bytes(data_end % 2)
         start, size = data_end + data_end % 2, self._directory_bytes(self._later_entries)
-        for page in range(1, self.storage.pages):
-            following = start + size if page + 1 < self.storage.pages else 0
+        for page in range(1, self._directories):
+            following = start + size if page + 1 < self._directories else 0
             yield self._directory(
                 self._later_entries, start, offsets[page], counts[page], following
             )

@@ -30,6 +30,8 @@ class Stated:
     calibration: Calibration
     frame_seconds: float | None = None
     channel_names: tuple[str, ...] = ()
+    channel_colours: tuple[str, ...] = ()
+    spacing_doubt: str | None = None
     slope: float = 1.0
     intercept: float = 0.0
     others: tuple[str, ...] = ()  # names for the rest, which other formats have no place for
@@ -41,13 +43,16 @@ class TiffMetadata:
 
     kind: str = "foreign"  # plain, imagej, ome, shaped, a vendor's name, or not a TIFF at all
     axes: StoredAxes | None = None
-    header: str = ""  # the description that makes it of its kind
+    header: str = ""  # It is OME's XML, or tifffile's JSON.
+    imagej_header: str = ""  # An OME-TIFF may have one too, as Micro-Manager's do.
     comment: str = ""  # a description that is only text
     imagej_extras: dict[str, Any] = field(default_factory=dict)  # LUTs, ranges, labels, info
     calibration: Calibration = field(default_factory=Calibration)  # georeferencing aside
     fields: Fields = field(default_factory=dict)  # the tags that an output may take over
     unkept: tuple[str, ...] = ()  # the names of those that it cannot
     compression: int = 1
+    predictor: int = 1
+    is_one_directory: bool = False  # All its planes follow one directory, as in a huge ImageJ file.
     photometric: int | None = None  # None where the samples no longer mean what the file says
     packed_bits: int | None = None  # where a sample is not a whole number of bytes
     is_planar: bool = False
@@ -77,10 +82,16 @@ class Rewrite:
         return "".join(axis for axis in self.image.axes[:-3] if self.image.length(axis) > 1)
 
     @property
+    def keeps_scaling(self) -> bool:
+        return (self.source.slope, self.source.intercept) == (
+            self.image.slope,
+            self.image.intercept,
+        )
+
+    @property
     def keeps_values(self) -> bool:
         """Whether a stored number means what it did, so that display ranges still hold."""
-        scaling = (self.source.slope, self.source.intercept)
-        return self.options.keeps_values and scaling == (self.image.slope, self.image.intercept)
+        return self.options.keeps_values and self.keeps_scaling
 
     @property
     def keeps_axes(self) -> bool:

@@ -11,12 +11,14 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
 from resample_cli.core.errors import ResampleError
-from resample_cli.core.units import METRES
+from resample_cli.core.units import METRES, UNIT_SYMBOLS
+from resample_cli.formats.base import Warn
 from resample_cli.formats.image import tidy
-from resample_cli.formats.tiff import shaped
+from resample_cli.formats.spacing import converted
+from resample_cli.formats.tiff import imagej, imagej_channels, shaped
 from resample_cli.formats.tiff.metadata import Calibration, Rewrite, Stated, TiffMetadata, positive
 from resample_cli.formats.tiff.resolution import (
-    converted,
+    in_one_unit,
     in_seconds,
     length_unit,
     read_resolution,
@@ -33,15 +35,13 @@ _TYPES = {
     "complex64": "complex",
     "complex128": "double-complex",
 }
-_MICROMETRE = "\N{MICRO SIGN}m"
+_MICROMETRE = UNIT_SYMBOLS["um"]
 _SYMBOLS: dict[str | None, str] = {
-    **{unit: unit for unit in (*METRES, "dm", "fm", "ft", "yd", "mi", "thou", "pt")},
-    "um": _MICROMETRE,
-    "angstrom": "Å",
-    "inch": "in",
+    **{unit: UNIT_SYMBOLS.get(unit, unit) for unit in METRES if unit != "US survey foot"},
     None: "pixel",
 }
 _SKELETON = {"OME", "Image", "Pixels", "Channel", "LightPath"}
+_CHANNEL_KEYS = {"ID", "SamplesPerPixel", "Name", "Color"}
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
@@ -72,20 +72,52 @@ def remove(root: Element, elements: Collection[Element]) -> None:
         ]
 
 
-def read(metadata: TiffMetadata) -> Stated:
+def read(metadata: TiffMetadata, warn: Warn) -> Stated:
     root = parse(metadata.header)
     pixels = root.findall("Image/Pixels")[0]
+    channels = pixels.findall("Channel")
+    names = tuple(channel.get("Name", "") for channel in channels)
+    interval = positive(pixels.get("TimeIncrement"))
+    time_unit = pixels.get("TimeIncrementUnit", "s")
+    seconds = in_seconds(interval, time_unit)
+    others = _others(root) + imagej.extras_held(metadata)
+    if interval and not seconds:
+        others.append(f"frame interval in '{time_unit}'")
+    return Stated(
+        _read_calibration(pixels, metadata, warn),
+        seconds,
+        names if any(names) else (),
+        _read_colours(channels) or imagej_channels.colours_from_luts(metadata),
+        others=tuple(others),
+    )
+
+
+def _read_calibration(pixels: Element, metadata: TiffMetadata, warn: Warn) -> Calibration:
     sizes = [positive(pixels.get(f"PhysicalSize{axis}")) for axis in "XYZ"]
     units = [length_unit(pixels.get(f"PhysicalSize{axis}Unit", _MICROMETRE)) for axis in "XYZ"]
-    unit = next((unit for size, unit in zip(sizes, units, strict=True) if size), None)
-    spacing = tuple(converted(size, own, unit) for size, own in zip(sizes, units, strict=True))
-    names = tuple(channel.get("Name", "") for channel in pixels.findall("Channel"))
-    return Stated(
-        Calibration(spacing, unit) if any(sizes) else read_resolution(metadata.fields),
-        in_seconds(positive(pixels.get("TimeIncrement")), pixels.get("TimeIncrementUnit", "s")),
-        names if any(names) else (),
-        others=("other OME metadata",) if {e.tag for e in root.iter()} - _SKELETON else (),
-    )
+    if any(sizes):
+        return in_one_unit(sizes, units, warn)
+    if metadata.imagej_header:
+        return imagej.read_calibration(metadata, warn)
+    return read_resolution(metadata.fields)
+
+
+def _read_colours(channels: list[Element]) -> tuple[str, ...]:
+    """A colour is RGBA in a signed 32-bit number, and white where it is left out."""
+    stated = [re.fullmatch(r"\s*-?\d{1,10}\s*", channel.get("Color", "")) for channel in channels]
+    numbers = [int(match[0]) if match else -1 for match in stated]
+    return tuple(f"{number % 2**32:08X}"[:6] for number in numbers) if any(stated) else ()
+
+
+def _others(root: Element) -> list[str]:
+    planes, channels = root.findall(".//Plane"), root.findall(".//Channel")
+    parts = {
+        "plane positions": root.findall(".//StageLabel")
+        or any(f"Position{axis}" in plane.attrib for plane in planes for axis in "XYZ"),
+        "other OME metadata": {element.tag for element in root.iter()} - _SKELETON
+        or any(set(channel.attrib) - _CHANNEL_KEYS for channel in channels),
+    }
+    return [name for name, is_present in parts.items() if is_present]
 
 
 def holds(rewrite: Rewrite, calibration: Calibration) -> bool:
@@ -93,7 +125,7 @@ def holds(rewrite: Rewrite, calibration: Calibration) -> bool:
     return (
         rewrite.image.dtype.name in _TYPES
         and set(rewrite.leading_axes) <= set("TZC")
-        and (is_own or (calibration.unit in _SYMBOLS and not rewrite.old.packed_bits))
+        and (is_own or (calibration.unit in (None, *METRES) and not rewrite.old.packed_bits))
     )
 
 
@@ -110,10 +142,16 @@ def fields(rewrite: Rewrite, calibration: Calibration) -> list[Field]:
     count = math.prod(rewrite.image.shape[:-3])
     others = [child for child in pixels if child.tag not in ("Channel", "Plane")]
     pixels[:] = [*channels, Element("TiffData", IFD="0", PlaneCount=str(count)), *planes, *others]
-    spacing, unit = calibration
-    in_cm = Calibration(tuple(converted(size, unit, "cm") for size in spacing), "cm")
-    for_tags = in_cm if unit in METRES else Calibration()
-    return [text(Tag.DESCRIPTION, serialised(root)), *resolution_fields(for_tags)]
+    in_cm = _expressed_in(calibration, "cm") if calibration.unit in METRES else Calibration()
+    found = [text(Tag.DESCRIPTION, serialised(root)), *resolution_fields(in_cm)]
+    if imagej.stands_beside_ome(rewrite):
+        found += imagej.fields_beside_ome(rewrite, calibration)
+    return found
+
+
+def _expressed_in(calibration: Calibration, unit: str) -> Calibration:
+    sizes = (converted(size, calibration.unit, unit) for size in calibration.spacing)
+    return Calibration(tuple(sizes), unit)
 
 
 def _blank(rewrite: Rewrite) -> Element:
@@ -184,6 +222,8 @@ def _sizes(rewrite: Rewrite) -> dict[str, int]:
 
 
 def _set_calibration(rewrite: Rewrite, pixels: Element, calibration: Calibration) -> None:
+    if calibration.unit in METRES and calibration.unit not in _SYMBOLS:
+        calibration = _expressed_in(calibration, "m")
     symbol = _SYMBOLS.get(calibration.unit)
     if symbol is None and calibration.unit == rewrite.old.calibration.unit:
         symbol = pixels.get("PhysicalSizeXUnit")
@@ -214,6 +254,8 @@ def _channels(rewrite: Rewrite, pixels: Element) -> list[Element]:
     new = [Element("Channel", ID=f"Channel:0:{i}", SamplesPerPixel=samples) for i in range(count)]
     for channel, name in zip(new, rewrite.image.channel_names, strict=False):
         channel.set("Name", name)
+    for channel, colour in zip(new, rewrite.image.channel_colours, strict=False):
+        channel.set("Color", str(int.from_bytes(bytes.fromhex(f"{colour}FF"), signed=True)))
     return new
 
 

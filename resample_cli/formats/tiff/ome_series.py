@@ -4,21 +4,23 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, nullcontext
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
-from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
 from tifffile import TiffPage
 
 from resample_cli.core.errors import ResampleError
 from resample_cli.formats.base import Warn
-from resample_cli.formats.series import pick_series
-from resample_cli.formats.tiff.damage import damaged
+from resample_cli.formats.tiff.damage import Misfit, damaged
 from resample_cli.formats.tiff.directories import Directories, Page
-from resample_cli.formats.tiff.ome import parse, remove, serialised
-from resample_cli.formats.tiff.series import Series
+from resample_cli.formats.tiff.ome import remove, serialised
+from resample_cli.formats.tiff.ome_index import OmeIndex
+from resample_cli.formats.tiff.ome_sets import xml_in
+from resample_cli.formats.tiff.series import Contents, Series, series_of, shortened
 
 
 class _Run(NamedTuple):
@@ -30,102 +32,150 @@ class _Run(NamedTuple):
     length: int | None  # None: all of the file's pages
 
 
-def choose_ome_series(file: Directories, asked: int | None, warn: Warn) -> Series | None:
-    """None where the file's metadata is kept in another that is not there."""
-    root = _parsed(file.tiff.pages.first.description)
-    own_uuid = root.get("UUID")
-    companions: tuple[Path, ...] = ()
-    if (pointer := root.find("BinaryOnly")) is not None:
-        companion = file.path.parent / pointer.get("MetadataFile", "")
-        if not companion.is_file():
-            warn(
-                f"its OME metadata is in '{companion.name}', which is missing; only pages are read."
-            )
-            return None
-        root, companions = _parsed(_xml_in(companion)), (companion,)
-    images = [image for image in root.findall("Image") if image.find("Pixels/TiffData") is not None]
-    if not images:
-        raise damaged("its OME-XML lists no planes")
-    holders = [
-        {_path(data, file.path, own_uuid) for data in image.iterfind("Pixels/TiffData")}
-        for image in images
-    ]
-    # Each file of a set describes all of the set's images; its own comes first.
-    own = next((i for i, paths in enumerate(holders) if file.path in paths), 0)
-    image = images[pick_series(len(images), asked, warn, default=own)]
+def first_member(companion: Path) -> Path:
+    """A file of pixels that a file of OME metadata describes."""
+    try:
+        files = [file for each in OmeIndex(companion, xml_in(companion)).holders for file in each]
+    except Misfit as misfit:
+        raise damaged(misfit.reason) from misfit
+    if not files or companion in files:
+        raise ResampleError("it names no TIFF files that hold its planes; give those instead.")
+    return _present(next((file for file in files if file.is_file()), files[0]))
+
+
+def _present(path: Path) -> Path:
+    if not path.is_file():
+        raise ResampleError(
+            f"some of its planes are in '{path.name}', which is missing; copy it too."
+        )
+    return path
+
+
+def ome_contents(
+    file: Directories, xml: str, companion: Path | None, warn: Warn
+) -> Contents | None:
+    """None where the XML does not say which pages are which planes."""
+    index = OmeIndex(companion, xml_in(companion)) if companion else OmeIndex(file.path, xml)
+    if not index.images:
+        cause = (
+            f"its OME metadata is in '{index.companion.name}', which is missing"
+            if index.companion and not index.companion.is_file()
+            else "its OME-XML lists no planes"
+        )
+        warn(f"{cause}; only pages are read.")
+        return None
+    own = [number for number, files in enumerate(index.holders) if file.path in files]
+    listed = {page for number in own for page in _own_pages(file, index, index.images[number])}
+    images = [partial(_series, file, index, image, warn) for image in index.images]
+    # Each file of a set describes all of the set's images; its own comes first. One that holds
+    # none of them only points to the others, and its page is a placeholder.
+    return Contents(images, listed, own[0]) if own else Contents(images, range(len(file)))
+
+
+def _own_pages(file: Directories, index: OmeIndex, image: Element) -> Iterator[int]:
+    """The pages of this file that belong to the image."""
+    for data, path in index.entries(image):
+        if path == file.path and (first := _integer(data, "IFD")) < len(file):
+            count = _plane_count(data) or math.prod(_sizes(image, file.keyframe(first)).values())
+            yield from range(len(file))[first : first + count]
+
+
+def _sizes(image: Element, keyframe: TiffPage) -> dict[str, int]:
+    """The axes that count planes, slowest first."""
+    pixels = image.findall("Pixels")[0]
+    sizes = {axis: _integer(pixels, f"Size{axis}", "") for axis in "ZCT"}
+    sizes["C"] = max(1, sizes["C"] // keyframe.samplesperpixel)
+    order = pixels.get("DimensionOrder", "")[:1:-1]
+    if sorted(order) != sorted(sizes) or min(sizes.values()) < 1:
+        raise Misfit("its OME-XML gives no order or no length for Z, C and T")
+    return {axis: sizes[axis] for axis in order}
+
+
+def _integer(element: Element, key: str, default: str = "0") -> int:
+    value = element.get(key, default).strip()
+    if not value.isdecimal() or len(value) > 20:
+        raise Misfit(f"its OME-XML has '{value}' for {key}")
+    return int(value)
+
+
+def _runs(index: OmeIndex, image: Element, sizes: dict[str, int]) -> list[_Run]:
+    runs = []
+    for data, path in index.entries(image):
+        plane = 0
+        for axis, size in sizes.items():
+            plane = plane * size + _integer(data, f"First{axis}")
+        runs.append(_Run(plane, path, _integer(data, "IFD"), _plane_count(data)))
+    return sorted(runs, key=lambda run: run.plane)
+
+
+def _plane_count(data: Element) -> int | None:
+    """None stands for all of a file's pages."""
+    default = data.get("NumPlanes") or str(int("IFD" in data.attrib))
+    return _integer(data, "PlaneCount", default) or None
+
+
+def _series(file: Directories, index: OmeIndex, image: Element, warn: Warn) -> Series:
+    entries = index.entries(image)
+    for path in dict.fromkeys(path for _, path in entries):
+        _present(path)
+    data, home = next((entry for entry in entries if entry[1] == file.path), entries[0])
+    keyframe = _keyframe(file.sibling(home), _integer(data, "IFD"))
+    pixels = image.findall("Pixels")[0]
+    width, height = (_integer(pixels, f"Size{axis}") for axis in "XY")
+    if (width, height) != (keyframe.imagewidth, keyframe.imagelength):
+        raise Misfit(f"its OME-XML gives planes of {width}x{height}, unlike its pages")
+    sizes = _sizes(image, keyframe)
+    runs = _runs(index, image, sizes)
+    if (held := _planes_held(file, runs, math.prod(sizes.values()))) < math.prod(sizes.values()):
+        sizes = shortened(sizes, held, warn)
+        _forget_the_rest(pixels, sizes)
+    root = index.root
     remove(root, [other for other in root.findall("Image") if other is not image])
+    remove(pixels, pixels.findall("TiffData"))
     if any(element.tag.endswith("ModuloAlongZ") for element in root.iter()):
         warn("its Z axis also counts angles, tiles or phases; resample only X and Y.")
-    return _series(file, root, own_uuid, companions)
-
-
-def _parsed(xml: str | bytes) -> Element:
-    try:
-        return parse(xml)
-    except ElementTree.ParseError as error:
-        raise damaged(f"its OME-XML is not well formed: {error}") from error
-
-
-def _xml_in(path: Path) -> str | bytes:
-    if path.suffix.lower() in (".ome", ".xml"):
-        return path.read_bytes()
-    with closing(Directories(path)) as file:
-        return file.tiff.pages.first.description
-
-
-def _path(data: Element, own: Path, own_uuid: str | None) -> Path:
-    uuid = data.find("UUID")
-    # The UUID decides, as a file that was renamed still lists its old name.
-    if uuid is None or (own_uuid and (uuid.text or "").strip() == own_uuid):
-        return own
-    return own.parent / uuid.get("FileName", own.name)
-
-
-def _series(
-    file: Directories, root: Element, own_uuid: str | None, companions: tuple[Path, ...]
-) -> Series:
-    pixels = root.findall("Image/Pixels")[0]
-    entries = pixels.findall("TiffData")
-    paths = [_path(data, file.path, own_uuid) for data in entries]
-    if own_uuid is None and len(set(paths)) == 1 and not paths[0].exists():
-        # The file was renamed, and has no UUID by which to recognise itself.
-        paths = [file.path] * len(paths)
-    for path in dict.fromkeys(paths):
-        if not path.is_file():
-            raise ResampleError(
-                f"some of its planes are in '{path.name}', which is missing; copy it too."
-            )
-    home = paths.index(file.path) if file.path in paths else 0
-    keyframe = _keyframe(file.sibling(paths[home]), int(entries[home].get("IFD", 0)))
-    sizes = {axis: int(pixels.attrib[f"Size{axis}"]) for axis in "XYZCT"}
-    if (sizes["X"], sizes["Y"]) != (keyframe.imagewidth, keyframe.imagelength):
-        raise damaged(f"its OME-XML gives planes of {sizes['X']}x{sizes['Y']}, unlike its pages")
-    sizes["C"] = max(1, sizes["C"] // keyframe.samplesperpixel)
-    order = pixels.attrib["DimensionOrder"][:1:-1]
-    runs = sorted(
-        (_run(data, path, order, sizes) for data, path in zip(entries, paths, strict=True)),
-        key=lambda run: run.plane,
-    )
-    pages = _pages(file, runs, math.prod(sizes[axis] for axis in order), keyframe)
-    leading = [axis for axis in order if sizes[axis] != 1]
-    shape = (*(sizes[axis] for axis in leading), *keyframe.shape)
-    remove(pixels, entries)
-    axes = "".join(leading) + keyframe.axes
-    return Series("ome", axes, shape, keyframe, pages, serialised(root), companions)
+    pages = _pages(file, runs, math.prod(sizes.values()), keyframe)
+    companions = (index.companion,) if index.companion else ()
+    series = series_of("ome", sizes, keyframe, pages)
+    return replace(series, xml=serialised(root), companions=companions)
 
 
 def _keyframe(file: Directories, index: int) -> TiffPage:
-    if not 0 <= index < len(file):
-        raise damaged(f"its OME-XML lists page {index}, which '{file.path.name}' lacks")
+    if index >= len(file):
+        raise Misfit(f"its OME-XML lists page {index}, which '{file.path.name}' lacks")
     return file.keyframe(index)
 
 
-def _run(data: Element, path: Path, order: str, sizes: dict[str, int]) -> _Run:
-    plane = 0
-    for axis in order:
-        plane = plane * sizes[axis] + int(data.get(f"First{axis}", 0))
-    count = int(data.get("PlaneCount") or data.get("NumPlanes") or "IFD" in data.attrib)
-    return _Run(plane, path, int(data.get("IFD", 0)), count or None)
+def _planes_held(own: Directories, runs: list[_Run], total: int) -> int:
+    """How many planes there are before the first that is not listed, or that no page holds.
+
+    Writers fill their files in order, so only the last ones are opened to count their pages.
+    """
+    reach, joined = 0, []
+    for run in runs:
+        if run.plane > reach or run.plane >= total:
+            break
+        joined.append(run)
+        reach = max(reach, run.plane + (run.length or total))
+    for run in reversed(joined):
+        with nullcontext(own) if run.path == own.path else closing(Directories(run.path)) as file:
+            if run.page < len(file):
+                held = min(reach, total, run.plane + len(file) - run.page)
+                if held < total and file.has_unlinked_page():
+                    raise damaged(f"'{file.path.name}' lacks plane {held} of {total}")
+                return held
+        reach = run.plane
+    return 0
+
+
+def _forget_the_rest(pixels: Element, sizes: dict[str, int]) -> None:
+    """Take out what the XML says of planes and channels that were planned but are not read."""
+    planes = [
+        plane
+        for plane in pixels.findall("Plane")
+        if any(_integer(plane, f"The{axis}") >= size for axis, size in sizes.items())
+    ]
+    remove(pixels, [*planes, *pixels.findall("Channel")[sizes["C"] :]])
 
 
 def _pages(own: Directories, runs: list[_Run], total: int, keyframe: TiffPage) -> Iterator[Page]:
@@ -133,7 +183,7 @@ def _pages(own: Directories, runs: list[_Run], total: int, keyframe: TiffPage) -
     file = own
     try:
         for run in runs:
-            if run.plane > done:
+            if run.plane > done or done == total:
                 break
             if run.path != file.path:
                 if file is not own:

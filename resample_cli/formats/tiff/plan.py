@@ -17,11 +17,12 @@ from resample_cli.core.units import METRES
 from resample_cli.formats.base import Level, Output, Warn, WriteOptions, Writer, warn_of_conversion
 from resample_cli.formats.grid import OutputGrid
 from resample_cli.formats.image import Image, tidy
-from resample_cli.formats.tiff import carried, colour, geo, imagej, layout
+from resample_cli.formats.tiff import carried, colour, gdal, geo, imagej, layout
 from resample_cli.formats.tiff.damage import parsing
 from resample_cli.formats.tiff.layout import FileLayout, Storage
 from resample_cli.formats.tiff.metadata import Calibration, Rewrite, metadata_of
-from resample_cli.formats.tiff.tags import Field, Tag, text
+from resample_cli.formats.tiff.predictor import choose_predictor
+from resample_cli.formats.tiff.tags import Field, Tag
 from resample_cli.formats.tiff.writer import open_writer
 
 CLASSIC_BYTES = 2**32  # an output that may reach this is a BigTIFF
@@ -63,13 +64,29 @@ def _planned(rewrite: Rewrite) -> Output:
     common += colour.colour_fields(rewrite, storage.bits, kind == "imagej")
     common += [field for code, field in rewrite.old.fields.items() if code == Tag.ORIENTATION]
     first = [field for field in own if field.code not in _EVERY_PAGE]
-    first += carried.descriptive_fields(rewrite) + geo.geo_fields(rewrite) + _nodata(rewrite.image)
+    first += carried.descriptive_fields(rewrite) + geo.geo_fields(rewrite)
+    first += gdal.gdal_fields(rewrite)
     _warn_of_losses(rewrite, kind)
-    planned = FileLayout(storage, common, first, is_big=False)
-    if planned.file_bytes(storage.most_bytes) >= CLASSIC_BYTES:
-        planned = FileLayout(storage, common, first, is_big=True)
     image = replace(rewrite.image, is_compressed=storage.codec != "none")
-    return TiffOutput(image, planned)
+    return TiffOutput(image, _laid_out(rewrite, kind, storage, common, first))
+
+
+def _laid_out(
+    rewrite: Rewrite, kind: str, storage: Storage, common: list[Field], first: list[Field]
+) -> FileLayout:
+    classic = FileLayout(storage, common, first, is_big=False)
+    if classic.file_bytes(storage.most_bytes) < CLASSIC_BYTES:
+        return classic
+    if kind == rewrite.old.kind == "imagej":
+        first_page_end = classic.data_start + storage.raw_bytes // storage.pages
+        is_one_run = storage.codec == "none" and first_page_end < CLASSIC_BYTES
+        if rewrite.old.is_one_directory and is_one_run:
+            return FileLayout(storage, common, first, is_big=False, is_one_directory=True)
+        rewrite.warn(
+            "the output may pass 4 GiB, so it is a BigTIFF, which ImageJ opens only through "
+            "Bio-Formats."
+        )
+    return FileLayout(storage, common, first, is_big=True)
 
 
 def _check_size(image: Image) -> None:
@@ -88,18 +105,21 @@ def _typed(rewrite: Rewrite) -> tuple[Rewrite, str]:
         # ImageJ's header holds a slope and an intercept, so the stored values can stay.
         return rewrite, "imagej"
     dtype = image.dtype if asked is None else asked
-    if is_scaled and asked is None:
+    keeps_scaling = asked is None and gdal.states_scaling(rewrite)
+    if is_scaled and asked is None and not keeps_scaling:
         dtype = np.result_type(dtype, np.float32)
         rewrite.warn(f"TIFF has no slope or intercept, so real values are stored, as {dtype}.")
     if rewrite.options.extension.startswith(".ome") and dtype == np.float16 and asked is None:
         dtype = np.dtype(np.float32)
         rewrite.warn("OME-TIFF has no float16, so values are stored as float32.")
-    nodata = None if image.nodata is None else geo.nodata_as(image.nodata, dtype)
+    nodata = None if image.nodata is None else gdal.nodata_as(image.nodata, dtype)
     if image.nodata is not None and nodata is None:
         raise ResampleError(
             f"its nodata value, {image.nodata:g}, does not fit {dtype}; pick a wider --dtype."
         )
-    image = replace(image, dtype=dtype, slope=1.0, intercept=0.0, nodata=nodata)
+    image = replace(image, dtype=dtype, nodata=nodata)
+    if not keeps_scaling:
+        image = replace(image, slope=1.0, intercept=0.0)
     rewrite = replace(rewrite, image=image)
     return rewrite, _kind(rewrite)
 
@@ -150,13 +170,6 @@ def _in_imagej_order(image: Image) -> Image:
     return replace(image, axes=axes, shape=tuple(image.length(axis) for axis in axes))
 
 
-def _nodata(image: Image) -> list[Field]:
-    if image.nodata is None:
-        return []
-    value = image.nodata if image.dtype.kind in "fc" else int(image.nodata)
-    return [text(Tag.GDAL_NODATA, repr(value).removesuffix(".0"))]
-
-
 def _storage(rewrite: Rewrite, kind: str) -> Storage:
     image, old = rewrite.image, rewrite.old
     bits = 1 if image.dtype.kind == "b" else 8 * image.dtype.itemsize
@@ -166,7 +179,7 @@ def _storage(rewrite: Rewrite, kind: str) -> Storage:
     codec = rewrite.options.compress or _default_codec(rewrite)
     *leading, rows, columns, samples = image.shape
     is_planar = old.is_planar and samples > 1
-    predictor = _predictor(image, bits, codec, kind)
+    predictor = choose_predictor(rewrite, bits, codec, kind)
     return Storage(
         math.prod(leading), rows, columns, samples, image.dtype, bits, is_planar, codec, predictor
     )
@@ -179,24 +192,17 @@ def _default_codec(rewrite: Rewrite) -> str:
     return names.get(rewrite.old.compression, "deflate")
 
 
-def _predictor(image: Image, bits: int, codec: str, kind: str) -> int:
-    """Differences shrink most images by a quarter, but not every kind's readers undo them."""
-    if codec == "none" or bits != 8 * image.dtype.itemsize:
-        return layout.NO_PREDICTOR
-    if image.dtype.kind == "f" and kind in ("plain", "shaped"):
-        return layout.FLOAT_DIFFERENCES
-    if image.dtype.kind in "iu" and bits <= 32 and (kind != "imagej" or codec == "lzw"):
-        return layout.DIFFERENCES
-    return layout.NO_PREDICTOR
-
-
 def _warn_of_losses(rewrite: Rewrite, kind: str) -> None:
     old = rewrite.old
     if old.kind == "foreign":
         warn_of_conversion(rewrite.source, "TIFF", rewrite.warn)
         if rewrite.image.is_labels and rewrite.image.dtype.kind != "b":
             rewrite.warn("TIFF cannot mark it as labels, so resizing the output needs --method.")
-    if old.kind == "imagej" and kind != "imagej":
+    if (
+        old.imagej_header
+        and kind != "imagej"
+        and not (kind == "ome" and imagej.stands_beside_ome(rewrite))
+    ):
         rewrite.lose(imagej.extras_held(old), "the output is not an ImageJ file")
     if old.kind == "ome" and kind != "ome":
         rewrite.lose(["the rest of its OME-XML"], f"OME-TIFF cannot hold {rewrite.image.dtype}")

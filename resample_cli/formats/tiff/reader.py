@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from contextlib import closing
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -15,37 +16,40 @@ from resample_cli.core.errors import ResampleError
 from resample_cli.formats.base import Reader, ReadOptions, Warn
 from resample_cli.formats.image import Image
 from resample_cli.formats.spacing import checked, with_spacing
+from resample_cli.formats.tiff import gdal, geo
 from resample_cli.formats.tiff.axes import stored_axes
+from resample_cli.formats.tiff.choice import choose_series
 from resample_cli.formats.tiff.damage import parsing
-from resample_cli.formats.tiff.describe import describe
+from resample_cli.formats.tiff.describe import describe, hole_markers
 from resample_cli.formats.tiff.directories import Directories
+from resample_cli.formats.tiff.metadata import metadata_of
+from resample_cli.formats.tiff.ome_sets import is_companion
 from resample_cli.formats.tiff.pixels import DecodedPixels, RawPixels
 from resample_cli.formats.tiff.segments import Segments, locate
-from resample_cli.formats.tiff.series import Series, choose_series
+from resample_cli.formats.tiff.twins import Twins
 
 
 def open_tiff(path: Path, options: ReadOptions, warn: Warn) -> Reader:
-    with parsing(), closing(Directories(path)) as file:
-        series = _chosen_series(file, options, warn)
+    companion = path if is_companion(path) else None
+    with parsing(), closing(Directories(_first_member(path) if companion else path)) as file:
+        series = choose_series(file, companion, options, warn)
         keyframe = series.keyframe
         _check_decodable(keyframe)
         axes = stored_axes(series.axes, series.shape, options.axes, warn)
         slots = axes.slots(keyframe.shaped)
         page_counts = tuple(axes.length(letter) for letter in slots[:-5] if letter)
         segments = locate(keyframe, page_counts, series.pages)
-        image = checked(with_spacing(describe(series, axes, warn), options.spacing))
-        reader = TiffReader(image, slots, segments, keyframe)
+        image = checked(with_spacing(describe(series, axes, options, warn), options.spacing))
+        geo.warn_of_world_file(path, metadata_of(image).fields, warn)
+        reader = TiffReader(image, slots, segments, keyframe, hole_markers(keyframe))
     reader.files = tuple(dict.fromkeys([path, *series.companions, *segments.paths]))
     return reader
 
 
-def _chosen_series(file: Directories, options: ReadOptions, warn: Warn) -> Series:
-    if file.tiff.is_ome:
-        from resample_cli.formats.tiff.ome_series import choose_ome_series
+def _first_member(companion: Path) -> Path:
+    from resample_cli.formats.tiff.ome_series import first_member
 
-        if chosen := choose_ome_series(file, options.series, warn):
-            return chosen
-    return choose_series(file, options, warn)
+    return first_member(companion)
 
 
 def _check_decodable(keyframe: TiffPage) -> None:
@@ -61,13 +65,18 @@ def _check_decodable(keyframe: TiffPage) -> None:
 
 
 class TiffReader(Reader):
-    """Reads one series of a TIFF."""
+    """Reads one series of a TIFF. It holds a file only from a read until it is closed."""
 
     def __init__(
-        self, image: Image, slots: list[str | None], segments: Segments, keyframe: TiffPage
+        self,
+        image: Image,
+        slots: list[str | None],
+        segments: Segments,
+        keyframe: TiffPage,
+        holes: tuple[float, ...],
     ) -> None:
         self.image = image
-        self._slots = slots
+        self._slots, self._segments, self._keyframe, self._holes = slots, segments, keyframe, holes
         kind = RawPixels if segments.is_raw else DecodedPixels
         self._pixels = kind(segments, keyframe, image.nodata or 0)
         if not segments.is_raw:
@@ -84,6 +93,34 @@ class TiffReader(Reader):
         # Only axes of length 1 come and go, so this is a view of `out`.
         view = out.transpose(order).reshape([len(span) for span in stored_box])
         self._pixels.read(stored_box, view, resources)
+        gdal.unify_holes(out, self._holes)
 
     def close(self) -> None:
         self._pixels.close()
+
+    def open_twin(self, path: str) -> Reader | None:
+        """A lean reader of a file that differs from this one only in its pixels."""
+        with parsing():
+            segments = self._twins.segments_of(path) if len(self.files) == 1 else None
+        return None if segments is None else self._with_pixels(segments, (segments.paths[0],))
+
+    def lean_copy_of(self, other: Reader) -> Reader | None:
+        """A reader of the other's pixels with this one's header, if both are stored alike."""
+        if not isinstance(other, TiffReader) or other._storage != self._storage:
+            return None
+        return self._with_pixels(other._segments, other.files)
+
+    @cached_property
+    def _twins(self) -> Twins:
+        return Twins(self._segments, self._keyframe)
+
+    @property
+    def _storage(self) -> object:
+        """All that a read depends on besides the segments. NaN equals itself only as text."""
+        keyframe = self._keyframe
+        return keyframe.hash, keyframe.parent.byteorder, self._slots, repr(self._holes)
+
+    def _with_pixels(self, segments: Segments, files: tuple[Path, ...]) -> Reader:
+        reader = TiffReader(self.image, self._slots, segments, self._keyframe, self._holes)
+        reader.files = files
+        return reader

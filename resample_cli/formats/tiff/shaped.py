@@ -7,12 +7,12 @@ import re
 from typing import Any
 
 from resample_cli.core.units import unit_named
+from resample_cli.formats.spacing import converted
 from resample_cli.formats.tiff import carried
 from resample_cli.formats.tiff.colour import RGB
 from resample_cli.formats.tiff.metadata import Calibration, Rewrite, Stated, TiffMetadata, positive
 from resample_cli.formats.tiff.resolution import (
     TAG_UNITS,
-    converted,
     fits_tags,
     length_unit,
     read_resolution,
@@ -62,8 +62,17 @@ def read(metadata: TiffMetadata) -> Stated:
 
 def may_be_slices(metadata: TiffMetadata) -> bool:
     """Whether planes of colour may be a short stack, saved with no word on its axes."""
-    is_named = "axes" in _entries(metadata) or (metadata.axes and metadata.axes.is_relabelled)
-    return metadata.is_planar and metadata.photometric == RGB and not is_named
+    return metadata.is_planar and metadata.photometric == RGB and not _names_axes(metadata)
+
+
+def may_be_channels(metadata: TiffMetadata, samples: int) -> bool:
+    """Whether RGBA may be any four channels, saved with no word on their axis."""
+    is_rgba = metadata.photometric == RGB and samples == 4 and not metadata.is_planar
+    return is_rgba and not _names_axes(metadata)
+
+
+def _names_axes(metadata: TiffMetadata) -> bool:
+    return "axes" in _entries(metadata) or bool(metadata.axes and metadata.axes.is_relabelled)
 
 
 def tags_suffice(rewrite: Rewrite, calibration: Calibration) -> bool:
@@ -93,6 +102,8 @@ def fields(rewrite: Rewrite, calibration: Calibration) -> list[Field]:
         "channel_names": image.channel_names,
     }
     entries |= _own_entries(rewrite) | {key: value for key, value in known.items() if value}
+    if set(image.channel_colours) - {"FFFFFF"}:
+        rewrite.lose(["the channels' colours"], "it fits neither ImageJ nor OME-TIFF")
     if not fits_tags(calibration):
         rewrite.lose(["the pixel size"], "TIFF's resolution tags cannot hold such a number")
     comments = [rewrite.old.imagej_extras.get("Info"), carried.comment(rewrite)]

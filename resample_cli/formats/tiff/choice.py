@@ -1,0 +1,94 @@
+"""Which description lays out a file, and which of its images is read. No page goes unsaid."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from resample_cli.formats.base import ReadOptions, Warn
+from resample_cli.formats.series import pick_series
+from resample_cli.formats.tiff.damage import Misfit
+from resample_cli.formats.tiff.descriptions import split_descriptions
+from resample_cli.formats.tiff.directories import Directories
+from resample_cli.formats.tiff.imagej_series import imagej_contents
+from resample_cli.formats.tiff.scanimage import scanimage_contents
+from resample_cli.formats.tiff.series import Contents, Series, plain_stacks, stack_of
+from resample_cli.formats.tiff.tifffile_series import tifffile_contents
+
+_Reading = Callable[[], Contents | None]
+
+
+def choose_series(
+    file: Directories, companion: Path | None, options: ReadOptions, warn: Warn
+) -> Series:
+    """`companion` is a file of OME metadata that the user named, and `file` one that it lists."""
+    for reading, is_dispensable in _readings(file, companion, options, warn):
+        try:
+            if contents := reading():
+                return _picked(file, contents, options, warn)
+        except Misfit as misfit:
+            if companion or not (is_dispensable or options.axes):
+                raise
+            warn(f"its description is ignored, as {misfit.reason}.")
+    found = plain_stacks(file, range(len(file)))
+    contents = Contents.of(_without_overviews(found) or found, range(len(file)))
+    return _picked(file, contents, options, warn)
+
+
+def _readings(
+    file: Directories, companion: Path | None, options: ReadOptions, warn: Warn
+) -> Iterator[tuple[_Reading, bool]]:
+    """The ways to lay out the file, best first, and whether each may fail to fit it."""
+    first = file.keyframe(0)
+    found = split_descriptions(first.description, first.description1)
+    if companion or found.ome_xml:
+        from resample_cli.formats.tiff.ome_series import ome_contents
+
+        # XML amid other text may have been copied there from an earlier file.
+        yield partial(ome_contents, file, found.ome_xml, companion, warn), not found.is_only_xml
+    if found.imagej:
+        yield partial(imagej_contents, file, found.imagej, warn), False
+    else:
+        yield partial(tifffile_contents, file, warn), False
+        yield partial(scanimage_contents, file, options, warn), False
+
+
+def _without_overviews(found: list[Series]) -> list[Series]:
+    return [series for series in found if not series.keyframe.is_reduced]
+
+
+def _picked(file: Directories, contents: Contents, options: ReadOptions, warn: Warn) -> Series:
+    """Pages that the description leaves out count as further images."""
+    unlisted = [index for index in range(len(file)) if index not in contents.listed]
+    others = Contents.of(_without_overviews(plain_stacks(file, unlisted)), unlisted).images
+    images = [*contents.images, *others]
+    page_axes = file.keyframe(0).axes
+    leaves_out_planes = any(file.layouts[index] == file.layouts[0] for index in unlisted)
+    asks_for_one_run = options.series is None and len(options.axes or "") == len(page_axes) + 1
+    remark = ""
+    if leaves_out_planes:
+        if asks_for_one_run:
+            run = stack_of(file, file.pages_like_the_first())
+            described = images[contents.default]()
+            return replace(run, kind=described.kind, xml=described.xml)
+        remark = (
+            f" (its description lists only {len(file) - len(unlisted)} of its {len(file)} pages), "
+            f"or read all pages as one stack with --axes Z{page_axes}"
+        )
+    elif contents.are_planes:
+        first, *rest = (image() for image in contents.images)
+        if options.series is None and len(options.axes or "") > len(first.axes):
+            pages = itertools.chain(first.pages, *(series.pages for series in rest))
+            shape = (1 + len(rest), *first.shape)
+            return replace(first, axes="I" + first.axes, shape=shape, pages=pages)
+        remark = f", or read them as one stack with --axes Z{first.axes}"
+    elif len(images) > 1 and _holds_a_mask(file):
+        remark = " (one is a transparency mask, which is not carried over)"
+    return images[pick_series(len(images), options.series, warn, contents.default, remark)]()
+
+
+def _holds_a_mask(file: Directories) -> bool:
+    return any(file.keyframe(file.layouts.index(each)).is_mask for each in set(file.layouts))
