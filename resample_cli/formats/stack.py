@@ -196,7 +196,7 @@ class StackReader(Reader):
                     self._check(image, first)
                 said += _differences(image, first, is_size_given)
             files += reader.files
-            if (affine := image.affine_in(first.unit)) is not None:
+            if not image.assumed_origin and (affine := image.affine_in(first.unit)) is not None:
                 origins.append(affine[:3, 3])
             # A slice that can only be read from its start is, in effect, decoded whole.
             chunk = image.shape if reader.is_sequential else reader.chunk

@@ -14,6 +14,7 @@ from resample_cli.codecs.parallel import Resources
 from resample_cli.core import boxes
 from resample_cli.formats.base import ReadOptions
 from resample_cli.formats.stack import open_stack
+from resample_cli.formats.tiff import directories
 
 
 @pytest.fixture
@@ -145,3 +146,56 @@ def test_bands_of_many_slices_hold_few_files_open(folder, threads):
             np.testing.assert_array_equal(out[..., 0], volume[boxes.slices(box[:3])])
             assert open_files() - before < 40
     assert sorted(map(str, reader.files)) == sorted(paths)
+
+
+@pytest.mark.parametrize(
+    ("how", "parses"),
+    [
+        ({}, 1),
+        ({"compression": "zlib", "rowsperstrip": 2, "datetime": True, "byteorder": ">"}, 1),
+        ({"compression": "lzw", "tile": (16, 16), "bigtiff": True}, 1),
+        ({"ome": True}, 70),  # Each file's XML has a UUID of its own.
+    ],
+)
+def test_no_slice_is_parsed_twice_and_twins_not_at_all(folder, monkeypatch, how, parses):
+    volume = random_array((70, 6, 5), "uint16") >> np.arange(70, dtype="uint16")[:, None, None] % 16
+    paths = write_slices(folder, volume, **how)
+    parsed, counts = [], []
+
+    def counted(*arguments, **options):
+        parsed.append(arguments)
+        return tifffile.TiffFile(*arguments, **options)
+
+    monkeypatch.setattr(directories, "TiffFile", counted)
+    with closing(open_stack(paths, ReadOptions(), pytest.fail, counts.append)) as reader:
+        for box in boxes.cut(boxes.whole(reader.image.shape), (64, 2, 5, 1)):
+            out = np.empty(boxes.shape_of(box), "uint16")
+            reader.read(box, out, Resources(None, 1, 1 << 20))
+            np.testing.assert_array_equal(out[..., 0], volume[boxes.slices(box[:3])])
+    assert (len(parsed), counts) == (parses, list(range(1, 71)))
+
+
+def test_slices_that_are_stored_in_different_ways(folder):
+    volume = random_array((5, 6, 5), "uint16")
+    ways = [{}, {"byteorder": ">"}, {"compression": "zlib"}, {"rowsperstrip": 1}, {"software": "x"}]
+    for z, how in enumerate(ways):
+        tifffile.imwrite(folder / f"s{z}.tif", volume[z], **how)
+    np.testing.assert_array_equal(tifffile.imread(succeed(*command(folder))["output"]), volume)
+
+
+@pytest.mark.parametrize("compression", [None, "zlib"])
+def test_a_cut_twin_is_found_before_anything_is_written(folder, compression):
+    write_slices(folder, random_array((4, 5, 6), "uint8"), compression=compression)
+    (folder / "s3.tif").write_bytes((folder / "s3.tif").read_bytes()[:-9])
+    assert "s3.tif': the file is damaged" in fail(*command(folder, "--dry-run"))
+
+
+def test_what_a_slice_has_of_its_own_is_pointed_out(folder):
+    write_slices(folder, np.zeros((3, 5, 6), "uint8"), resolution=(10, 10))
+    nodata = [(42113, "s", 0, "7")]
+    tifffile.imwrite(
+        folder / "s2.tif", np.zeros((5, 6), "uint8"), resolution=(9, 9), extratags=nodata
+    )
+    size, holes = succeed(*command(folder))["warnings"]
+    assert "s2.tif': its pixel size" in size and "s2.tif': its nodata value" in holes
+    assert succeed(*command(folder, "--force", "--input-spacing", "1um"))["warnings"] == [holes]

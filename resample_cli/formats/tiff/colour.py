@@ -4,6 +4,7 @@ import numpy as np
 
 from resample_cli.formats.image import Image, Matrix
 from resample_cli.formats.tiff.carried import COLORIMETRY
+from resample_cli.formats.tiff.imagej_channels import has_colours, lut_for
 from resample_cli.formats.tiff.metadata import Rewrite, TiffMetadata, metadata_of
 from resample_cli.formats.tiff.tags import SHORT, Field, Tag, numeric
 
@@ -119,15 +120,18 @@ def _output_extras(rewrite: Rewrite, photometric: int) -> list[float]:
 
 
 def _colormap(rewrite: Rewrite, bits: int, is_imagej: bool) -> list[Field]:
-    old = rewrite.old
+    old, image = rewrite.old, rewrite.image
     colormap = old.fields.get(Tag.COLORMAP)
+    if is_imagej and colormap is None and image.length("C") == 1 and has_colours(image):
+        # ImageJ looks for a lone channel's LUT only here. Each byte is repeated to fill 16 bits.
+        return [numeric(Tag.COLORMAP, SHORT, lut_for(image.channel_colours[0]).astype(int) * 257)]
     if colormap is None or old.photometric is None:
         return []
     if is_imagej and old.kind == "imagej":
         # ImageJ keeps a display table of 256 colours here, whatever the type.
         return [colormap]
-    if old.photometric != PALETTE or rewrite.image.dtype.kind not in "ub" or bits > 16:
-        rewrite.warn(f"its palette does not apply to this {rewrite.image.dtype} output.")
+    if old.photometric != PALETTE or image.dtype.kind not in "ub" or bits > 16:
+        rewrite.warn(f"its palette does not apply to this {image.dtype} output.")
         return []
     stored = np.reshape(colormap.numbers, (3, -1))[:, : 2**bits]
     return [numeric(Tag.COLORMAP, SHORT, np.pad(stored, [(0, 0), (0, 2**bits - stored.shape[1])]))]

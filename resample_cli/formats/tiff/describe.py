@@ -74,12 +74,9 @@ def _warn_of_meanings(metadata: TiffMetadata, axes: StoredAxes, dtype: str, warn
             f"its {axes.length('S')} planes are marked as colours, as tifffile marks any array of "
             f"3 or 4; if they are slices, give --axes {axes.labels.replace('S', 'Z')}."
         )
-    is_picture = dtype == "uint8"
-    if (
-        metadata.kind == "shaped"
-        and not is_picture
-        and shaped.may_be_channels(metadata, axes.length("S"))
-    ):
+    # Four 8-bit samples are nearly always a picture.
+    may_be_channels = dtype != "uint8" and shaped.may_be_channels(metadata, axes.length("S"))
+    if metadata.kind == "shaped" and may_be_channels:
         warn(
             "its fourth sample is marked as alpha, as tifffile marks any last axis of 4; if it is "
             f"a channel like the others, give --axes {axes.labels.replace('S', 'C')}."

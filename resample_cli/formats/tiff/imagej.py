@@ -159,8 +159,7 @@ def _is_in_order(rewrite: Rewrite) -> bool:
 def stands_beside_ome(rewrite: Rewrite) -> bool:
     """Whether an OME-TIFF gets an ImageJ header too, as its input had one."""
     has_both = rewrite.old.kind == "ome" and bool(rewrite.old.imagej_header)
-    is_in_order = _is_in_order(rewrite) or re.fullmatch("T?CZ", rewrite.leading_axes)
-    return has_both and _has_the_type(rewrite) and bool(is_in_order)
+    return has_both and _has_the_type(rewrite) and _is_in_order(rewrite)
 
 
 def _invents_z(rewrite: Rewrite, calibration: Calibration) -> bool:
@@ -207,8 +206,6 @@ def _new_entries(rewrite: Rewrite, unit: str | None, z: float | None) -> dict[st
     new |= {key: image.length(axis) for key, axis in COUNTS.items() if image.length(axis) > 1}
     if len(rewrite.leading_axes) > 1:
         new["hyperstack"] = "true"
-    if not _is_in_order(rewrite):
-        new["order"] = "zct"
     if image.length("C") > 1 and image.length("S") == 1:
         new["mode"] = "composite" if imagej_channels.has_colours(image) else "grayscale"
     if unit is not None:
@@ -246,8 +243,9 @@ def _new_extras(rewrite: Rewrite) -> dict[str, Any]:
     if channels != rewrite.image.length("C"):
         lost = [_EXTRAS_NAMES[key] for key in ("LUTs", "Ranges") if new.pop(key, None) is not None]
         rewrite.lose(lost, "the channels have changed")
-    if not rewrite.old.imagej_header and imagej_channels.has_colours(rewrite.image):
-        new["LUTs"] = [imagej_channels.lut_for(each) for each in rewrite.image.channel_colours]
+    colours = rewrite.image.channel_colours
+    if "LUTs" not in new and len(colours) > 1 and imagej_channels.has_colours(rewrite.image):
+        new["LUTs"] = [imagej_channels.lut_for(colour) for colour in colours]
     stale = [name for key, name in _DRAWINGS_NAMES.items() if key in old]
     labels = _new_labels(rewrite, old.get("Labels", []))
     if not labels and "Labels" in old and not imagej_channels.names_from_labels(rewrite.old):

@@ -198,12 +198,10 @@ def _warn_of_losses(rewrite: Rewrite, kind: str) -> None:
         warn_of_conversion(rewrite.source, "TIFF", rewrite.warn)
         if rewrite.image.is_labels and rewrite.image.dtype.kind != "b":
             rewrite.warn("TIFF cannot mark it as labels, so resizing the output needs --method.")
-    if (
-        old.imagej_header
-        and kind != "imagej"
-        and not (kind == "ome" and imagej.stands_beside_ome(rewrite))
-    ):
-        rewrite.lose(imagej.extras_held(old), "the output is not an ImageJ file")
+    is_for_imagej = kind == "imagej" or (kind == "ome" and imagej.stands_beside_ome(rewrite))
+    if old.imagej_header and not is_for_imagej:
+        lost = ["its ImageJ header"] if old.kind == "ome" else []
+        rewrite.lose(lost + imagej.extras_held(old), "the output is not an ImageJ file")
     if old.kind == "ome" and kind != "ome":
         rewrite.lose(["the rest of its OME-XML"], f"OME-TIFF cannot hold {rewrite.image.dtype}")
     placed = rewrite.grid.reference or rewrite.source

@@ -10,6 +10,7 @@ from resample_cli.core.units import unit_named
 from resample_cli.formats.spacing import converted
 from resample_cli.formats.tiff import carried
 from resample_cli.formats.tiff.colour import RGB
+from resample_cli.formats.tiff.imagej_channels import has_colours
 from resample_cli.formats.tiff.metadata import Calibration, Rewrite, Stated, TiffMetadata, positive
 from resample_cli.formats.tiff.resolution import (
     TAG_UNITS,
@@ -102,7 +103,7 @@ def fields(rewrite: Rewrite, calibration: Calibration) -> list[Field]:
         "channel_names": image.channel_names,
     }
     entries |= _own_entries(rewrite) | {key: value for key, value in known.items() if value}
-    if set(image.channel_colours) - {"FFFFFF"}:
+    if has_colours(image):
         rewrite.lose(["the channels' colours"], "it fits neither ImageJ nor OME-TIFF")
     if not fits_tags(calibration):
         rewrite.lose(["the pixel size"], "TIFF's resolution tags cannot hold such a number")
