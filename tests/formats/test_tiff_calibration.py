@@ -125,6 +125,25 @@ def test_a_makers_pixel_size_beats_the_resolution_tags(source, how, size, unit):
     assert (halved.spacing[:2], halved.unit) == (pytest.approx((2 * size,) * 2), unit)
 
 
+def test_the_tags_of_a_zeiss_lsm_stack(source):
+    """Each plane is followed by its thumbnail, and sizes are in metres."""
+    info = np.zeros((), tifffile.TIFF.CZ_LSMINFO)
+    info["MagicNumber"], info["StructureSize"] = 0x0400494C, info.nbytes
+    for key, length in {"X": 8, "Y": 6, "Z": 3, "Channels": 1, "Time": 1}.items():
+        info[f"Dimension{key}"] = length
+    info["VoxelSizeX"], info["VoxelSizeY"], info["VoxelSizeZ"] = 2e-7, 2e-7, 1.5e-6
+    tags = [(34412, "B", info.nbytes, info.tobytes())]
+    with tifffile.TiffWriter(source) as file:
+        for plane in numbered(3):
+            file.write(plane, extratags=tags, metadata=None)
+            file.write(
+                np.zeros((3, 2, 2), "uint8"), photometric="rgb", subfiletype=1, metadata=None
+            )
+    record = rewritten(source)
+    assert (record["spacing"], record["unit"]) == ([0.2, 0.2, 1.5], "um")
+    np.testing.assert_array_equal(tifffile.imread(record["output"]), numbered(3))
+
+
 def test_the_tags_of_a_metamorph_stack(source):
     """UIC1 lists pairs of a key and a value or its offset, and UIC2 six numbers for each plane."""
     planes = numbered(3)
