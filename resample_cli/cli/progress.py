@@ -21,7 +21,7 @@ class BatchProgress(Progress):
     def __init__(self, results: Sequence[Result]) -> None:
         self.results = results
         self.reported = 0
-        self.reported_bytes = 0
+        self.reported_bytes = 0.0
         name = Column(no_wrap=True, overflow="ellipsis", max_width=32)
         super().__init__(
             TextColumn("{task.description}", markup=False, table_column=name),

@@ -32,13 +32,13 @@ class Result:
     tiles: int = 0
     # Of all levels, before compression. Read while the task runs, for the progress bar.
     total_bytes: int = 0
-    done_bytes: int = 0
+    done_bytes: float = 0
 
     def warn(self, message: str) -> None:
         if message not in self.warnings:
             self.warnings.append(message)
 
-    def advance(self, nbytes: int) -> None:
+    def advance(self, nbytes: float) -> None:
         self.done_bytes += nbytes
 
     def describe(self, source: Image | None, image: Image | None) -> None:

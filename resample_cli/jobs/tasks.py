@@ -12,7 +12,11 @@ from pathlib import Path
 from resample_cli.core.errors import ResampleError, UsageError
 from resample_cli.formats.base import ReadOptions, ignore
 from resample_cli.formats.disk import check_not_special, place_of, real_path
-from resample_cli.formats.table import format_named, open_image, split_extension
+from resample_cli.formats.table import (
+    one_path_for_each_image,
+    open_image,
+    split_extension,
+)
 from resample_cli.jobs.clashes import Clashes
 from resample_cli.jobs.folders import Search, holds_images
 from resample_cli.jobs.naming import Naming
@@ -73,7 +77,7 @@ def find_inputs(
             tasks += sift(found) if found else [Task(location, error=search.why_empty())]
         else:
             tasks.append(_named(location))
-    whole = set(_one_for_each_pair([task.input for task in tasks]))
+    whole = set(one_path_for_each_image([task.input for task in tasks]))
     return [task for task in tasks if task.input in whole]
 
 
@@ -190,22 +194,3 @@ def _each_copy_once(tasks: list[Task], place: _Place) -> Iterator[Task]:
             if copiers.setdefault((place(each.source), place(each.copy)), task) is task
         )
         yield replace(task, sidecars=own) if task.sidecars else task
-
-
-def _one_for_each_pair(paths: list[str]) -> list[str]:
-    """Where both a header and the file of its voxels are listed, only the header is an input."""
-    halves = list(map(_half_of_pair, paths))
-    headers = {stem for stem, half in halves if half == 0}
-    return [
-        path
-        for path, (stem, half) in zip(paths, halves, strict=True)
-        if not (half == 1 and stem in headers)
-    ]
-
-
-def _half_of_pair(location: str) -> tuple[str, int | None]:
-    """Its stem, with 0 for a header, 1 for voxels, or None for a whole image."""
-    stem, extension = split_extension(location)
-    spec = format_named(location)
-    starts = enumerate(spec.halves if spec and spec.halves else ())
-    return stem, next((half for half, start in starts if extension.lower().startswith(start)), None)

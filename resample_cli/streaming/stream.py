@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
@@ -72,30 +73,42 @@ class Stream:
         watch = Watches(label_watch(self._values, first), losses)
         share = replace(workspace, budget=self._share_of(workspace.budget))
 
+        # Reading and writing each count for half of the progress, as either may be most of a job.
+        region_bytes = math.prod(boxes.shape_of(tilings[-1].region)) * last.target.dtype.itemsize
+        unread = region_bytes / 2
+        piece_share = unread / tilings[0].count
+
+        def see_input(tile: NDArray[Any]) -> None:
+            nonlocal unread
+            watch.see_input(tile)
+            unread -= piece_share
+            workspace.advance(piece_share)
+
         def store(slab: Slab) -> None:
             slab.wait_for_data()
             watching = workspace.pool.submit(watch.see_output, slab.data)
             write(slab.box, slab.data)
             watching.result()
-            workspace.advance(slab.data.nbytes)
+            workspace.advance(slab.data.nbytes / 2)
 
         with ExitStack() as stack:
-            reader, see_input = self.reader, watch.see_input
+            reader = self.reader
             for number, (step, tiling) in enumerate(zip(self._steps, tilings, strict=True)):
                 name = f"step {number}"
-                slabs = SlabMaker(step, tiling, share, name, losses, see_input).slabs(
+                sees = Watch().see_input if number else see_input
+                slabs = SlabMaker(step, tiling, share, name, losses, sees).slabs(
                     reader, spill_folder
                 )
                 if tiling.reordering is not None:
                     slabs = reordered(slabs, tiling, step.target.dtype, share, name, spill_folder)
                 reader = stack.enter_context(closing(SlabReader(step.target, slabs)))
-                see_input = Watch().see_input
             writer = ThreadPoolExecutor(1, "write") if tilings[-1].count > 1 else Inline()
             stack.enter_context(writer)
             writes = stack.enter_context(OrderedQueue[None](writer, BUFFERS))
             for slab in slabs:
                 writes.submit(store, slab)
                 writes.make_room()  # The next slab is computed in the oldest one's buffer.
+        workspace.advance(unread)  # A slab that is all fill has read nothing.
         return watch
 
     def _share_of(self, budget: Budget) -> Budget:

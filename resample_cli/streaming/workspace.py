@@ -26,7 +26,7 @@ class Workspace:
     budget: Budget
     pool: Executor
     cancelled: threading.Event
-    advance: Callable[[int], None] = lambda nbytes: None
+    advance: Callable[[float], None] = lambda nbytes: None
 
     @property
     def resources(self) -> Resources:

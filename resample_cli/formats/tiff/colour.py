@@ -4,6 +4,7 @@ import numpy as np
 
 from resample_cli.formats.image import Image, Matrix
 from resample_cli.formats.tiff.carried import COLORIMETRY
+from resample_cli.formats.tiff.imagej_channels import has_colours, lut_for
 from resample_cli.formats.tiff.metadata import Rewrite, TiffMetadata, metadata_of
 from resample_cli.formats.tiff.tags import SHORT, Field, Tag, numeric
 
@@ -16,6 +17,7 @@ MODEL_NAMES: dict[int | None, str] = {
     CIELAB: "CIELAB colour model",
 }
 _UNSPECIFIED, _STRAIGHT_ALPHA = 0, 2
+_FEWEST_GREYS = 16
 _YCBCR_ONLY = (529, 532)
 _COLOUR_SAMPLES = {RGB: 3, INKS: 4, YCBCR: 3, CIELAB: 3, 9: 3, 10: 3}  # 9 and 10 are Lab too
 
@@ -25,10 +27,20 @@ def is_true_palette(metadata: TiffMetadata) -> bool:
     colormap = metadata.fields.get(Tag.COLORMAP)
     if metadata.photometric != PALETTE or colormap is None or metadata.kind in ("imagej", "ome"):
         return False
-    table = np.reshape(colormap.numbers, (3, -1))
-    steps = np.diff(table[0])
-    is_grey_ramp = (table == table[0]).all() and ((steps > 0).all() or (steps < 0).all())
-    return not is_grey_ramp
+    return not _is_grey_ramp(np.reshape(colormap.numbers, (3, -1)))
+
+
+def _is_grey_ramp(table: Matrix) -> bool:
+    """Whether grey only rises or only falls, but for unused entries of one colour at the end."""
+    is_padding = np.logical_and.accumulate((table == table[:, -1:]).all(axis=0)[::-1])
+    padding = int(is_padding.sum())
+    used = table[:, : -padding if padding > 1 else None]
+    steps = np.diff(used[0])
+    # A mask's few greys name classes, even if they happen to rise.
+    has_levels = np.count_nonzero(steps) + 1 >= min(_FEWEST_GREYS, table.shape[1])
+    return bool(
+        (used == used[0]).all() and has_levels and ((steps >= 0).all() or (steps <= 0).all())
+    )
 
 
 def palette(metadata: TiffMetadata) -> Matrix | None:
@@ -57,6 +69,10 @@ def _extra_samples(metadata: TiffMetadata, samples: int) -> list[float]:
 def _has_untagged_alpha(metadata: TiffMetadata, samples: int) -> bool:
     """OpenCV writes RGBA so. Readers differ on it, so an output leaves the tag out as well."""
     return metadata.photometric == RGB and samples == 4 and Tag.EXTRA_SAMPLES not in metadata.fields
+
+
+def has_alpha(metadata: TiffMetadata, samples: int) -> bool:
+    return _has_untagged_alpha(metadata, samples) or any(_extra_samples(metadata, samples))
 
 
 def straight_alpha(metadata: TiffMetadata, samples: int) -> int | None:
@@ -104,15 +120,18 @@ def _output_extras(rewrite: Rewrite, photometric: int) -> list[float]:
 
 
 def _colormap(rewrite: Rewrite, bits: int, is_imagej: bool) -> list[Field]:
-    old = rewrite.old
+    old, image = rewrite.old, rewrite.image
     colormap = old.fields.get(Tag.COLORMAP)
+    if is_imagej and colormap is None and image.length("C") == 1 and has_colours(image):
+        # ImageJ looks for a lone channel's LUT only here. Each byte is repeated to fill 16 bits.
+        return [numeric(Tag.COLORMAP, SHORT, lut_for(image.channel_colours[0]).astype(int) * 257)]
     if colormap is None or old.photometric is None:
         return []
     if is_imagej and old.kind == "imagej":
         # ImageJ keeps a display table of 256 colours here, whatever the type.
         return [colormap]
-    if old.photometric != PALETTE or rewrite.image.dtype.kind not in "ub" or bits > 16:
-        rewrite.warn(f"its palette does not apply to this {rewrite.image.dtype} output.")
+    if old.photometric != PALETTE or image.dtype.kind not in "ub" or bits > 16:
+        rewrite.warn(f"its palette does not apply to this {image.dtype} output.")
         return []
     stored = np.reshape(colormap.numbers, (3, -1))[:, : 2**bits]
     return [numeric(Tag.COLORMAP, SHORT, np.pad(stored, [(0, 0), (0, 2**bits - stored.shape[1])]))]
