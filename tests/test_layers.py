@@ -50,4 +50,4 @@ def test_only_formats_know_extensions():
     extensions = {each for spec in FORMATS for each in (*spec.written, *spec.only_read)}
     files = set(PACKAGE.rglob("*.py")) - set((PACKAGE / "formats").rglob("*.py"))
     texts = {node.value for node in nodes_of(files) if isinstance(node, ast.Constant)}
-    assert texts & extensions == set()
+    assert texts & extensions == {".png"}  # That is a preview's, which is no output image.

@@ -31,8 +31,14 @@ Stack = Annotated[bool, option(_INPUT, "--stack", None, "The inputs are slices o
 Series = Annotated[
     int | None, option(_INPUT, "--series", "N", "Which image of a file, counted from 0.")
 ]
+InputLevel = Annotated[
+    int | None, option(_INPUT, "--input-level", "N", "Which level of a pyramid; 0 is full size.")
+]
 Axes = Annotated[
-    str | None, option(_INPUT, "--axes", "TZCYX", "What the axes really are, slowest first.")
+    str | None,
+    option(
+        _INPUT, "--axes", "TZCYX", "What the axes really are, slowest first; ZC2YX splits pages."
+    ),
 ]
 InputSpacing = Annotated[
     str | None,
@@ -59,6 +65,7 @@ class Common(NamedTuple):
     files_from: FilesFrom = None
     stack: Stack = False
     series: Series = None
+    input_level: InputLevel = None
     axes: Axes = None
     input_spacing: InputSpacing = None
     recursive: Recursive = False
@@ -86,6 +93,12 @@ class Common(NamedTuple):
     compress: Annotated[
         str | None,
         option(_OUTPUT, "--compress", "CODEC", "none, deflate, zstd or lzw, for TIFF and Zarr."),
+    ] = None
+    chunks: Annotated[
+        str | None, option(_OUTPUT, "--chunks", "N...", "The chunks of an OME-Zarr, along X Y Z.")
+    ] = None
+    ngff: Annotated[
+        str | None, option(_OUTPUT, "--ngff", "VERSION", "Write OME-Zarr 0.4 instead of 0.5.")
     ] = None
     device: Annotated[str, option(_SPEED, "--device", "NAME", "auto, cpu, cuda or cuda:N.")] = (
         "auto"
@@ -116,7 +129,7 @@ class Common(NamedTuple):
         return Search(self.recursive, tuple(self.include or ()))
 
     def read_options(self) -> ReadOptions:
-        return read_options(self.series, self.axes, self.input_spacing)
+        return read_options(self.series, self.axes, self.input_spacing, self.input_level)
 
     def settings(self) -> Settings:
         return Settings.checked(
@@ -127,6 +140,8 @@ class Common(NamedTuple):
             cluster=self.cluster,
             dtype=self.dtype,
             compress=self.compress,
+            chunks=self.chunks,
+            ngff=self.ngff,
             force=self.force,
             skip_existing=self.skip_existing,
             dry_run=self.dry_run,

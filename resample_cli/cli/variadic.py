@@ -39,7 +39,7 @@ def _is_slice(word: str) -> bool:
 
 _TAKES = {
     **dict.fromkeys(("--scale", "--size", "--crop-or-pad", "--clip"), _is_number),
-    **dict.fromkeys(("--up", "--down", "--pad", "--filter"), _is_number),
+    **dict.fromkeys(("--up", "--down", "--pad", "--filter", "--chunks"), _is_number),
     **dict.fromkeys(("--spacing", "--input-spacing", "--margin"), _is_length),
     "--rescale": _is_bound,
     "--crop": _is_slice,

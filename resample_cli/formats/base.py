@@ -35,6 +35,9 @@ class ReadOptions:
     series: int | None = None  # counted from 0
     axes: str | None = None  # what the stored axes really are, slowest first
     spacing: tuple[Length, ...] | None = None  # what the voxel size really is: 1, 2 or 3 values
+    level: int = 0  # It picks a level of a pyramid, where 0 is the full size.
+    # Some of `axes` are given a length. A format may split one stored axis into several by these.
+    lengths: tuple[tuple[str, int], ...] = ()
 
 
 @record
@@ -46,6 +49,8 @@ class WriteOptions:
     compress: str | None = None  # none, deflate, zstd or lzw; None leaves it to the format
     is_voted: bool = False  # The method was `label`, which shows that the output holds labels.
     keeps_values: bool = True  # False where a filter's gain makes display ranges stale
+    chunks: tuple[int, ...] | None = None  # One length serves all axes, or else they are X Y Z.
+    ngff: str | None = None  # This is the version of OME-Zarr, "0.4" or "0.5".
 
 
 class Layout(NamedTuple):
@@ -154,5 +159,5 @@ class Format(Protocol):
 class LevelledFormat(Format, Protocol):
     """The module of a format that holds pyramids."""
 
-    def chunk_xyz(self, image: Image) -> tuple[int, int, int]:
+    def chunk_xyz(self, image: Image, options: WriteOptions) -> tuple[int, int, int]:
         """The chunks that the image would be stored in. A pyramid ends once a level fits one."""

@@ -37,7 +37,8 @@ class FormatSpec(NamedTuple):
     store_kind: str = ""
     store_markers: tuple[str, ...] = ()
     reads_urls: bool = False
-    has_levels: bool = False  # Its module is a `LevelledFormat`.
+    reads_levels: bool = False  # Its reader heeds `ReadOptions.level`.
+    levelled: tuple[str, ...] = ()  # These extensions hold pyramids, by a `LevelledFormat`.
 
     @property
     def is_store(self) -> bool:
@@ -50,6 +51,7 @@ class FormatSpec(NamedTuple):
         return cast("Format", import_module(f"{__package__}.{self.module}"))
 
 
+_MAKERS_TIFFS = (".lsm", ".stk", ".svs", ".qptiff", ".ndpi", ".scn", ".bif", ".tf2", ".tf8")
 FORMATS = (
     FormatSpec(
         "NIfTI",
@@ -59,13 +61,6 @@ FORMATS = (
         halves=(".hdr", ".img"),
     ),
     FormatSpec(
-        "TIFF",
-        "tiff",
-        written=(".tif", ".tiff", ".ome.tif", ".ome.tiff"),
-        only_read={".btf": ".tif", ".ome.btf": ".ome.tif", ".companion.ome": ".ome.tif"},
-        has_sets=True,
-    ),
-    FormatSpec(
         "OME-Zarr",
         "ome_zarr",
         written=(".ome.zarr",),
@@ -73,13 +68,41 @@ FORMATS = (
         store_kind="Zarr",
         store_markers=("zarr.json", ".zgroup", ".zarray"),
         reads_urls=True,
-        has_levels=True,
+        reads_levels=True,
+        levelled=(".ome.zarr",),
     ),
+    FormatSpec(
+        "TIFF",
+        "tiff",
+        written=(".tif", ".tiff", ".ome.tif", ".ome.tiff"),
+        only_read={
+            ".btf": ".tif",
+            **dict.fromkeys((".ome.btf", ".companion.ome", *_MAKERS_TIFFS), ".ome.tif"),
+        },
+        has_sets=True,
+        reads_levels=True,
+        levelled=(".ome.tif", ".ome.tiff"),
+    ),
+    FormatSpec("DICOM", "dicom", (), dict.fromkeys((".dcm", ".dicom", ".ima"), ".nii.gz")),
+    FormatSpec(
+        "NRRD", "nrrd", (".nrrd", ".seg.nrrd"), {".nhdr": ".nrrd", ".seg.nhdr": ".seg.nrrd"}
+    ),
+    FormatSpec("MetaImage", "metaimage", (".mha",), {".mhd": ".mha"}),
+    FormatSpec("MGH", "mgh", (".mgh", ".mgz"), {".mgh.gz": ".mgz"}),
+    FormatSpec(
+        "MRC", "mrc", (".mrc", ".rec", ".map", ".mrcs"), {".map.gz": ".map", ".mrc.gz": ".mrc"}
+    ),
+    FormatSpec("PNG", "pictures", (".png",), dict.fromkeys((".jpg", ".jpeg", ".bmp"), ".png")),
+    FormatSpec("ND2", "nd2", (), {".nd2": ".ome.tif"}),
+    FormatSpec("CZI", "czi", (), {".czi": ".ome.tif"}),
+    FormatSpec("LIF", "lif", (), {".lif": ".ome.tif"}),
+    FormatSpec("Imaris", "imaris", (), {".ims": ".ome.tif"}, reads_levels=True),
 )
 _BY_EXTENSION = {each: spec for spec in FORMATS for each in (*spec.written, *spec.only_read)}
 # The longest come first, so that .ome.tif is not taken for .tif.
 _EXTENSIONS = sorted(_BY_EXTENSION, key=len, reverse=True)
 OUTPUT_EXTENSIONS = tuple(sorted(extension for spec in FORMATS for extension in spec.written))
+LEVELLED_EXTENSIONS = tuple(extension for spec in FORMATS for extension in spec.levelled)
 
 
 def split_extension(name: str) -> tuple[str, str]:
@@ -98,6 +121,10 @@ def extension_of(name: str | Path) -> str:
 
 def format_named(name: str | Path) -> FormatSpec | None:
     return _BY_EXTENSION.get(extension_of(name))
+
+
+def load_format(extension: str) -> Format:
+    return _BY_EXTENSION[extension].load()
 
 
 def output_format(name: str | Path) -> FormatSpec | None:
@@ -168,4 +195,14 @@ def _second_halves(paths: Sequence[str], header: str, voxels: str) -> set[str]:
 
 
 def open_image(location: str, options: ReadOptions, warn: Warn) -> Reader:
-    return input_format(location).load().open_reader(location, options, warn)
+    spec = input_format(location)
+    if options.level and not spec.reads_levels:
+        raise ResampleError(f"--input-level {options.level} is not there: it has only level 0.")
+    reader = spec.load().open_reader(location, options, warn)
+    for axis, length in options.lengths:
+        if reader.image.length(axis) != length:
+            reader.close()
+            raise ResampleError(
+                f"--axes gives {axis} a length of {length}, but it has {reader.image.length(axis)}."
+            )
+    return reader

@@ -96,14 +96,20 @@ class Job:
             raise ResampleError(f"--dtype {dtype} cannot hold its {source.dtype}; leave it out.")
         if (spec := output_format(path)) is None:
             raise ResampleError(f"its output {path} names no format to write; name one with -o.")
-        request.check_output(spec)
+        request.check_output(extension_of(path))
+        if (settings.chunks or settings.ngff) and not spec.is_store:
+            raise ResampleError(
+                f"--chunks and --ngff do not apply to its {spec.name} output; leave them out."
+            )
 
-        first, *smaller = request.values.applied_to(request.plans(source, spec, warn), source)
-        self.plans = [replace(first, part=part), *smaller]
         options = WriteOptions(
-            extension_of(path),
-            first.values.dtype if dtype is None else dtype,
-            settings.compress,
+            extension_of(path), dtype, settings.compress, chunks=settings.chunks, ngff=settings.ngff
+        )
+        first, *smaller = request.values.applied_to(request.plans(source, options, warn), source)
+        self.plans = [replace(first, part=part), *smaller]
+        options = replace(
+            options,
+            dtype=first.values.dtype if dtype is None else dtype,
             is_voted="label" in first.method.split(","),
             keeps_values=first.values.keeps_range,
         )

@@ -12,6 +12,7 @@ from resample_cli.core.records import record
 from resample_cli.formats.disk import is_folder
 from resample_cli.formats.table import (
     OUTPUT_EXTENSIONS,
+    extension_of,
     is_url,
     names_a_store,
     output_format,
@@ -36,7 +37,7 @@ class Naming:
     def parse(cls, output: str | None, request: Request) -> Naming:
         """From what -o says."""
         naming = cls._parsed(output, request.name, request.default_extension)
-        request.check_output(output_format(naming.pattern))
+        request.check_output(extension_of(naming.pattern))
         return naming
 
     @classmethod

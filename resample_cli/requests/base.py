@@ -7,10 +7,9 @@ from pathlib import Path
 from typing import ClassVar, Self
 
 from resample_cli.core.errors import ResampleError, explain
-from resample_cli.formats.base import Warn
+from resample_cli.formats.base import Warn, WriteOptions
 from resample_cli.formats.disk import check_not_special
 from resample_cli.formats.image import Image
-from resample_cli.formats.table import FormatSpec
 from resample_cli.planning.plan import Plan
 from resample_cli.requests.mask import Mask
 from resample_cli.requests.selection import Selection
@@ -52,9 +51,9 @@ class Request(ABC):
         self.selection = self.selection.with_mask(mask)
         return mask.files
 
-    def check_output(self, output: FormatSpec | None) -> None:  # noqa: B027
-        """Refuse a format that cannot hold the result. None stands for each input's own."""
+    def check_output(self, extension: str) -> None:  # noqa: B027
+        """Refuse a format that cannot hold the result. No extension stands for each input's own."""
 
     @abstractmethod
-    def plans(self, image: Image, output: FormatSpec, warn: Warn) -> list[Plan]:
+    def plans(self, image: Image, output: WriteOptions, warn: Warn) -> list[Plan]:
         """A plan for each level of the output. A later one samples the level before it."""

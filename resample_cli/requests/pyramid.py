@@ -9,9 +9,9 @@ from resample_cli.core.affine import matrix_of
 from resample_cli.core.errors import ResampleError, UsageError
 from resample_cli.core.grid import AxisGrid
 from resample_cli.core.resize import METHODS
-from resample_cli.formats.base import LevelledFormat, Warn
+from resample_cli.formats.base import LevelledFormat, Warn, WriteOptions
 from resample_cli.formats.image import Image
-from resample_cli.formats.table import FORMATS, FormatSpec
+from resample_cli.formats.table import LEVELLED_EXTENSIONS, load_format
 from resample_cli.planning.mappings import AxisMapping, grid_of
 from resample_cli.planning.plan import Plan
 from resample_cli.planning.planner import plan_sampling
@@ -22,14 +22,13 @@ from resample_cli.requests.selection import Selection
 from resample_cli.requests.values import ValueOptions
 
 MOST_LEVELS = 64
-_HOME = next(spec for spec in FORMATS if spec.has_levels)
 
 
 class Pyramid(Request):
     """Write the image at full size and at each smaller level."""
 
     name = "pyramid"
-    default_extension = _HOME.written[0]
+    default_extension = LEVELLED_EXTENSIONS[0]
     makes_levels = True
 
     def __init__(
@@ -44,15 +43,13 @@ class Pyramid(Request):
         self.levels = parsing.within(levels, "--levels", 1, MOST_LEVELS)
         self.method = None if method is None else parsing.choice(method, "--method", METHODS)
 
-    def check_output(self, output: FormatSpec | None) -> None:
-        if output is None or not output.has_levels:
-            raise UsageError(
-                f"a pyramid is an {_HOME.name} store, so -o must end in {self.default_extension}."
-            )
+    def check_output(self, extension: str) -> None:
+        if extension not in LEVELLED_EXTENSIONS:
+            raise UsageError(f"for a pyramid, -o must end in {' or '.join(LEVELLED_EXTENSIONS)}.")
 
-    def plans(self, image: Image, output: FormatSpec, warn: Warn) -> list[Plan]:
+    def plans(self, image: Image, output: WriteOptions, warn: Warn) -> list[Plan]:
         methods = [self.method or ("label" if image.is_labels else "area")] * 3
-        chunk = cast(LevelledFormat, output.load()).chunk_xyz(image)
+        chunk = cast(LevelledFormat, load_format(output.extension)).chunk_xyz(image, output)
         grids = tuple(AxisGrid.unchanged(length) for length in image.size_xyz)
         copy = plan_sampling(grid_of(grids), AxisMapping.everywhere(grids), methods, antialias=True)
         suspects = self.method is None and not image.is_labels

@@ -12,9 +12,9 @@ import numpy as np
 from resample_cli.core.errors import ResampleError, UsageError
 from resample_cli.core.operations import sum_dtype
 from resample_cli.core.resize import check_methods
-from resample_cli.formats.base import ReadOptions, Warn, ignore
+from resample_cli.formats.base import ReadOptions, Warn, WriteOptions, ignore
 from resample_cli.formats.image import Image
-from resample_cli.formats.table import FormatSpec, open_image
+from resample_cli.formats.table import open_image
 from resample_cli.planning.plan import Plan
 from resample_cli.planning.planner import plan_sampling
 from resample_cli.planning.world import placed
@@ -74,7 +74,7 @@ class Resize(Request):
             self.reference = reader.image
             return reader.files
 
-    def plans(self, image: Image, output: FormatSpec, warn: Warn) -> list[Plan]:
+    def plans(self, image: Image, output: WriteOptions, warn: Warn) -> list[Plan]:
         check_axis_count(len(self.methods), image, "--method")
         named = self.methods or ("label" if image.is_labels else "linear",)
         unnamed = "nearest" if {"label", "max"} & set(named) else "linear"
@@ -109,7 +109,7 @@ class Convert(Request):
         super().__init__(selection, values)
         self.grid = GridOptions(orient=orient, crop_or_pad=crop_or_pad, fill=fill)
 
-    def plans(self, image: Image, output: FormatSpec, warn: Warn) -> list[Plan]:
+    def plans(self, image: Image, output: WriteOptions, warn: Warn) -> list[Plan]:
         plan = _planned(self.grid, image, None, ["nearest"] * 3, False, warn)
         return [
             replace(plan, method="copy", values=replace(plan.values, are_labels=image.is_labels))

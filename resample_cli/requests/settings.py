@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import field
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from resample_cli.backends.choice import usable_cores
 from resample_cli.core.errors import UsageError
+from resample_cli.core.grid import MAX_AXIS_LENGTH
 from resample_cli.core.records import record
 from resample_cli.formats.base import ReadOptions
 from resample_cli.requests import parsing
@@ -21,15 +23,22 @@ _DTYPES = (
     *("float16", "float32", "float64", "complex64", "complex128"),
 )
 _CODECS = ("none", "deflate", "zstd", "lzw")
+_NGFF_VERSIONS = ("0.4", "0.5")
 
 
 def read_options(
-    series: int | None = None, axes: str | None = None, input_spacing: str | None = None
+    series: int | None = None,
+    axes: str | None = None,
+    input_spacing: str | None = None,
+    input_level: int | None = None,
 ) -> ReadOptions:
+    lengths = re.findall(r"([A-Z])([0-9]+)", axes.upper()) if axes else ()
     return ReadOptions(
         parsing.within(series, "--series", 0),
-        None if axes is None else axes.upper(),
+        None if axes is None else re.sub(r"(?<=[A-Z])[0-9]+", "", axes.upper()),
         None if input_spacing is None else parsing.lengths(input_spacing, "--input-spacing"),
+        parsing.within(input_level, "--input-level", 0) or 0,
+        tuple((axis, parsing.counts(word, "--axes", MAX_AXIS_LENGTH)[0]) for axis, word in lengths),
     )
 
 
@@ -43,6 +52,8 @@ class Settings:
     cluster: str | None = None
     dtype: np.dtype[Any] | None = None
     compress: str | None = None
+    chunks: tuple[int, ...] | None = None
+    ngff: str | None = None
     reading: ReadOptions = field(default_factory=ReadOptions)
     force: bool = False
     skip_existing: bool = False
@@ -59,6 +70,8 @@ class Settings:
         cluster: str | None = None,
         dtype: str | None = None,
         compress: str | None = None,
+        chunks: str | None = None,
+        ngff: str | None = None,
         force: bool = False,
         skip_existing: bool = False,
         dry_run: bool = False,
@@ -75,6 +88,8 @@ class Settings:
             cluster=cluster,
             dtype=None if dtype is None else np.dtype(parsing.choice(dtype, "--dtype", _DTYPES)),
             compress=None if compress is None else parsing.choice(compress, "--compress", _CODECS),
+            chunks=None if chunks is None else parsing.counts(chunks, "--chunks", MAX_AXIS_LENGTH),
+            ngff=None if ngff is None else parsing.choice(ngff, "--ngff", _NGFF_VERSIONS),
             reading=reading or ReadOptions(),
             force=force,
             skip_existing=skip_existing,

@@ -1,9 +1,8 @@
 """The request of `up3d`."""
 
 from resample_cli.core.up3d import as_sampled
-from resample_cli.formats.base import Warn
+from resample_cli.formats.base import Warn, WriteOptions
 from resample_cli.formats.image import Image
-from resample_cli.formats.table import FormatSpec
 from resample_cli.planning.mappings import grid_of
 from resample_cli.planning.plan import Plan, ValuePolicy
 from resample_cli.planning.samplings import Repeating
@@ -27,7 +26,7 @@ class Up3d(Request):
             Scale(parsing.scales(scale or "")) if size is None else Size(parsing.sizes(size))
         )
 
-    def plans(self, image: Image, output: FormatSpec, warn: Warn) -> list[Plan]:
+    def plans(self, image: Image, output: WriteOptions, warn: Warn) -> list[Plan]:
         grids = tuple(self.sizing.grids(image, warn))
         grid = grid_of([as_sampled(each) for each in grids])
         values = ValuePolicy(are_labels=image.is_labels)

@@ -7,9 +7,8 @@ from resample_cli.core.errors import ResampleError
 from resample_cli.core.filters import RADIAL_NAMES, brightness_gain, named_filter
 from resample_cli.core.units import parse_number
 from resample_cli.core.upfirdn import EDGES, FilterAxis, check_pads, pads_xy
-from resample_cli.formats.base import Warn
+from resample_cli.formats.base import Warn, WriteOptions
 from resample_cli.formats.image import Image
-from resample_cli.formats.table import FormatSpec
 from resample_cli.planning.mappings import grid_of
 from resample_cli.planning.plan import Arrangement, Plan, ValuePolicy
 from resample_cli.planning.samplings import Filtering
@@ -47,7 +46,7 @@ class Upfirdn(Request):
             self.filters = self._filters(taps)
         self.gain = brightness_gain(self.filters, self.up) if given_gain is None else given_gain
 
-    def plans(self, image: Image, output: FormatSpec, warn: Warn) -> list[Plan]:
+    def plans(self, image: Image, output: WriteOptions, warn: Warn) -> list[Plan]:
         check_axis_count(len(self.up), image, "--up")
         check_axis_count(len(self.down), image, "--down")
         if image.is_labels:

@@ -29,7 +29,7 @@ from resample_cli.cli.app import COMMANDS
         ("up3d --scale 2 --memory lots", "512M"),
         ("up3d --scale 2 --threads 0", "--threads"),
         ("up3d --scale 2 --force --skip-existing", "not both"),
-        ("up3d --scale 2 -o b.png", ".nii.gz"),
+        ("up3d --scale 2 -o b.gif", ".nii.gz"),
         ("up3d --scale 2 -o {name}.nii", "{stem}"),
         ("up3d --scale 2 --files-from gone.txt", "gone.txt"),
         ("up3d --scale 2 --preview b.jpg", ".png"),

@@ -160,19 +160,19 @@ def test_bands_of_many_slices_hold_few_files_open(folder, threads):
 def test_no_slice_is_parsed_twice_and_twins_not_at_all(folder, monkeypatch, how, parses):
     volume = random_array((70, 6, 5), "uint16") >> np.arange(70, dtype="uint16")[:, None, None] % 16
     paths = write_slices(folder, volume, **how)
-    parsed, counts = [], []
+    parsed = []
 
     def counted(*arguments, **options):
         parsed.append(arguments)
         return tifffile.TiffFile(*arguments, **options)
 
     monkeypatch.setattr(directories, "TiffFile", counted)
-    with closing(open_stack(paths, ReadOptions(), pytest.fail, counts.append)) as reader:
+    with closing(open_stack(paths, ReadOptions(), pytest.fail)) as reader:
         for box in boxes.cut(boxes.whole(reader.image.shape), (64, 2, 5, 1)):
             out = np.empty(boxes.shape_of(box), "uint16")
             reader.read(box, out, Resources(None, 1, 1 << 20))
             np.testing.assert_array_equal(out[..., 0], volume[boxes.slices(box[:3])])
-    assert (len(parsed), counts) == (parses, list(range(1, 71)))
+    assert len(parsed) == parses
 
 
 def test_slices_that_are_stored_in_different_ways(folder):

@@ -199,4 +199,6 @@ def test_shards_are_modest_and_made_of_whole_chunks(shape, dtype):
     assert math.prod(array.stored_shard) * np.dtype(dtype).itemsize <= 16 << 20
     assert not np.mod(array.stored_shard, array.stored_chunk).any()
     assert level.block[:3] == tuple(np.minimum(array.stored_shard, shape))
-    assert ome_zarr.chunk_xyz(level.image)[::-1] == tuple(np.minimum(array.stored_chunk, shape))
+    assert ome_zarr.chunk_xyz(level.image, WriteOptions(".ome.zarr"))[::-1] == tuple(
+        np.minimum(array.stored_chunk, shape)
+    )

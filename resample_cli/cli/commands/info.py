@@ -25,6 +25,7 @@ def command(
     files_from: options.FilesFrom = None,
     stack: options.Stack = False,
     series: options.Series = None,
+    input_level: options.InputLevel = None,
     axes: options.Axes = None,
     input_spacing: options.InputSpacing = None,
     recursive: options.Recursive = False,
@@ -32,7 +33,9 @@ def command(
     as_json: options.Json = False,
 ) -> None:
     """Show an image's grid, type and size, from its header alone."""
-    common = Common(inputs, files_from, stack, series, axes, input_spacing, recursive, include)
+    common = Common(
+        inputs, files_from, stack, series, input_level, axes, input_spacing, recursive, include
+    )
     reading, locations = common.read_options(), common.locations()
     # What is described is what `convert` would store.
     request = with_shared_partners(Convert(selection=part.checked()))

@@ -29,7 +29,7 @@ def plan_output(
     return plan_store(source, grids, options, warn)
 
 
-def chunk_xyz(image: Image) -> tuple[int, int, int]:
+def chunk_xyz(image: Image, options: WriteOptions) -> tuple[int, int, int]:
     return chunk_zyx(image)[::-1]
 
 
