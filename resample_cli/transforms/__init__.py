@@ -1,0 +1,1 @@
+"""Transforms that registration tools write, read into one chain of matrices and fields."""
