@@ -8,12 +8,13 @@ import io
 import struct
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, cast
 
 import numpy as np
 from isal import isal_zlib
 
 from resample_cli.codecs.chunks import Encoded, RunChunker
+from resample_cli.codecs.compressors import GZIP_WINDOW
 from resample_cli.codecs.deflating import GzipBlocks, Strides, deflate_bytes, room_for
 from resample_cli.codecs.encoder import Encoder
 from resample_cli.codecs.parallel import Resources
@@ -26,32 +27,49 @@ _HEADER = MAGIC + bytes(6) + b"\xff"  # no name, no time, no operating system
 _LAST_BLOCK = b"\x03\x00"  # An empty block that is marked as the last.
 
 
+class _Padded(io.RawIOBase):
+    """A file, and then a header's worth of bytes that are no gzip.
+
+    ISA-L takes foreign bytes for a cut member if they are fewer than a header's. With these behind
+    them, it reports foreign bytes exactly when the last member is whole.
+    """
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        self._padding = io.BytesIO(b"\xff" * len(_HEADER))
+
+    def readinto(self, buffer: Any) -> int:
+        return self._file.readinto(buffer) or self._padding.readinto(buffer)  # type: ignore[attr-defined]
+
+    @property
+    def is_past_the_file(self) -> bool:
+        return self._padding.tell() > 0
+
+
 class Inflater(io.RawIOBase):
     """The content of a gzip file of any number of members. Seeks only go forward."""
 
     def __init__(self, file: BinaryIO) -> None:
-        self._file = file
-        self._reader = isal_zlib._GzipReader(file, _READ_BYTES)
+        self._input = _Padded(file)
+        self._reader = isal_zlib._GzipReader(cast("BinaryIO", self._input), _READ_BYTES)
         self._is_at_end = False
 
     def readinto(self, buffer: Any) -> int:
-        start = self.tell()
+        if self._is_at_end:
+            return 0
+        start, fault = self.tell(), None
         try:
-            return 0 if self._is_at_end else self._reader.readinto(buffer)
-        except EOFError:
-            if not self._has_whole_trailer():
-                raise ResampleError(
-                    "its gzip data is cut short; copy or download it again."
-                ) from None
-        except (OSError, isal_zlib.error) as error:  # type: ignore[misc]
+            self._reader.readinto(buffer)
+        except (EOFError, OSError, isal_zlib.error) as error:  # type: ignore[misc]
             if getattr(error, "errno", None):
                 raise
-            if not str(error).startswith("Not a gzipped file"):
-                raise ResampleError(
-                    f"its gzip data is damaged ({error}); copy or download it again."
-                ) from None
-        # Foreign bytes follow a sound last member. gzip itself passes over them.
-        self._is_at_end = True
+            fault = str(error)
+        if fault and fault.startswith("Not a gzipped file"):
+            # Foreign bytes follow a sound last member. gzip itself passes over them.
+            self._is_at_end = True
+        elif fault or self._input.is_past_the_file:
+            state = "cut short" if self._input.is_past_the_file else f"damaged ({fault})"
+            raise ResampleError(f"its gzip data is {state}; copy or download it again.")
         return self.tell() - start
 
     def tell(self) -> int:
@@ -71,12 +89,17 @@ class Inflater(io.RawIOBase):
         while self.readinto(scratch):
             pass
 
-    def _has_whole_trailer(self) -> bool:
-        """ISA-L takes foreign bytes for a cut member if they are fewer than a header's."""
-        length = struct.pack("<I", self.tell() % 2**32)
-        self._file.seek(max(0, self._file.seek(0, io.SEEK_END) - len(_HEADER) - 3))
-        _, found, rest = self._file.read().rpartition(length)
-        return bool(found and self.tell()) and not rest.startswith(MAGIC[:1])
+
+def inflated(data: bytes) -> bytes:
+    """As `Inflater`, for gzip that is at hand and has a content of modest size."""
+    parts: list[bytes] = []
+    while not parts or data.startswith(MAGIC):
+        member = isal_zlib.decompressobj(GZIP_WINDOW)
+        parts.append(member.decompress(data))
+        if not member.eof:
+            raise ValueError("it is cut short")
+        data = member.unused_data.lstrip(b"\0")
+    return b"".join(parts)
 
 
 def gzip_encoder(file: BinaryIO, start: bytes, strides: Strides, resources: Resources) -> Encoder:

@@ -9,7 +9,7 @@ from formats.nifti_support import doubled, voxels
 
 from resample_cli.codecs import deflating
 from resample_cli.codecs.deflating import Strides
-from resample_cli.codecs.gzip_stream import Inflater, gzip_encoder
+from resample_cli.codecs.gzip_stream import Inflater, gzip_encoder, inflated
 from resample_cli.codecs.parallel import Resources
 from resample_cli.core.errors import ResampleError
 from resample_cli.formats.raw import read_exactly
@@ -99,7 +99,10 @@ def test_size_is_within_15_percent_of_zlib_level_1(samples, name):
         assert len(stored) <= 1.15 * len(zlib.compress(data, 1))
 
 
-@pytest.mark.parametrize("tail", [b"", bytes(100), b"not gzip, and longer than its header"])
+TAILS = [b"", bytes(100), b"\n", b"\0\0ab", b"nine more", b"not gzip, and longer than its header"]
+
+
+@pytest.mark.parametrize("tail", TAILS)
 def test_members_are_read_as_one_stream(tail):
     members = [gzip.compress(part, 1) for part in (MIXED[:7], b"", MIXED[7:])]
     inflater = Inflater(io.BytesIO(b"".join(members) + tail))
@@ -108,6 +111,26 @@ def test_members_are_read_as_one_stream(tail):
         read_exactly(inflater, view := memoryview(bytearray(length)))
         assert view == MIXED[start : start + length]
     inflater.verify()
+
+
+@pytest.mark.parametrize("tail", TAILS)
+@pytest.mark.parametrize("last", [b"", b"a", bytes(70_000), MIXED[:300]], ids=len)
+def test_stray_bytes_after_the_last_member_are_passed_over(last, tail):
+    stored = gzip.compress(b"first") + bytes(3) + gzip.compress(last) + tail
+    assert inflated(stored) == Inflater(io.BytesIO(stored)).readall() == b"first" + last
+
+
+@pytest.mark.parametrize("content", [bytes(500), MIXED[:60], MIXED[-200:]], ids=len)
+def test_a_last_member_that_is_cut_anywhere_gives_no_wrong_byte(content):
+    first, last = gzip.compress(b"first"), gzip.compress(content)
+    for length in range(3, len(last)):
+        inflater, seen = Inflater(io.BytesIO(first + last[:length])), b""
+        with pytest.raises(ResampleError, match="cut short"):
+            while byte := inflater.read(1):
+                seen += byte
+        assert (b"first" + content).startswith(seen)
+        with pytest.raises(ValueError, match="cut short"):
+            inflated(first + last[:length])
 
 
 def test_nothing_is_inflated_twice():
