@@ -84,7 +84,7 @@ def split_extension(name: str) -> tuple[str, str]:
 
 def extension_of(name: str | Path) -> str:
     """In lower case."""
-    return split_extension(str(name).rstrip("/"))[1].lower()
+    return split_extension(split_query(str(name))[0].rstrip("/"))[1].lower()
 
 
 def format_named(name: str | Path) -> FormatSpec | None:
@@ -109,6 +109,12 @@ def written_as(extension: str) -> str:
 
 def is_url(location: str) -> bool:
     return re.match(r"\w[\w+:]+://", location) is not None
+
+
+def split_query(location: str) -> tuple[str, str]:
+    """A URL up to its "?", and what follows that. A local name may hold a "?" of its own."""
+    path, _, query = location.partition("?")
+    return (path, query) if is_url(location) else (location, "")
 
 
 def store_format(folder: Path) -> FormatSpec | None:
