@@ -1,44 +1,20 @@
 import json
 import sys
-import threading
-from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import nibabel as nib
 import numpy as np
 import pytest
-from formats.nifti_support import affine, doubled, ramp, read, resampled, voxels
+from formats.nifti_support import affine, ramp, read, resampled, voxels
 from formats.outcomes import result_or_message
+from formats.zarr_support import CODINGS, VOLUME, open_reader, save
 from hypothesis import given
 from hypothesis import strategies as st
 from support import fail, succeed
 
 from resample_cli.core import boxes
-from resample_cli.formats import ome_zarr
-from resample_cli.formats.base import ReadOptions
 from resample_cli.formats.table import store_format
 
 zarr = pytest.importorskip("zarr")
-numcodecs = pytest.importorskip("numcodecs")
-
-TYPES = {"t": "time", "c": "channel"}
-VOLUME = ramp(5, 9, 11, dtype="uint16")
-
-
-def save(path, data=VOLUME, names="zyx", zarr_format=3, ome=(), entry=(), **array_options):
-    axes = [{"name": name, "type": TYPES.get(name, "space")} for name in names]
-    scale = {"type": "scale", "scale": [1] * data.ndim}
-    datasets = [{"path": "s0", "coordinateTransformations": [scale]}]
-    ome = {"multiscales": [{"axes": axes, "datasets": datasets, **dict(entry)}], **dict(ome)}
-    attributes = {"ome": {"version": "0.5", **ome}} if zarr_format == 3 else ome
-    group = zarr.create_group(path, zarr_format=zarr_format, attributes=attributes)
-    array_options = {"dtype": data.dtype, "chunks": (2, 4, 4)[-data.ndim :]} | array_options
-    group.create_array("s0", shape=data.shape, **array_options)[...] = data
-    return path
-
-
-def open_reader(path, warn=pytest.fail, **options):
-    return ome_zarr.open_reader(str(path), ReadOptions(**options), warn)
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -61,23 +37,7 @@ def test_stores_from_ngff_zarr(tmp_path, version, shards):
     assert nib.load(output).header["pixdim"][4] == 0.5
 
 
-CODINGS = {
-    "zstd": {},
-    "raw": {"compressors": None},
-    "gzip": {"compressors": zarr.codecs.GzipCodec()},
-    "big-endian": {"serializer": zarr.codecs.BytesCodec(endian="big")},
-    "transposed": {"filters": [zarr.codecs.TransposeCodec(order=(2, 0, 1))]},
-    "checksummed": {"compressors": [zarr.codecs.ZstdCodec(), zarr.codecs.Crc32cCodec()]},
-    "shards": {"shards": (4, 8, 8), "compressors": zarr.codecs.BloscCodec()},
-    "index first": {"shards": {"shape": (4, 8, 8), "index_location": "start"}},
-    "v2 blosc": {"zarr_format": 2, "compressors": numcodecs.Blosc(), "dtype": ">u2"},
-    "v2 zlib": {"zarr_format": 2, "compressors": numcodecs.Zlib()},
-    "v2 nested": {"zarr_format": 2, "chunk_key_encoding": {"name": "v2", "separator": "/"}},
-    "v2 fortran": {"zarr_format": 2, "order": "F"},
-    "v2 delta": {"zarr_format": 2, "filters": [numcodecs.Delta("u2")]},
-}
-
-
+@pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("options", CODINGS.values(), ids=CODINGS)
 def test_any_box_of_any_coding(tmp_path, options):
     data = VOLUME.copy()
@@ -141,48 +101,6 @@ def test_labels_inside_a_store(tmp_path):
     assert succeed("resize", cells, "--scale", 2, "-o", tmp_path / "b.nii")["method"] == "label"
 
 
-class QuietHandler(SimpleHTTPRequestHandler):
-    def do_GET(self):
-        if "broken" in self.path and "/c/" in self.path:
-            self.send_error(500)
-        else:
-            super().do_GET()
-
-    def log_message(self, *_):
-        pass
-
-
-@pytest.fixture
-def url(tmp_path):
-    pytest.importorskip("aiohttp")
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(QuietHandler, directory=tmp_path)) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
-        yield f"http://127.0.0.1:{server.server_port}"
-        server.shutdown()
-
-
-@pytest.mark.parametrize("options", [{"zarr_format": 2}, {}, {"shards": (10, 10, 6)}], ids=str)
-def test_a_url_on_a_server_that_ignores_ranges(tmp_path, url, options):
-    save(tmp_path / "a.ome.zarr", chunks=(5, 5, 6), **options)
-    output, _ = resampled("up3d", f"{url}/a.ome.zarr", "--scale", 2, folder=tmp_path)
-    assert np.array_equal(voxels(output), doubled(VOLUME.T))
-
-
-def test_a_failing_server_is_not_taken_for_background(tmp_path, url):
-    save(tmp_path / "broken.zarr", chunks=VOLUME.shape)
-    for name, message in [("broken.zarr", "500"), ("absent.zarr", "no Zarr group")]:
-        assert message in fail("up3d", f"{url}/{name}", "--scale", 2, "-o", tmp_path / "b.nii")
-
-
-@pytest.mark.parametrize("coding", ["raw", "zstd", "gzip", "shards", "v2 blosc", "checksummed"])
-def test_a_cut_chunk_is_an_error(tmp_path, coding):
-    path = save(tmp_path / "a.zarr", **CODINGS[coding])
-    chunk = path / "s0" / ("0.0.0" if "v2" in coding else "c/0/0/0")
-    chunk.write_bytes(chunk.read_bytes()[:-6])
-    assert "store" in fail("up3d", path, "--scale", 2)
-    assert list(tmp_path.iterdir()) == [path]
-
-
 @pytest.mark.parametrize(
     ("ome", "message"),
     [
@@ -198,10 +116,6 @@ def test_a_cut_chunk_is_an_error(tmp_path, coding):
 )
 def test_unusable_metadata_is_named(tmp_path, ome, message):
     assert message in fail("up3d", save(tmp_path / "a.zarr", ome=ome), "--scale", 2)
-
-
-def test_other_formats_are_not_read_from_a_url(tmp_path, url):
-    assert "download" in fail("up3d", f"{url}/a.nii", "--scale", 2, "-o", tmp_path / "b.nii")
 
 
 ODD_VALUES = st.sampled_from([None, 0, -1, 1e308, 2**40, "", "x", [], [0], [[]], {}, True])

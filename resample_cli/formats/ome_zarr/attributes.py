@@ -6,27 +6,20 @@ from itertools import cycle
 import numpy as np
 
 from resample_cli.core.errors import ResampleError
+from resample_cli.core.units import METRES, unit_ratio
 from resample_cli.formats.base import Warn, warn_of_conversion
 from resample_cli.formats.grid import OutputGrid
 from resample_cli.formats.image import Image, tidy
+from resample_cli.formats.ome_zarr.axes import Axis, default_axis
 from resample_cli.formats.ome_zarr.codecs import Json
 from resample_cli.formats.ome_zarr.describe import (
     OME_KEYS,
-    Axis,
     GroupMetadata,
-    default_axis,
+    converted,
     ome_attributes,
 )
+from resample_cli.formats.ome_zarr.unit_names import LENGTH_NAMES
 
-_UNIT_NAMES = {
-    "km": "kilometer",
-    "m": "meter",
-    "cm": "centimeter",
-    "mm": "millimeter",
-    "um": "micrometer",
-    "nm": "nanometer",
-    "pm": "picometer",
-}
 _COLOURS = ("FF0000", "00FF00", "0000FF", "FFFFFF", "00FFFF", "FF00FF", "FFFF00")
 
 
@@ -56,23 +49,36 @@ def space_axes(source: Image, grid: OutputGrid, letters: str) -> dict[str, Axis]
     affine = image.affine
     if affine is None:
         affine = np.diag([*(size or 1 for size in source.spacing), 1]) @ grid.matrix
+    # The few units that OME-Zarr has no name for are converted.
+    unit = "m" if image.unit in METRES.keys() - LENGTH_NAMES.keys() else image.unit
+    directions = _directions(source, grid)
     axes = {}
     for letter in letters:
         index = "XYZ".index(letter)
-        entry, size = default_axis(letter).entry, image.spacing[index]
-        if size and image.unit:
-            entry["unit"] = _UNIT_NAMES.get(image.unit, image.unit)
+        entry, size, ratio = default_axis(letter).entry, image.spacing[index], 1.0
+        if size and unit:
+            entry["unit"], ratio = LENGTH_NAMES.get(unit, unit), float(unit_ratio(image.unit, unit))
         scale = size or tidy(float(np.linalg.norm(affine[:3, index])))
-        axes[letter] = Axis(entry, scale, tidy(affine[index, 3]))
+        scale = converted(scale, ratio) * directions[index]
+        axes[letter] = Axis(entry, scale, tidy(affine[index, 3] * ratio))
     return axes
 
 
-def warn_of_losses(image: Image, warn: Warn) -> None:
+def _directions(source: Image, grid: OutputGrid) -> list[int]:
+    """The sign of each scale. Many viewers fail on a negative one, so only a store passes it on."""
+    affine = grid.applied_to(source).affine
+    if affine is None or not isinstance((grid.reference or source).metadata, GroupMetadata):
+        return [1, 1, 1]
+    return [-1 if step < 0 else 1 for step in np.diag(affine)[:3]]
+
+
+def warn_of_losses(source: Image, grid: OutputGrid, warn: Warn) -> None:
+    image = grid.applied_to(source)
     if not isinstance(image.metadata, GroupMetadata):
         warn_of_conversion(image, "OME-Zarr", warn)
     if image.affine is not None:
-        columns = image.affine[:3, :3]
-        if not np.allclose(columns / np.linalg.norm(columns, axis=0), np.eye(3), atol=1e-5):
+        columns, kept = image.affine[:3, :3], np.diag(_directions(source, grid))
+        if not np.allclose(columns / np.linalg.norm(columns, axis=0), kept, atol=1e-5):
             warn(
                 "its axes are flipped or rotated, which OME-Zarr 0.5 cannot say; only the voxel "
                 "size and the first voxel's position are kept."
@@ -114,14 +120,17 @@ def _omero(image: Image, old: Json, keeps_windows: bool) -> Json | None:
     channels = old.get("channels") or ()
     if len(channels) != count:
         channels = [{"label": name} for name in _channel_names(image)]
+    colours = image.channel_colours if len(image.channel_colours) == count else ()
     if len(channels) != count:
-        return None
+        if not colours:
+            return None
+        channels = [{}] * count
     low, high = (0, 1)
     if image.dtype.kind in "iu":
         low, high = np.iinfo(image.dtype).min, np.iinfo(image.dtype).max
     whole = {"min": low, "max": high, "start": low, "end": high}
     complete = []
-    for channel, colour in zip(channels, cycle(_COLOURS if count > 1 else ["FFFFFF"])):
+    for channel, colour in zip(channels, cycle(colours or (_COLOURS if count > 1 else ["FFFFFF"]))):
         window = whole | ((keeps_windows and channel.get("window")) or {})
         complete.append({"color": colour, "active": True} | channel | {"window": window})
     # The default slice is a number on the old grid.

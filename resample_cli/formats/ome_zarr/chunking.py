@@ -1,7 +1,11 @@
 """The shapes of chunks and shards. They depend on the image alone, never on a memory budget."""
 
+import itertools
 import math
+from collections.abc import Iterator, Sequence
 
+from resample_cli.core import boxes
+from resample_cli.core.boxes import Box
 from resample_cli.formats.image import Image
 
 # Shallow, because a source that is read plane by plane must be held one shard deep.
@@ -33,3 +37,9 @@ def block_shape(image: Image) -> tuple[int, ...]:
     """The shard that `image` would be stored in, along its own axes and cut to its size."""
     lengths = dict(zip("ZYXS", (*shard_zyx(image), image.length("S")), strict=True))
     return tuple(min(lengths.get(axis, 1), image.length(axis)) for axis in image.axes)
+
+
+def cells(box: Box, cell: Sequence[int]) -> Iterator[tuple[tuple[int, ...], Box]]:
+    """The place and the full extent of each cell of a regular grid that the box touches."""
+    for place in itertools.product(*boxes.blocks_touched(box, cell)):
+        yield place, tuple(range(i * n, (i + 1) * n) for i, n in zip(place, cell, strict=True))

@@ -25,12 +25,18 @@ class AxisLayout:
             self.image.length(letter) * (samples if letter == "C" else 1) for letter in self.letters
         )
 
+    def stored_box(self, box: Box) -> Box:
+        """The box of the array that holds a box of the image. That spans all samples."""
+        spans, samples = dict(zip(self.image.axes, box, strict=True)), self.image.length("S")
+        channels = spans.get("C", range(1))
+        spans["C"] = range(channels.start * samples, channels.stop * samples)
+        return tuple(spans[letter] for letter in self.letters)
+
     def parts(self, box: Box, data: NDArray[Any]) -> Iterator[tuple[Box, NDArray[Any]]]:
         """A box of the image as boxes of the array, each with its view of `data`."""
         axes, samples = self.image.axes, self.image.length("S")
         if samples == 1:
-            spans = dict(zip(axes, box, strict=True))
-            yield tuple(spans[letter] for letter in self.letters), self._view(data)
+            yield self.stored_box(box), self._view(data)
             return
         single = [1 if axis in "CS" else len(span) for axis, span in zip(axes, box, strict=True)]
         for part in boxes.cut(box, single):

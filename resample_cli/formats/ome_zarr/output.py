@@ -9,17 +9,20 @@ from pathlib import Path
 import numpy as np
 
 from resample_cli.codecs.parallel import Resources
-from resample_cli.formats.base import Level, Output, Reader, Warn, WriteOptions, Writer
+from resample_cli.core.boxes import Box
+from resample_cli.formats.base import Level, Output, Reader, Warn, WriteOptions, Writer, ignore
 from resample_cli.formats.grid import OutputGrid
 from resample_cli.formats.image import Image
 from resample_cli.formats.ome_zarr import attributes, codecs
-from resample_cli.formats.ome_zarr.chunking import block_shape
+from resample_cli.formats.ome_zarr.chunking import block_shape, cells
 from resample_cli.formats.ome_zarr.codecs import Json
 from resample_cli.formats.ome_zarr.damage import faults_explained
 from resample_cli.formats.ome_zarr.layout import AxisLayout
 from resample_cli.formats.ome_zarr.level import ArrayPlan, shard_key
-from resample_cli.formats.ome_zarr.local_array import LocalArray
+from resample_cli.formats.ome_zarr.nodes import Node
 from resample_cli.formats.ome_zarr.reader import ZarrReader
+from resample_cli.formats.ome_zarr.store_files import FolderFiles
+from resample_cli.formats.ome_zarr.stored_array import StoredArray
 from resample_cli.formats.ome_zarr.writer import UNFINISHED_FOLDER, WholeFile, open_writer
 
 
@@ -43,16 +46,13 @@ class ZarrOutput(Output):
     def reader(self, path: Path, level: int) -> Reader:
         """Shards that are not yet written read as zeros."""
         plan = self.arrays[level]
-        array = LocalArray(
-            folder=path / str(level),
-            key_of=shard_key,
-            chunk=plan.stored_chunk,
-            shard=plan.stored_shard,
-            dtype=plan.image.dtype.newbyteorder("<"),
-            compressor=plan.compressor["name"] if plan.compressor else None,
-            fill=0,
-        )
-        return ZarrReader(array, plan.layout, (path,))
+        node = Node(FolderFiles(path), f"{level}/", 3, plan.metadata())
+        return ZarrReader(StoredArray(node), plan.layout, ignore)
+
+    def block_files(self, path: Path, level: int, block: Box) -> list[Path]:
+        plan = self.arrays[level]
+        shards = cells(plan.layout.stored_box(block), plan.stored_shard)
+        return [path / str(level) / shard_key(place) for place, _ in shards]
 
     def complete(self, path: Path) -> None:
         """A missing shard looks like background, so only now is the store marked as an image."""
@@ -75,7 +75,7 @@ def plan_store(
     stored = _with_real_values(source, options, warn)
     compressor = codecs.compressor_for(options.compress, stored.dtype)
     finest = grids[0].applied_to(stored)
-    attributes.warn_of_losses(finest, warn)
+    attributes.warn_of_losses(stored, grids[0], warn)
     outer = attributes.outer_axes(stored, warn)
     space = "ZYX" if finest.spatial_rank == 3 or finest.length("Z") > 1 else "YX"
     level_axes = [outer | attributes.space_axes(stored, grid, space) for grid in grids]

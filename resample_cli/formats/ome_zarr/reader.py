@@ -1,34 +1,28 @@
 """Serves boxes of an image from a stored array."""
 
-from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 from numpy.typing import NDArray
 
-from resample_cli.codecs.parallel import Resources
+from resample_cli.codecs.parallel import Inline, OrderedQueue, Resources
 from resample_cli.core.boxes import Box
-from resample_cli.formats.base import Reader
+from resample_cli.formats.base import Reader, Warn
 from resample_cli.formats.ome_zarr.layout import AxisLayout
-
-
-class StoredArray(Protocol):
-    """One level's voxels, along the axes in which they are stored."""
-
-    @property
-    def chunk(self) -> tuple[int, ...]: ...
-
-    def read(self, box: Box, out: NDArray[Any], resources: Resources) -> None:
-        """Fill `out`, which may have any strides."""
+from resample_cli.formats.ome_zarr.store_files import REQUESTS_AT_ONCE
+from resample_cli.formats.ome_zarr.stored_array import StoredArray
+from resample_cli.formats.stores import Receipts
 
 
 class ZarrReader(Reader):
     """Reads an array as the image that its layout says it holds."""
 
-    def __init__(self, array: StoredArray, layout: AxisLayout, files: tuple[Path, ...]) -> None:
+    def __init__(self, array: StoredArray, layout: AxisLayout, warn: Warn) -> None:
         self._array = array
+        self._store = array.files.store
         self._layout = layout
+        self._warn = warn
         self.image = layout.image
-        self.files = files
+        self.files = (self._store.root,) if self._store.root else ()
         lengths = dict(zip(layout.letters, array.chunk, strict=True))
         self.chunk = tuple(
             length if axis == "S" else min(length, lengths.get(axis, 1))
@@ -39,5 +33,24 @@ class ZarrReader(Reader):
         for stored_box, view in self._layout.parts(box, out):
             self._array.read(stored_box, view, resources)
 
+    def verify(self) -> None:
+        if self._array.files.seem_to_be_none():
+            self._warn(
+                f"none of its chunks was found, so every voxel reads as {self._array.fill}; "
+                "unless the image is blank, check that the store was copied whole."
+            )
+
+    def new_receipts(self) -> Receipts:
+        return self._array.files.new_receipts()
+
+    def is_unchanged(self, receipts: Receipts) -> bool:
+        if None in receipts.values():
+            return False
+        stamps: list[str | None] = []
+        with OrderedQueue(self._store.pool or Inline(), REQUESTS_AT_ONCE, stamps.append) as queue:
+            for key in receipts:
+                queue.submit(self._store.stamp, key)
+        return stamps == list(receipts.values())
+
     def close(self) -> None:
-        """No file stays open between reads."""
+        self._store.close()

@@ -1,24 +1,74 @@
 """Stores behind a URL."""
 
-from zarr.abc.store import ByteRequest, RangeByteRequest, Store, SuffixByteRequest
-from zarr.core.buffer import Buffer, BufferPrototype
-from zarr.storage import FsspecStore, WrapperStore
+import re
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import fsspec
+
+from resample_cli.core.errors import ResampleError
+from resample_cli.formats.ome_zarr.damage import faults_explained
+from resample_cli.formats.ome_zarr.store_files import (
+    ABSENT_STAMP,
+    REQUESTS_AT_ONCE,
+    WHOLE,
+    AccessDenied,
+    FolderFiles,
+    StoreFiles,
+)
+
+# fsspec's caches take a failed request for an absent file, and keep a reply that was cut. A job
+# has a cache of its own, so the store behind them is read directly.
+_CACHES = re.compile(r"^((simplecache|filecache|blockcache)::)+")
+# Each service has its own names for a file's checksum and time.
+_MARKS = ("etag", "crc", "mtime", "lastmodified", "last_modified")
 
 
-def store_at(url: str) -> Store:
-    return _ExactRanges(FsspecStore.from_url(url.rstrip("/"), read_only=True))
+def files_at(url: str) -> StoreFiles:
+    url = _CACHES.sub("", url)
+    files: StoreFiles
+    try:
+        if url.startswith(("http://", "https://")):
+            from resample_cli.formats.ome_zarr.http import HttpFiles
+
+            files = HttpFiles(url)
+        else:
+            system, path = fsspec.url_to_fs(url.rstrip("/"))
+            if "local" in system.protocol:
+                return FolderFiles(Path(path))
+            files = _FsspecFiles(system, path)
+    except ImportError as error:
+        raise ResampleError(f"its URL needs a package that is not installed: {error}") from None
+    files.pool = ThreadPoolExecutor(REQUESTS_AT_ONCE, "fetch")
+    return files
 
 
-class _ExactRanges(WrapperStore[FsspecStore]):
-    """HTTP lets a server answer for a part of a shard with all of it, as Python's own does."""
+class _FsspecFiles(StoreFiles):
+    """A store in a bucket or an archive. Trying again is left to its fsspec package."""
 
-    async def get(
-        self, key: str, prototype: BufferPrototype, byte_range: ByteRequest | None = None
-    ) -> Buffer | None:
-        data = await super().get(key, prototype, byte_range)
-        if data is not None and isinstance(byte_range, SuffixByteRequest):
-            return data[-byte_range.suffix :]
-        if data is not None and isinstance(byte_range, RangeByteRequest):
-            is_whole = len(data) > byte_range.end - byte_range.start
-            return data[byte_range.start : byte_range.end] if is_whole else data
-        return data
+    def __init__(self, system: Any, path: str) -> None:
+        self._system = system
+        self._prefix = path and f"{path.rstrip('/')}/"
+
+    def read(self, key: str, span: slice = WHOLE) -> bytes | None:
+        path = self._prefix + key
+        with faults_explained(f"its file {key}"):
+            try:
+                return bytes(self._system.cat_file(path, start=span.start or None, end=span.stop))
+            except FileNotFoundError:
+                return None
+            except PermissionError as error:
+                raise AccessDenied(
+                    f"access to its file {key} is denied ({error}); check your credentials."
+                ) from None
+
+    def stamp(self, key: str) -> str | None:
+        try:
+            facts = self._system.info(self._prefix + key)
+        except FileNotFoundError:
+            return ABSENT_STAMP
+        except OSError:
+            return None
+        marks = [str(facts[name]) for name in sorted(facts) if name.lower() in _MARKS]
+        return " ".join([str(facts["size"]), *marks]) if marks else None

@@ -1,9 +1,5 @@
 """Zarr 3's shard file: chunks one after another, then an offset and a length for each."""
 
-import io
-import math
-from pathlib import Path
-
 import google_crc32c
 import numpy as np
 from numpy.typing import NDArray
@@ -22,19 +18,28 @@ def empty_index(count: int) -> NDArray[np.uint64]:
 
 def encode_index(index: NDArray[np.uint64]) -> bytes:
     entries = index.tobytes()
-    return entries + int(google_crc32c.value(entries)).to_bytes(_CRC_BYTES, "little")
+    return entries + _checksum(entries)
 
 
-def read_index(path: Path, grid: tuple[int, ...]) -> NDArray[np.uint64]:
-    """The entry of each chunk in a shard of `grid` chunks. A missing shard has none present."""
-    size = 16 * math.prod(grid) + _CRC_BYTES
-    try:
-        with path.open("rb") as file:
-            file.seek(max(0, file.seek(0, io.SEEK_END) - size))
-            stored = file.read()
-    except FileNotFoundError:
-        return empty_index(math.prod(grid)).reshape(*grid, 2)
-    index = np.frombuffer(stored[:-_CRC_BYTES].ljust(size - _CRC_BYTES), "<u8")
-    if encode_index(index) != stored:
-        raise ValueError("its index fails its checksum")
-    return index.reshape(*grid, 2)
+def without_checksum(data: bytes) -> bytes:
+    content = data[:-_CRC_BYTES]
+    if _checksum(content) != data[-_CRC_BYTES:]:
+        raise ValueError("it fails its checksum")
+    return content
+
+
+def _checksum(data: bytes) -> bytes:
+    return int(google_crc32c.value(data)).to_bytes(_CRC_BYTES, "little")
+
+
+def span_of(entry: NDArray[np.uint64]) -> slice | None:
+    """Where a chunk lies in its shard, or None if it is left out."""
+    offset, length = entry.tolist()
+    return None if offset == length == ABSENT else slice(offset, offset + length)
+
+
+def exactly(data: bytes, span: slice, offset: int = 0) -> bytes:
+    """A span of a shard, of which `data` is the part from `offset` on."""
+    if span.stop > offset + len(data):
+        raise ValueError("it is cut short")
+    return data[span.start - offset : span.stop - offset]
