@@ -1,11 +1,11 @@
 """With a real scheduler and real worker processes, all on loopback."""
 
-import json
+import os
+import re
+import shutil
 import signal
 import socket
-import subprocess
 import sys
-from contextlib import contextmanager
 from types import SimpleNamespace
 from unittest import mock
 
@@ -13,11 +13,14 @@ import distributed
 import numpy as np
 import psutil
 import pytest
+from cluster_support import scheduler, wait_for_workers, worker
 from files import levels, listing, load, resampled, save, start, wait_until
+from formats import zarr_support
 from support import fail, random_array, run, succeed
 
 from resample_cli.formats.ome_zarr.output import ZarrOutput
-from resample_cli.jobs.cluster.connection import completed
+from resample_cli.jobs.cluster.dispatch import Dispatcher
+from resample_cli.jobs.cluster.journal import Journal
 from resample_cli.jobs.cluster.worker import run_file
 
 pytestmark = pytest.mark.xdist_group("cluster")
@@ -25,37 +28,12 @@ pytestmark = pytest.mark.xdist_group("cluster")
 SHARDS = 48  # one for each time point
 
 
-@contextmanager
-def dask(*arguments):
-    command = [sys.executable, "-m", "dask", *map(str, arguments), "--host", "127.0.0.1"]
-    command += ["--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
-    process = subprocess.Popen(command, stderr=subprocess.DEVNULL)
-    try:
-        yield process
-    finally:
-        process.kill()
-        process.wait()
-
-
-def worker(address, folder):
-    return dask("worker", address, "--nthreads", 1, "--no-nanny", "--local-directory", folder)
-
-
 @pytest.fixture(scope="module")
 def address(tmp_path_factory):
     folder = tmp_path_factory.mktemp("dask")
-    file = folder / "scheduler.json"
-    with dask("scheduler", "--port", 0, "--scheduler-file", file) as scheduler:
-        wait_until(lambda: file.exists() and file.read_text().endswith("}"), scheduler)
-        address = json.loads(file.read_text())["address"]
-        with worker(address, folder), worker(address, folder):
-            wait_for_workers(address, 2)
-            yield address
-
-
-def wait_for_workers(address, count):
-    with distributed.Client(address, set_as_default=False) as client:
-        client.wait_for_workers(count, timeout=120)
+    with scheduler(folder) as (_, address), worker(address, folder), worker(address, folder):
+        wait_for_workers(address, 2)
+        yield address
 
 
 def contents(store):
@@ -115,9 +93,7 @@ def started_midway(command, address):
     """The client is stopped once a few shards are on record, so that it cannot finish."""
     record = command[-1].with_name("b.ome.zarr.partial") / ".resample-job"
     client = start(*command, "--cluster", address)
-    wait_until(
-        lambda: record.exists() and len(record.read_bytes().partition(b"\n")[2]) > 24, client
-    )
+    wait_until(lambda: record.exists() and record.read_bytes().count(b"\n") > 4, client)
     client.send_signal(signal.SIGSTOP)
     assert not command[-1].exists()
     return client
@@ -180,6 +156,104 @@ def test_a_resume_that_fails_keeps_the_finished_shards(address, long_job):
     assert "resumed" in succeed(*command, "--cluster", address)["warnings"][0]
 
 
+def stopped_before_publishing(command, address):
+    """The partial store of a run that made all its shards."""
+    with mock.patch.object(ZarrOutput, "complete", side_effect=OSError("a full disk")):
+        assert "a full disk" in fail(*command, "--cluster", address)
+    return command[-1].with_name("b.ome.zarr.partial")
+
+
+def pyramid_of(source, folder):
+    return "pyramid", source, "--levels", 2, "--device", "cpu", "-o", folder / "b.ome.zarr"
+
+
+def resumed(command, address):
+    """How many shards the command keeps, on its way to what a local run makes."""
+    record = succeed(*command, "--cluster", address)
+    local = command[-1].with_name("local.ome.zarr")
+    succeed(*command, "-o", local, "--force")
+    assert contents(command[-1]) == contents(local)
+    counts = re.findall(r"where (\d+) shards", " ".join(record["warnings"]))
+    return int(counts[0]) if counts else 0
+
+
+HARMS = {
+    "none": (lambda draft: None, 6),
+    "a shard is deleted": (lambda draft: (draft / "0/c/1/0/0/0").unlink(), 2),
+    "a shard is cut": (lambda draft: os.truncate(draft / "0/c/1/0/0/0", 9), 2),
+    "a shard is another's": (lambda draft: shutil.copy(*sorted(draft.glob("1/c/*/0/0/0"))[:2]), 5),
+    "a level is deleted": (lambda draft: shutil.rmtree(draft / "0"), 0),
+    "the journal is cut": (lambda draft: rewrite(draft, lambda text: text[:-5]), 5),
+    "the journal is garbled": (lambda draft: rewrite(draft, lambda text: text + b"\xff[\n"), 0),
+}
+
+
+def rewrite(draft, change):
+    journal = draft / ".resample-job"
+    journal.write_bytes(change(journal.read_bytes()))
+
+
+@pytest.mark.parametrize(("harm", "kept"), HARMS.values(), ids=HARMS)
+def test_a_resume_keeps_only_shards_that_are_intact(tmp_path, address, harm, kept):
+    data = random_array((3, 4, 32, 32), "uint8")
+    data[1, :2] = 0  # Its shards are shorter than the others.
+    command = pyramid_of(save(tmp_path / "a.nii", data), tmp_path)
+    harm(stopped_before_publishing(command, address))
+    assert resumed(command, address) == kept
+
+
+def test_a_shard_deleted_during_the_run_is_not_published(tmp_path, address):
+    command = pyramid_of(save(tmp_path / "a.nii", random_array((3, 4, 8, 8), "uint8")), tmp_path)
+    add = Journal.add
+
+    def add_and_delete(journal, shard):
+        add(journal, shard)
+        if shard.number == 1:
+            (journal.store / "0/c/1/0/0/0").unlink()
+
+    with mock.patch.object(Journal, "add", add_and_delete):
+        assert "removed or changed" in fail(*command, "--cluster", address)
+    assert resumed(command, address) == 2
+
+
+@pytest.mark.parametrize(
+    ("change", "kept"),
+    [("none", 6), ("a value", 0), ("a chunk goes", 0), ("a chunk comes", 0), ("no etags", 0)],
+)
+def test_a_remote_input_is_resumed_only_if_unchanged(tmp_path, address, change, kept):
+    data = random_array((3, 4, 8), "uint8")
+    data[0] = 0
+    source = zarr_support.save(tmp_path / "a.zarr", data, "tyx", chunks=(1, 4, 4), compressors=None)
+    with zarr_support.serving(tmp_path) as server:
+        server.has_etags = change != "no etags"
+        command = pyramid_of(f"{server.url}/a.zarr", tmp_path)
+        stopped_before_publishing(command, address)
+        frame, value = {"a value": (1, 9), "a chunk goes": (2, 0), "a chunk comes": (0, 9)}.get(
+            change, (0, 0)
+        )
+        zarr_support.zarr.open_array(source / "s0")[frame] = value
+        assert resumed(command, address) == kept
+
+
+def test_a_shard_that_is_not_on_record_is_not_left_in_place(tmp_path, address):
+    data = random_array((3, 4, 8, 8), "uint8")
+    data[1] = 0
+    command = pyramid_of(save(tmp_path / "a.nii", data), tmp_path)
+    draft = stopped_before_publishing(command, address)
+    shutil.copytree(draft / "0/c/0", draft / "0/c/1")
+    assert resumed(command, address) == 2
+
+
+@pytest.mark.parametrize("stored", [0, 1])
+def test_only_a_store_without_any_chunk_gets_that_warning(tmp_path, address, stored):
+    data = np.zeros((6, 4, 4), "uint8")
+    data[-1] = stored
+    zarr_support.save(tmp_path / "a.zarr", data, "tyx", chunks=(1, 4, 4))
+    with zarr_support.serving(tmp_path) as server:
+        record = succeed(*pyramid_of(f"{server.url}/a.zarr", tmp_path), "--cluster", address)
+    assert ["none of its chunks" in each for each in record["warnings"]] == [True] * (1 - stored)
+
+
 def test_a_file_that_kills_workers_fails_alone(tmp_path, address):
     def deadly(order):
         if order.task.input.endswith("b.nii"):
@@ -197,7 +271,7 @@ def test_a_file_that_kills_workers_fails_alone(tmp_path, address):
 def test_tasks_are_submitted_in_a_bounded_window(address):
     numbers = iter(range(-(10**6), 0))
     with distributed.Client(address, set_as_default=False) as client:
-        results = completed(client, abs, numbers)
+        results = Dispatcher(client).completed(abs, numbers)
         assert all(value == -item for _, (item, value) in zip(range(50), results, strict=False))
         results.close()
     assert next(numbers) < 100 - 10**6

@@ -31,6 +31,7 @@ def open_store(location: str, options: ReadOptions, warn: Warn) -> Reader:
 
 def _files_of(location: str) -> StoreFiles:
     if not is_url(location):
+        Path(location).stat()
         return FolderFiles(Path(location))
     with faults_explained("its URL"):
         from resample_cli.formats.ome_zarr.remote import files_at

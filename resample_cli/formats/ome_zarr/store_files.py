@@ -48,7 +48,6 @@ class FolderFiles(StoreFiles):
     root: Path
 
     def __init__(self, root: Path) -> None:
-        root.stat()
         self.root = root
 
     def read(self, key: str, span: slice = WHOLE) -> bytes | None:

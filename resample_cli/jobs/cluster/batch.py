@@ -7,11 +7,11 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from resample_cli.core.errors import ResampleError, writing
+from resample_cli.core.errors import writing
 from resample_cli.formats.table import is_url, names_a_store
-from resample_cli.jobs.cluster.connection import completed, connected
+from resample_cli.jobs.cluster.connection import connected
+from resample_cli.jobs.cluster.dispatch import Dispatcher
 from resample_cli.jobs.cluster.store import build_store
 from resample_cli.jobs.cluster.worker import Assignment, run_file
 from resample_cli.jobs.drafts import Drafts
@@ -20,9 +20,6 @@ from resample_cli.jobs.run_task import is_due, planned, timed
 from resample_cli.jobs.tasks import Task
 from resample_cli.requests.base import Request
 from resample_cli.requests.settings import LOCAL_CLUSTER, Settings
-
-if TYPE_CHECKING:
-    from distributed import Client
 
 
 def run_on_cluster(
@@ -40,15 +37,18 @@ def run_on_cluster(
     submitted: dict[int, Result] = {}
     try:
         with connected(address, workers) as client:
-            if not client.nthreads():
+            dispatcher = Dispatcher(client)
+            if not dispatcher.threads:
                 note(f"Waiting for a worker: start one with `dask worker {address}`.")
             for is_store, group in itertools.groupby(results, _makes_store):
                 if is_store:
                     yield from (
-                        _run_store(client, each, request, settings, drafts) for each in group
+                        _run_store(dispatcher, each, request, settings, drafts) for each in group
                     )
                 else:
-                    yield from _run_files(client, list(group), request, settings, drafts, submitted)
+                    yield from _run_files(
+                        dispatcher, list(group), request, settings, drafts, submitted
+                    )
     finally:
         _clear_drafts(submitted.values(), drafts)
 
@@ -58,18 +58,18 @@ def _makes_store(result: Result) -> bool:
 
 
 def _run_store(
-    client: Client, result: Result, request: Request, settings: Settings, drafts: Drafts
+    dispatcher: Dispatcher, result: Result, request: Request, settings: Settings, drafts: Drafts
 ) -> Result:
     with timed(result):
         if is_due(result, settings):
             with planned(result, request, settings) as job:
                 assignment = Assignment(_absolute(result.task), request, settings)
-                build_store(client, job, assignment, result, drafts)
+                build_store(dispatcher, job, assignment, result, drafts)
     return result
 
 
 def _run_files(
-    client: Client,
+    dispatcher: Dispatcher,
     results: list[Result],
     request: Request,
     settings: Settings,
@@ -95,9 +95,9 @@ def _run_files(
                     continue
             done.add(id(result))
 
-    for assignment, remote in completed(client, run_file, assignments()):
+    for assignment, remote in dispatcher.completed(run_file, assignments()):
         result = submitted.pop(id(assignment))
-        if isinstance(remote, ResampleError):
+        if isinstance(remote, Exception):
             _clear_drafts([result], drafts)
             with result.catching():
                 raise remote

@@ -1,34 +1,22 @@
-"""Reach a scheduler or start one, and feed it tasks through a bounded window."""
+"""Reach a scheduler or start one."""
 
 from __future__ import annotations
 
-import itertools
 import logging
 import multiprocessing
 import signal
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import CancelledError, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
 from multiprocessing import resource_tracker
-from typing import Any, TypeVar
+
+import distributed
 
 from resample_cli.core.errors import ResampleError
 from resample_cli.requests.settings import LOCAL_CLUSTER
 
-try:
-    import distributed
-except ImportError:
-    raise ResampleError("--cluster needs an extra: pip install 'resample-cli[cluster]'.") from None
-
-Item = TypeVar("Item")
-Value = TypeVar("Value")
-
 _CONNECT_SECONDS = 3
-_TASKS_PER_THREAD = 4
-_LEAST_WINDOW = 16
-# Workers come and go, so the window is sized anew after this many tasks.
-_RESIZE_EVERY = 256
 
 
 @contextmanager
@@ -40,7 +28,15 @@ def connected(address: str, workers: int) -> Iterator[distributed.Client]:
         logger.setLevel(logging.CRITICAL + 1)
         is_local = address == LOCAL_CLUSTER
         target = stack.enter_context(_local_cluster(workers)) if is_local else address
-        yield stack.enter_context(_client(target))
+        client = _client(target)
+        stack.callback(_close, client)
+        yield client
+
+
+def _close(client: distributed.Client) -> None:
+    # This times out where the scheduler has stopped answering.
+    with suppress(OSError):
+        client.close()
 
 
 def _client(target: distributed.LocalCluster | str) -> distributed.Client:
@@ -89,39 +85,3 @@ def _local_cluster(workers: int) -> Iterator[distributed.LocalCluster]:
                 worker.kill()
             for worker in children:
                 worker.join()  # Its drafts stay locked until it has ended.
-
-
-def completed(
-    client: distributed.Client, function: Callable[[Item], Value], items: Iterable[Item]
-) -> Iterator[tuple[Item, Value | ResampleError]]:
-    """Each item as it finishes, with its value, or with an error if it kills its workers.
-
-    Only a few for each thread are ever submitted.
-    """
-    waiting = iter(items)
-    running: dict[Any, Item] = {}
-    finishing = distributed.as_completed(loop=client.loop)
-    try:
-        for turn in itertools.count():
-            if turn % _RESIZE_EVERY == 0:
-                window = max(_TASKS_PER_THREAD * sum(client.nthreads().values()), _LEAST_WINDOW)
-            for item in itertools.islice(waiting, max(window - len(running), 0)):
-                future = client.submit(function, item, pure=False)
-                running[future] = item
-                finishing.add(future)
-            if not running:
-                return
-            future = next(finishing)
-            yield running.pop(future), _value(future)
-    finally:
-        for future in running:
-            future.release()
-
-
-def _value(future: distributed.Future[Value]) -> Value | ResampleError:
-    try:
-        return future.result()
-    except distributed.KilledWorker:
-        return ResampleError("workers keep dying on it; give them more memory, or lower --memory.")
-    except CancelledError:
-        raise ResampleError("the scheduler was lost; run the same command to resume.") from None

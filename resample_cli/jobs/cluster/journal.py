@@ -2,47 +2,71 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+import json
+from collections.abc import Iterable
 from pathlib import Path
-from typing import BinaryIO
+from typing import NamedTuple
 
-import numpy as np
+from resample_cli.core.records import record
+from resample_cli.formats.stores import Receipts
 
 _NAME = ".resample-job"
-_ENTRY = np.dtype("<u8")
 
 
+class FinishedShard(NamedTuple):
+    """What a later run needs in order to tell whether a shard still holds."""
+
+    number: int  # The shards of all levels are counted in one sequence.
+    stamp: str  # This is of the files that it was written to.
+    receipts: Receipts  # These are of the input's files that it was made from.
+
+    def line(self) -> bytes:
+        return f"{json.dumps(self)}\n".encode()
+
+
+@record
 class Journal:
-    """The job's fingerprint, then one entry for each finished shard: its number in the job."""
+    """A line that names the job and its present run, and then one for each finished shard."""
 
-    def __init__(self, store: Path, fingerprint: str) -> None:
-        self.path = store / _NAME
-        self.header = f"{fingerprint}\n".encode()
+    store: Path
+    fingerprint: str
+    run: str
 
-    def is_there(self) -> bool:
+    @property
+    def path(self) -> Path:
+        return self.store / _NAME
+
+    @property
+    def _header(self) -> bytes:
+        return f"{self.fingerprint} {self.run}\n".encode()
+
+    def is_ours(self) -> bool:
+        """False once another run has taken the store over."""
         try:
             with self.path.open("rb") as file:
-                return file.read(len(self.header)) == self.header
+                return file.readline() == self._header
         except FileNotFoundError:
             return False
 
-    def start(self) -> None:
-        self.path.write_bytes(self.header)
+    def left_by_earlier_runs(self) -> list[FinishedShard]:
+        """Nothing, unless the journal there is sound and of the same job."""
+        try:
+            with self.path.open("rb") as file:
+                if not file.readline().startswith(f"{self.fingerprint} ".encode()):
+                    return []
+                # A killed client may have left half a line.
+                entries = (json.loads(line) for line in file if line.endswith(b"\n"))
+                return [FinishedShard(int(n), stamp, dict(read)) for n, stamp, read in entries]
+        except (OSError, ValueError, TypeError):
+            return []
 
-    def finished(self) -> set[int]:
-        entries = self.path.read_bytes()[len(self.header) :]
-        return set(np.frombuffer(entries, _ENTRY, len(entries) // _ENTRY.itemsize).tolist())
+    def start(self, finished: Iterable[FinishedShard]) -> None:
+        fresh = self.path.with_suffix(".new")
+        with fresh.open("wb") as file:
+            file.write(self._header)
+            file.writelines(shard.line() for shard in finished)
+        fresh.replace(self.path)
 
-    @contextmanager
-    def appending(self) -> Iterator[BinaryIO]:
-        size = self.path.stat().st_size
-        # A killed client may have left half an entry.
-        os.truncate(self.path, size - (size - len(self.header)) % _ENTRY.itemsize)
-        with self.path.open("ab", buffering=0) as file:
-            yield file
-
-    @staticmethod
-    def entry(number: int) -> bytes:
-        return np.array(number, _ENTRY).tobytes()
+    def add(self, shard: FinishedShard) -> None:
+        with self.path.open("ab") as file:
+            file.write(shard.line())

@@ -6,7 +6,6 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import cache
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
@@ -16,8 +15,9 @@ from resample_cli.backends.base import Backend
 from resample_cli.core.boxes import Box
 from resample_cli.core.errors import ResampleError
 from resample_cli.core.records import record
-from resample_cli.formats.base import ignore
-from resample_cli.jobs.cluster.journal import Journal
+from resample_cli.formats.stores import StoreReader
+from resample_cli.jobs.cluster.journal import FinishedShard, Journal
+from resample_cli.jobs.cluster.resuming import Shard
 from resample_cli.jobs.drafts import Drafts
 from resample_cli.jobs.job import Job, open_job
 from resample_cli.jobs.result import Result
@@ -48,19 +48,17 @@ class ShardAssignment:
     """One shard of a store, for a worker to compute and write."""
 
     assignment: Assignment
-    run: str  # differs between runs, so that nothing opened for an earlier one is used
-    draft: Path
-    fingerprint: str
-    level: int
-    number: int  # over all levels
-    box: Box
+    journal: Journal
+    shard: Shard
 
 
 class ShardReport(NamedTuple):
     """What a worker sends back about a shard."""
 
+    finished: FinishedShard
     device: str
     warnings: list[str]
+    doubts: set[str]  # The reader's warnings about all that it has read so far.
     watch: Watch
 
 
@@ -77,46 +75,58 @@ def run_file(assignment: Assignment) -> Result:
     return result
 
 
-def run_shard(shard: ShardAssignment) -> ShardReport:
-    workspace = _workspace(shard.assignment.settings)
-    job, stream = _opened_level(shard, workspace.backend)
+def run_shard(task: ShardAssignment) -> ShardReport:
+    shard, draft = task.shard, task.journal.store
+    workspace = _workspace(task.assignment.settings)
+    job, stream, said = _opened_level(task, workspace.backend)
+    receipts = {}
+    if shard.level == 0 and isinstance(job.reader, StoreReader):
+        receipts = job.reader.new_receipts()
     warnings: list[str] = []
 
     def check_store_is_ours() -> None:
-        # This task may have outlived its client, and the store may now be another job's.
-        if not Journal(shard.draft, shard.fingerprint).is_there():
-            raise ResampleError(f"a worker does not see this job's {shard.draft}; share the disk.")
+        # This task may have outlived its client, and the store may now be another run's.
+        if not task.journal.is_ours():
+            raise ResampleError(f"a worker does not see this job's {draft}; share the disk.")
 
     def attempt(workspace: Workspace) -> Watch:
-        with job.writer(shard.level, shard.draft, workspace) as write:
+        with job.writer(shard.level, draft, workspace) as write:
 
             def write_if_ours(box: Box, data: NDArray[Any]) -> None:
                 check_store_is_ours()
                 write(box, data)
 
             tilings = stream.tilings(workspace.budget, warnings.append, shard.box)
-            watch = stream.run(tilings, write_if_ours, workspace, shard.draft)
+            watch = stream.run(tilings, write_if_ours, workspace, draft)
             check_store_is_ours()  # The shard is put in its place as the writer finishes.
             return watch
 
     watch = within_device_memory(attempt, workspace)
-    return ShardReport(workspace.backend.name, warnings, watch)
+    said.clear()
+    stream.reader.verify()
+    finished = FinishedShard(shard.number, shard.stamp(job, draft), receipts)
+    return ShardReport(finished, workspace.backend.name, warnings, set(said), watch)
 
 
-def _opened_level(shard: ShardAssignment, backend: Backend) -> tuple[Job, Stream]:
-    """Each thread keeps its last level open: headers, tables and kernels serve many shards."""
-    key = (shard.run, shard.level)
+def _opened_level(task: ShardAssignment, backend: Backend) -> tuple[Job, Stream, list[str]]:
+    """Each thread keeps its last level open: headers, tables and kernels serve many shards.
+
+    The list gathers the job's warnings.
+    """
+    level, draft = task.shard.level, task.journal.store
+    key = (task.journal.run, level)
     if getattr(_opened, "key", None) != key:
         getattr(_opened, "stack", ExitStack()).close()
         _opened.key, _opened.stack = None, ExitStack()
-        assignment = shard.assignment
+        assignment = task.assignment
+        said: list[str] = []
         job = _opened.stack.enter_context(
-            open_job(assignment.task, assignment.request, assignment.settings, ignore)
+            open_job(assignment.task, assignment.request, assignment.settings, said.append)
         )
-        stream = _opened.stack.enter_context(job.stream(shard.level, shard.draft, backend))
-        _opened.key, _opened.level = key, (job, stream)
-    job, stream = _opened.level
-    return job, stream
+        stream = _opened.stack.enter_context(job.stream(level, draft, backend))
+        _opened.key, _opened.level = key, (job, stream, said)
+    job, stream, said = _opened.level
+    return job, stream, said
 
 
 def _workspace(settings: Settings) -> Workspace:
