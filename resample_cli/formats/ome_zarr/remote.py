@@ -56,7 +56,8 @@ class _FsspecFiles(StoreFiles):
         with faults_explained(f"its file {key}"):
             try:
                 return bytes(self._system.cat_file(path, start=span.start or None, end=span.stop))
-            except FileNotFoundError:
+            # Archives raise a KeyError for a member that they lack.
+            except (FileNotFoundError, KeyError):
                 return None
             except PermissionError as error:
                 raise AccessDenied(
