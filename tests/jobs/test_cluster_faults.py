@@ -6,7 +6,7 @@ from unittest import mock
 import numpy as np
 import pytest
 from cluster_support import scheduler, worker
-from files import listing, save
+from files import listing, save, start
 from support import fail, run
 
 from resample_cli.jobs.cluster import dispatch
@@ -76,7 +76,11 @@ def test_the_first_worker_is_waited_for_and_the_last_is_missed(folder, sources):
     assert ["no worker is left" in error for error in errors] == [True, True]
 
 
-def test_a_scheduler_that_is_lost(folder, sources):
-    with scheduler(folder) as (process, address), after_connecting(process.kill):
-        errors = errors_of(sources, address)
-    assert ["the scheduler was lost" in error for error in errors] == [True, True]
+def test_a_lost_scheduler_gets_one_sentence_for_each_input(folder, sources):
+    with scheduler(folder) as (_, address):
+        client = start("up3d", *sources, "--scale", 2, "--cluster", address)
+        assert "Waiting for a worker" in client.stderr.readline()
+    lines = client.stderr.read().splitlines()
+    assert client.wait(120) == 1 and listing(sources[0].parent) == ["a.nii", "b.nii"]
+    assert ["the scheduler was lost" in line for line in lines[:2]] == [True, True]
+    assert not any("Traceback" in line or "distributed" in line for line in lines)

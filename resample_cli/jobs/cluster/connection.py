@@ -23,9 +23,9 @@ _CONNECT_SECONDS = 3
 def connected(address: str, workers: int) -> Iterator[distributed.Client]:
     with ExitStack() as stack:
         # Whatever goes wrong reaches the user as an error of ours, so Dask's log is silenced.
-        logger = logging.getLogger("distributed")
-        stack.callback(logger.setLevel, logger.level)
-        logger.setLevel(logging.CRITICAL + 1)
+        for logger in map(logging.getLogger, ("distributed", "distributed.client")):
+            stack.callback(logger.setLevel, logger.level)
+            logger.setLevel(logging.CRITICAL + 1)
         is_local = address == LOCAL_CLUSTER
         target = stack.enter_context(_local_cluster(workers)) if is_local else address
         client = _client(target)

@@ -107,9 +107,11 @@ class Dispatcher:
                 return finishing.get(timeout=_POLL_SECONDS)
 
     def _value(self, future: Future[Any]) -> Any:
+        # The wait grows, so that a slow network delivers in the end.
+        waits = itertools.count(_POLL_SECONDS, _POLL_SECONDS)
         while True:
             try:
-                address, theirs, value = future.result(_GRACE_SECONDS)
+                address, theirs, value = future.result(next(waits))
             except distributed.KilledWorker:
                 return ResampleError(
                     "workers keep dying on it; give them more memory, or lower --memory."
