@@ -7,6 +7,7 @@ import numpy as np
 import reference
 from support import FLOATS, INTEGERS, random_array
 
+from resample_cli.backends.base import Place
 from resample_cli.core import boxes
 from resample_cli.core.affine import warp_operation
 from resample_cli.core.grid import AxisGrid
@@ -181,7 +182,7 @@ def run_tiled(backend, job, block):
         frame = poisoned((len(out), *(len(span) + 2 for span in box), out.shape[-1]), job.dtype)
         target = frame[:, 1:-1, 1:-1, 1:-1]
         origins = (tuple(span.start for span in b) for b in (needed, box))
-        kernel(source if number % 3 == 1 else source.copy(), target, *origins)
+        kernel(source if number % 3 == 1 else source.copy(), target, Place(*origins))
         out[:, *boxes.slices(box)] = target
         target[...] = poisoned(target.shape, job.dtype)
         assert (frame.view(np.uint8) == POISON).all()

@@ -12,6 +12,7 @@ from support import random_array
 from resample_cli.core.affine import warp_operation
 from resample_cli.core.grid import AxisGrid
 from resample_cli.core.operations import Operation
+from resample_cli.core.points import Displace
 from resample_cli.core.resize import resize_operation
 from resample_cli.core.upfirdn import FilterAxis, upfirdn_operation
 
@@ -64,6 +65,19 @@ def warp(method, step, *voxel):
         "fill": 3,
     }
     return Job(operation, partial(reference.warp, **options), "warp", {}, *voxel)
+
+
+def at_points(method, shape, size, point_type, matrices=None):
+    matrices = np.eye(4) if matrices is None else matrices
+    warp = warp_operation(matrices, shape[::-1], size[::-1], method, False, snap_voxels=0)
+    return replace(warp, fill=3, point_type=point_type and np.dtype(point_type))
+
+
+def displace(degree, fills, shape, size, has_points):
+    to_grid, base = np.eye(3, 4) + random_array((2, 2, 3, 4), "f8") / 9
+    low, high = np.transpose([(-0.5, n - 0.5) if n > 1 else (-np.inf, np.inf) for n in shape])
+    limits = tuple(low), tuple(high), fills, np.dtype("f8") if has_points else None
+    return Displace(shape, size, to_grid, base, random_array((3, 3), "f8"), degree, *limits)
 
 
 def heavier(job, factors, **settings):
@@ -123,4 +137,16 @@ JOBS = {
     "warp, cubic": warp("cubic", 2, "i2", "f8", 2),
     "warp, lanczos": warp("lanczos", 1, "f4"),
     "warp, label": warp("label", 2, "i4"),
+}
+
+# These are given points or items by each call, so test_points.py runs them.
+SHAPES, SHEARS = ((8, 9, 10), (3, 4, 5)), np.eye(4) + np.arange(2)[:, None, None] * np.eye(4, k=1)
+POINT_JOBS = {
+    "warp, positions": Job(at_points("linear", *SHAPES, "f4"), None, "warp", {}, "f4"),
+    "warp, points, items": Job(
+        at_points("b-spline", *SHAPES, "f8", SHEARS), None, "warp", {}, "f4"
+    ),
+    "warp, items": Job(at_points("label", *SHAPES, None, SHEARS), None, "warp", {}, "u1"),
+    "offsets": Job(displace(1, False, *SHAPES, False), None, "displace", {}, "f4", "f8", 3),
+    "spline grid": Job(displace(3, True, *SHAPES, True), None, "displace", {}, "f8", "f8", 3),
 }

@@ -9,10 +9,11 @@ import reference
 from scipy import ndimage
 from support import FLOATS, INTEGERS, backend_for, random_array, to_device, to_host
 
+from resample_cli.backends.base import Place
 from resample_cli.core import boxes
 from resample_cli.core.affine import warp_operation
 from resample_cli.core.grid import AxisGrid
-from resample_cli.core.resize import prefilter_grid, resize_operation, spline_margin
+from resample_cli.core.resize import resize_operation
 from resample_cli.core.up3d import up3d_operation
 from resample_cli.core.upfirdn import FilterAxis, upfirdn_operation
 
@@ -42,7 +43,7 @@ def compute(device):
             assert np.all(np.array(boxes.shape_of(needed)) <= operation.source_extent(block))
             source = to_device(x[:, *boxes.slices(needed)].copy(), device)
             origins = (tuple(span.start for span in b) for b in (needed, box))
-            kernel(source, tiled[:, *boxes.slices(box)], *origins)
+            kernel(source, tiled[:, *boxes.slices(box)], Place(*origins))
         whole, tiled = to_host(whole), to_host(tiled)
         np.testing.assert_array_equal(tiled, whole)
         numbers = whole == whole
@@ -250,12 +251,8 @@ def test_a_prefilter_and_a_b_spline_are_scipys_spline(compute, shape, dtype):
     if shape[0] == 1:
         matrix[0] = 0
     in_xyz = matrix[np.ix_([2, 1, 0, 3], [2, 1, 0, 3])]
-    margin = [spline_margin(n) for n in shape[::-1]]
-    points = warp_operation(in_xyz, shape[::-1], size[::-1], "b-spline", False, margin)
-    coefficients = compute(
-        resize_operation(list(map(prefilter_grid, shape)), ["prefilter"] * 3, False), x
-    )
-    out = compute(replace(points, fill=7), coefficients)[0, ..., 0]
+    points = warp_operation(in_xyz, shape[::-1], size[::-1], "spline", False)
+    out = compute(replace(points, fill=7), x)[0, ..., 0]
 
     positions = np.tensordot(matrix[:3], [*np.indices(size), np.ones(size)], 1)
     inside = ((positions >= -0.5) & (np.array(shape) - 0.5 > positions.T).T).all(axis=0)

@@ -49,6 +49,14 @@ class Borrowed {
         return static_cast<const T*>(view(array, PyBUF_C_CONTIGUOUS).buf);
     }
 
+    // The array's bytes as whole records, each a T.
+    template <class T>
+    std::vector<T> records(PyObject* array) {
+        const Py_buffer& bytes = view(array, PyBUF_C_CONTIGUOUS);
+        const auto* first = static_cast<const T*>(bytes.buf);
+        return {first, first + bytes.len / sizeof(T)};
+    }
+
   private:
     std::deque<Py_buffer> views_;
 };
@@ -170,18 +178,15 @@ std::unique_ptr<Kernel> filter2d(const Format& format, PyObject* operation, Borr
 }
 
 std::unique_ptr<Kernel> warp(const Format& format, PyObject* operation, Borrowed& arrays) {
-    PyObject *source_shape, *margin, *shape, *matrix, *half_steps, *origin, *subsamples, *fill,
-        *table;
+    PyObject *source_shape, *margin, *shape, *frames, *subsamples, *fill, *table;
     Py_ssize_t snap;
     int holds_edges, label_bits;
-    parse(operation, "OOOOOOOnOpiO", &source_shape, &margin, &shape, &matrix, &half_steps, &origin,
-          &subsamples, &snap, &fill, &holds_edges, &label_bits, &table);
+    parse(operation, "OOOOOnOpiO", &source_shape, &margin, &shape, &frames, &subsamples, &snap,
+          &fill, &holds_edges, &label_bits, &table);
     Warp warp{to_triple(source_shape),
               to_triple(margin),
               to_triple(shape),
-              for_three(matrix, to_triple),
-              for_three(half_steps, to_triple),
-              to_triple(origin),
+              arrays.records<Frame>(frames),
               to_triple(subsamples),
               snap,
               {},
@@ -197,15 +202,33 @@ std::unique_ptr<Kernel> warp(const Format& format, PyObject* operation, Borrowed
     return make_warp(format, warp);
 }
 
+std::unique_ptr<Kernel> displace(const Format& format, PyObject* operation, Borrowed& arrays) {
+    PyObject *source_shape, *moves;
+    int degree, fills_outside;
+    parse(operation, "OOip", &source_shape, &moves, &degree, &fills_outside);
+    return make_displace(format, {to_triple(source_shape), arrays.records<Move>(moves), degree,
+                                  bool(fills_outside)});
+}
+
+Given to_given(Index first_item, Index item_step, PyObject* points, Borrowed& arrays) {
+    if (points == Py_None) return {first_item, item_step};
+    const Py_buffer& view = arrays.view(points, PyBUF_STRIDED_RO);
+    const Py_ssize_t* strides = view.strides;
+    return {first_item, item_step,     static_cast<const Byte*>(view.buf),  view.shape[0],
+            strides[0], view.itemsize, {strides[1], strides[2], strides[3]}};
+}
+
 PyObject* run(PyObject* args, Borrowed& arrays) {
-    PyObject *capsule, *source, *target, *source_origin, *target_origin;
+    PyObject *capsule, *source, *target, *source_origin, *target_origin, *points;
+    Py_ssize_t first_item, item_step;
     int threads, streams;
-    parse(args, "OOOOOip", &capsule, &source, &target, &source_origin, &target_origin, &threads,
-          &streams);
+    parse(args, "OOO(OO(nn)O)ip", &capsule, &source, &target, &source_origin, &target_origin,
+          &first_item, &item_step, &points, &threads, &streams);
     const Kernel& kernel = to_kernel(capsule);
     const Tile from = to_tile(arrays.view(source, PyBUF_STRIDED_RO), to_triple(source_origin));
     Tile to = to_tile(arrays.view(target, PyBUF_STRIDED), to_triple(target_origin));
     to.streams = streams;
+    to.given = to_given(first_item, item_step, points, arrays);
     PathSet taken;
     {
         WithoutGil released;
@@ -331,6 +354,7 @@ PyMethodDef functions[] = {BUILDER(gather),
                            FUNCTION(rearrange),
                            BUILDER(filter2d),
                            BUILDER(warp),
+                           BUILDER(displace),
                            FUNCTION(fast_paths),
                            FUNCTION(run),
                            FUNCTION(costs),

@@ -1,4 +1,4 @@
-// Warp: sample the input on a rotated or sheared grid. With TAPS it sums by the polynomials in
+// Warp: sample the input at any positions. With TAPS it sums by the polynomials in
 // CURVE, with LABEL_BITS it votes, and with neither it copies the nearest voxel.
 //
 // Positions are Z Y X triples of integers in units of 2^-32 voxel, in the whole input. A block
@@ -12,11 +12,18 @@ enum { AT_START, AT_END, BENDS_BY_T, FIRST_COEFFICIENT };
 
 constexpr u32 HALF_VOXEL = 1u << 31;
 
+constexpr i64 FARTHEST = 1ll << 61, NOWHERE = -2 * FARTHEST;
+
+// With HAS_FRAMES, the items of a batch have their own. Each part is [source axis][output axis].
+struct Frame {
+    i64 matrix[3][4], half_steps[3][3];
+    double for_points[3][4];  // This is the matrix again.
+};
+
 struct Grid {
-    i64 matrix[3][3], half_steps[3][3];  // [source axis][output axis]
-    i64 origin[3];
-    i64 lengths[3];                      // of the whole input
-    u64 fill;                            // the bits of a Target
+    Frame frame;
+    i64 lengths[3];  // of the whole input
+    u64 fill;        // the bits of a Target
 };
 
 struct Coordinate {
@@ -73,27 +80,32 @@ __device__ Taps<u32, 2> label_taps(Coordinate at, Axis axis) {
 // Fused steps are spelt out, so that no variant rounds differently. The tests on CURVE cost
 // nothing, as they are settled when the loops are unrolled.
 template <int N>
+__device__ Sum curve_weight(int tap, Sum t, Sum u) {
+    constexpr int rows = sizeof CURVE / sizeof *CURVE / N;
+    const auto term = [&](int row) { return Sum(CURVE[row * N + tap]); };
+    const Sum v = term(BENDS_BY_T) != 0 ? t : u;
+    Sum bend = term(FIRST_COEFFICIENT);
+#pragma unroll
+    for (int row = FIRST_COEFFICIENT + 1; row < rows; ++row) bend = fused(bend, v, term(row));
+    Sum straight = term(AT_START) != 0 ? term(AT_START) * u : 0;
+    if (term(AT_END) != 0) straight = fused(term(AT_END), t, straight);
+    return fused(t * u, bend, straight);
+}
+
+template <int N>
 __device__ Taps<Sum, N> curve_taps(Coordinate at, Axis axis) {
     if (!axis.holds(at.nearest())) {
         at.voxel = (at.voxel < axis.margin ? axis.margin : axis.length - axis.margin) - 1;
         at.fraction = HALF_VOXEL;
     }
-    const Sum t = Sum(at.fraction) * Sum(0x1p-32), u = 1 - t, tu = t * u;
+    const Sum t = Sum(at.fraction) * Sum(0x1p-32), u = 1 - t;
     const int real_tap = min(at.nearest(), axis.length - 1);
-    constexpr int rows = sizeof CURVE / sizeof *CURVE / N;
     Taps<Sum, N> taps;
     Sum total = 0;
 #pragma unroll
     for (int k = 0; k < N; ++k) {
-        const auto term = [&](int row) { return Sum(CURVE[row * N + k]); };
-        const Sum v = term(BENDS_BY_T) != 0 ? t : u;
-        Sum bend = term(FIRST_COEFFICIENT);
-#pragma unroll
-        for (int row = FIRST_COEFFICIENT + 1; row < rows; ++row) bend = fused(bend, v, term(row));
-        Sum straight = term(AT_START) != 0 ? term(AT_START) * u : 0;
-        if (term(AT_END) != 0) straight = fused(term(AT_END), t, straight);
         const int voxel = at.voxel + k + 1 - N / 2;
-        taps.weights[k] = within(voxel, axis.length) ? fused(tu, bend, straight) : 0;
+        taps.weights[k] = within(voxel, axis.length) ? curve_weight<N>(k, t, u) : 0;
         taps.offsets[k] = axis.offset(taps.weights[k] != 0 ? voxel : real_tap);
         total = fused(taps.weights[k], Sum(1), total);
     }
@@ -131,7 +143,7 @@ __device__ Sum interpolate(const Source* source, Taps<Sum, N> zs, Taps<Sum, N> y
 constexpr i64 SUBSAMPLES = i64(SUBSAMPLES_Z) * SUBSAMPLES_Y * SUBSAMPLES_X;
 
 template <class Visit>
-__device__ void for_each_subsample(const Grid& grid, const i64 (&centre)[3], Visit visit) {
+__device__ void for_each_subsample(const Frame& frame, const i64 (&centre)[3], Visit visit) {
 #pragma unroll 1
     for (int k = 1 - SUBSAMPLES_Z; k < SUBSAMPLES_Z; k += 2) {
 #pragma unroll 1
@@ -139,7 +151,7 @@ __device__ void for_each_subsample(const Grid& grid, const i64 (&centre)[3], Vis
 #pragma unroll 1
             for (int i = 1 - SUBSAMPLES_X; i < SUBSAMPLES_X; i += 2) {
                 const auto along = [&](int axis) {
-                    const i64* steps = grid.half_steps[axis];
+                    const i64* steps = frame.half_steps[axis];
                     return Coordinate(centre[axis] + steps[0] * k + steps[1] * j + steps[2] * i);
                 };
                 visit(along(0), along(1), along(2));
@@ -148,15 +160,43 @@ __device__ void for_each_subsample(const Grid& grid, const i64 (&centre)[3], Vis
     }
 }
 
-// Most centres neither snap nor touch an edge. A linear path for them takes 19% off the time.
+// Most centres neither snap nor have a tap past an edge. A path for them takes 19% off the time
+// of linear.
 __device__ bool is_plain(const Axis (&axes)[3], const i64 (&centre)[3]) {
     bool result = true;
 #pragma unroll
     for (int axis = 0; axis < 3; ++axis) {
+        const int inset = axes[axis].margin ? axes[axis].margin : TAPS / 2 - 1;
         result &= (u32(centre[axis]) + SNAP) % HALF_VOXEL > 2 * SNAP;
-        result &= within(int(centre[axis] >> 32), axes[axis].length - 1);
+        result &= within(int(centre[axis] >> 32) - inset, max(axes[axis].length - 2 * inset - 1, 0));
     }
     return result;
+}
+
+template <int N>
+__device__ Sum plain_curve(const Source* source, const Axis (&axes)[3], const i64 (&centre)[3]) {
+    Sum weights[3][N];
+    Offset corner = 0;
+#pragma unroll
+    for (int axis = 0; axis < 3; ++axis) {
+        const u32 fraction = u32(centre[axis]);
+        const Sum t = Sum(fraction) * Sum(0x1p-32), u = Sum(-fraction) * Sum(0x1p-32);
+#pragma unroll
+        for (int k = 0; k < N; ++k) weights[axis][k] = curve_weight<N>(k, t, u);
+        corner += axes[axis].offset(int(centre[axis] >> 32) + 1 - N / 2);
+    }
+    const auto along = [&](int axis, auto value_at) {
+        Sum sum = 0;
+#pragma unroll
+        for (int k = 0; k < N; ++k) sum = fused(weights[axis][k], value_at(k), sum);
+        return sum;
+    };
+    return along(0, [&](int z) {
+        return along(1, [&](int y) {
+            const Source* row = opaque(source + (corner + z * axes[0].stride + y * axes[1].stride));
+            return along(2, [&](int x) { return widen<Sum>(load(row + x * SAMPLES)); });
+        });
+    });
 }
 
 __device__ Sum plain_linear(const Source* source, const Axis (&axes)[3], const i64 (&centre)[3]) {
@@ -177,10 +217,13 @@ __device__ Sum plain_linear(const Source* source, const Axis (&axes)[3], const i
 
 // A template, so that only the method's own branch is compiled for its types.
 template <int taps_per_axis, class Value>
-__device__ Target sample(const Value* source, const Grid& grid, const Axis (&axes)[3],
+__device__ Target sample(const Value* source, const Frame& frame, u64 fill, const Axis (&axes)[3],
                          const i64 (&centre)[3]) {
-    if constexpr (taps_per_axis && IS_LINEAR && SUBSAMPLES == 1) {
-        if (is_plain(axes, centre)) return narrow<Target>(plain_linear(source, axes, centre));
+    if constexpr (taps_per_axis && SUBSAMPLES == 1) {
+        if (is_plain(axes, centre)) {
+            if constexpr (IS_LINEAR) return narrow<Target>(plain_linear(source, axes, centre));
+            else return narrow<Target>(plain_curve<taps_per_axis>(source, axes, centre));
+        }
     }
     Offset nearest = 0;
     bool is_inside = true;
@@ -190,13 +233,13 @@ __device__ Target sample(const Value* source, const Grid& grid, const Axis (&axe
         is_inside &= axes[axis].holds(voxel);
         nearest += axes[axis].offset(voxel);
     }
-    if (!is_inside) return bit_cast<Pack<Target, 8 / sizeof(Target)>>(grid.fill).at[0];
+    if (!is_inside) return bit_cast<Pack<Target, 8 / sizeof(Target)>>(fill).at[0];
 
     if constexpr (!taps_per_axis && !LABEL_BITS) {
         return source[nearest];
     } else if constexpr (!taps_per_axis) {
         return elect<u64>(source[nearest], [&](auto visit) {
-            for_each_subsample(grid, centre, [&](Coordinate z, Coordinate y, Coordinate x) {
+            for_each_subsample(frame, centre, [&](Coordinate z, Coordinate y, Coordinate x) {
                 const auto zs = label_taps(z, axes[0]), ys = label_taps(y, axes[1]),
                            xs = label_taps(x, axes[2]);
 #pragma unroll
@@ -213,7 +256,7 @@ __device__ Target sample(const Value* source, const Grid& grid, const Axis (&axe
             else return curve_taps<taps_per_axis>(at, axis);
         };
         Sum sum = 0;
-        for_each_subsample(grid, centre, [&](Coordinate z, Coordinate y, Coordinate x) {
+        for_each_subsample(frame, centre, [&](Coordinate z, Coordinate y, Coordinate x) {
             const Sum value =
                 interpolate(source, taps(z, axes[0]), taps(y, axes[1]), taps(x, axes[2]));
             sum = SUBSAMPLES > 1 ? sum + value : value;
@@ -224,12 +267,26 @@ __device__ Target sample(const Value* source, const Grid& grid, const Axis (&axe
 
 // With HOLDS_EDGES, a coordinate that lies outside moves onto the nearer edge voxel.
 __device__ i64 onto_edges(i64 position, Axis axis) {
-    if (!HOLDS_EDGES || axis.holds(Coordinate(position).nearest())) return position;
+    if (!HOLDS_EDGES || position == NOWHERE) return position;
+    if (axis.holds(Coordinate(position).nearest())) return position;
     return min(max(position, i64(axis.margin) << 32), i64(axis.length - 1 - axis.margin) << 32);
 }
 
+// With ARE_POSITIONS the matrix is the identity, and a point needs no arithmetic in float64.
+__device__ i64 position_of(const Point (&point)[3], const Frame& frame, int axis) {
+    if constexpr (ARE_POSITIONS && !HOLDS_EDGES) {
+        const Point position = point[axis] * Point(0x1p32);
+        return fabs(position) < Point(FARTHEST) ? i64(position) : NOWHERE;
+    } else {
+        const double position = times(frame.for_points[axis], point);
+        if (position != position) return NOWHERE;
+        return i64(fmin(fmax(position, double(-FARTHEST)), double(FARTHEST)));
+    }
+}
+
 extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS)
-warp(const char* __restrict__ source, char* __restrict__ target, const Job job, const Grid grid) {
+warp(const char* __restrict__ source, char* __restrict__ target, const Job job,
+     const Frame* __restrict__ frames, const Grid grid, const Given given) {
     const Box &in = job.source, &out = job.target;
     const Block block = job.block();
     const u32 element = block.x * BLOCK_X + threadIdx.x % BLOCK_X;
@@ -240,22 +297,31 @@ warp(const char* __restrict__ source, char* __restrict__ target, const Job job, 
         {int(grid.lengths[0]), MARGIN_Z, in.z0, Offset(u64(in.z_stride) / sizeof(Source))},
         {int(grid.lengths[1]), MARGIN_Y, in.y0, Offset(u64(in.y_stride) / sizeof(Source))},
         {int(grid.lengths[2]), MARGIN_X, in.x0, SAMPLES}};
+    const Frame& frame = HAS_FRAMES ? frames[given.item(block.batch)] : grid.frame;
     i64 centre[3];
 #pragma unroll
     for (int axis = 0; axis < 3; ++axis) {
-        const i64* steps = grid.matrix[axis];
-        centre[axis] = grid.origin[axis] + steps[0] * u32(out.z0 + first_z) +
-                       steps[1] * u32(out.y0 + y) + steps[2] * u32(out.x0 + element / SAMPLES);
+        const i64* steps = frame.matrix[axis];
+        centre[axis] = steps[3] + steps[0] * u32(out.z0 + first_z) + steps[1] * u32(out.y0 + y) +
+                       steps[2] * u32(out.x0 + element / SAMPLES);
     }
     const Source* values = (const Source*)(source + in.row(block.batch, 0, 0)) + element % SAMPLES;
     target += out.row(block.batch, first_z, y) + i64(element) * sizeof(Target);
+    // Each point is asked for a plane ahead, so that it arrives while the one before is sampled.
+    const char* ahead = given.at(first_z, y, element / SAMPLES);
+    Point point[3];
+    if (HAS_POINTS) given.read(ahead, point);
+    const int stop_z = min(first_z + PLANES, out.nz);
 #pragma unroll 1
-    for (int z = first_z; z < min(first_z + PLANES, out.nz); ++z, target += out.z_stride) {
+    for (int z = first_z; z < stop_z; ++z, target += out.z_stride) {
         i64 held[3];
 #pragma unroll
-        for (int axis = 0; axis < 3; ++axis) held[axis] = onto_edges(centre[axis], axes[axis]);
-        store<true>((Target*)target, sample<TAPS>(values, grid, axes, held));
-#pragma unroll
-        for (int axis = 0; axis < 3; ++axis) centre[axis] += grid.matrix[axis][0];
+        for (int axis = 0; axis < 3; ++axis) {
+            const i64 position = HAS_POINTS ? position_of(point, frame, axis) : centre[axis];
+            held[axis] = onto_edges(position, axes[axis]);
+            centre[axis] += frame.matrix[axis][0];
+        }
+        if (HAS_POINTS && z + 1 < stop_z) given.read(ahead += given.z_stride, point);
+        store<true>((Target*)target, sample<TAPS>(values, frame, grid.fill, axes, held));
     }
 }

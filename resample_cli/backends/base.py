@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import Any, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,22 +16,31 @@ Wait: TypeAlias = Callable[[], None]
 START: Triple = (0, 0, 0)
 
 
+class Place(NamedTuple):
+    """Where the tiles of one call lie in their whole images."""
+
+    source: Triple = START
+    target: Triple = START
+    # Where an operation has several matrices: the one for each item of the batch, or one for all.
+    items: range = range(1)
+    # Where an operation takes points: one for each voxel of the target, as [axis, z, y, x] with
+    # any strides. Two axes are Y and X.
+    points: Array | None = None
+    gains: Array | None = None  # With `Voxels.has_gains`, these multiply the results.
+
+
+WHOLE = Place()
+
+
 class Kernel(Protocol):
     """An operation that a back end has made ready to run on tiles."""
 
-    def __call__(
-        self,
-        source: Array,
-        target: Array,
-        source_origin: Triple = START,
-        target_origin: Triple = START,
-    ) -> None:
+    def __call__(self, source: Array, target: Array, place: Place = WHOLE) -> None:
         """Fill `target`, a box of the output, from `source`, which holds what that box draws on.
 
         Both are [batch, z, y, x, sample], not empty, and apart in memory. A row (x and sample)
         is contiguous; the other strides are any multiples of the item size that are not negative,
-        and mean nothing on an axis of length 1. The origins say where the boxes start in the
-        whole images. Several threads may call at once.
+        and mean nothing on an axis of length 1. Several threads may call at once.
         """
 
     def scratch_bytes(self, source_shape: tuple[int, ...], target_shape: tuple[int, ...]) -> int:
@@ -72,3 +81,6 @@ class Backend(Protocol):
 
     def download(self, target: Array, host: NDArray[Any]) -> Wait:
         """Start copying to `host`, which is C-contiguous. Any thread may wait for the end."""
+
+    def finish(self) -> None:
+        """Wait for the calling thread's work, so that later streams may use its results."""

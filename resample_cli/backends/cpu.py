@@ -12,21 +12,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from resample_cli import native
-from resample_cli.backends.base import Wait
+from resample_cli.backends.base import WHOLE, Kernel, Place, Wait
+from resample_cli.backends.spline import SplineWarp
 from resample_cli.core import boxes
 from resample_cli.core.boxes import Box
 from resample_cli.core.operations import (
-    SNAP_UNITS,
     Filter2D,
     Gather,
     Largest,
     Operation,
     Separable,
-    Triple,
     Vote,
-    Warp,
     sum_dtype,
 )
+from resample_cli.core.points import Displace, Warp
 from resample_cli.core.records import cached_property
 from resample_cli.core.tap_polynomials import tap_polynomials
 from resample_cli.core.taps import Indices, TapTable
@@ -57,13 +56,15 @@ class CpuBackend:
 
     def prepare(
         self, operation: Operation, source: np.dtype[Any], target: np.dtype[Any], samples: int
-    ) -> CpuKernel:
+    ) -> Kernel:
+        if isinstance(operation, Warp) and operation.method == "spline":
+            return SplineWarp(self, operation, source, target, samples)
         return CpuKernel(self, operation, source, target, samples)
 
     def build_for(self, operation: Operation, voxel_bytes: int) -> ModuleType:
         """AVX2 is quicker than AVX-512 at warps and at short rows, and gives the same bytes."""
         row_bytes = voxel_bytes * min(operation.source_shape[-1], operation.shape[-1])
-        is_narrow = isinstance(operation, Warp) or row_bytes < _WIDEST_VECTOR_BYTES
+        is_narrow = isinstance(operation, Warp | Displace) or row_bytes < _WIDEST_VECTOR_BYTES
         if is_narrow and self._may_choose and "avx512" in native.instruction_sets():
             return native.load("avx2")
         return self.build
@@ -89,6 +90,9 @@ class CpuBackend:
     def download(self, target: NDArray[Any], host: NDArray[Any]) -> Wait:
         return lambda: None  # The kernel has written straight to `host`.
 
+    def finish(self) -> None:
+        pass
+
 
 class CpuKernel:
     """One operation, built for one pair of types."""
@@ -111,20 +115,16 @@ class CpuKernel:
         self._paths_taken = 0
         self._cycles_per_voxel, self._bytes_per_thread = self._build.costs(self._handle)
 
-    def __call__(
-        self,
-        source: NDArray[Any],
-        target: NDArray[Any],
-        source_origin: Triple = (0, 0, 0),
-        target_origin: Triple = (0, 0, 0),
-    ) -> None:
+    def __call__(self, source: NDArray[Any], target: NDArray[Any], place: Place = WHOLE) -> None:
         self._check_layouts(source, target)
-        self._check_boxes(source.shape[1:4], target.shape[1:4], source_origin, target_origin)
-        threads = self._threads_for(target.shape)
-        origins = tuple(source_origin), tuple(target_origin)
+        self._check_boxes(source.shape[1:4], target.shape[1:4], place)
+        if isinstance(self._operation, Warp | Displace):
+            _check_points(self._operation, target.shape, place)
+        items = place.items.start, place.items.step * (len(place.items) > 1)
+        where = tuple(place.source), tuple(place.target), items, place.points
         is_uncached = source.nbytes + target.nbytes >= UNCACHED_BYTES
         self._paths_taken |= self._build.run(
-            self._handle, source, target, *origins, threads, is_uncached
+            self._handle, source, target, where, self._threads_for(target.shape), is_uncached
         )
 
     @property
@@ -158,14 +158,18 @@ class CpuKernel:
                     f"{self._samples} x {dtype}."
                 )
 
-    def _check_boxes(
-        self, source: Sequence[int], target: Sequence[int], source_at: Triple, target_at: Triple
-    ) -> None:
-        held, wanted = boxes.box_at(source_at, source), boxes.box_at(target_at, target)
+    def _check_boxes(self, source: Sequence[int], target: Sequence[int], place: Place) -> None:
+        held, wanted = boxes.box_at(place.source, source), boxes.box_at(place.target, target)
         whole_source, whole_target = self._whole_boxes
         if not (_holds(whole_target, wanted) and _holds(whole_source, held)):
             raise ValueError(f"The tiles {held} and {wanted} do not lie inside their images.")
-        if held != whole_source and not _holds(held, self._operation.source_box(wanted)):
+        # A kernel that follows points or a field checks each of its reads itself.
+        is_checked = place.points is not None or isinstance(self._operation, Displace)
+        if (
+            held != whole_source
+            and not is_checked
+            and not _holds(held, self._operation.source_box(wanted))
+        ):
             raise ValueError(f"The tile {held} lacks inputs that {wanted} draws on.")
 
     @cached_property
@@ -174,6 +178,22 @@ class CpuKernel:
         return boxes.box_at((0, 0, 0), operation.source_shape), boxes.box_at(
             (0, 0, 0), operation.shape
         )
+
+
+def _check_points(operation: Warp | Displace, target: tuple[int, ...], place: Place) -> None:
+    items, points = place.items, place.points
+    count = len(operation.matrices if isinstance(operation, Warp) else operation.base)
+    if len(items) not in (1, target[0]) or not 0 <= items[0] <= items[-1] < count:
+        raise ValueError(f"The items {items} do not suit a batch of {target[0]} out of {count}.")
+    if operation.point_type is None:
+        fits = points is None
+    else:
+        shapes = [(axes, *target[1:4]) for axes in (2, 3)]
+        fits = (
+            points is not None and points.dtype == operation.point_type and points.shape in shapes
+        )
+    if not fits:
+        raise ValueError(f"The points do not suit a tile of shape {target}.")
 
 
 def _holds(outer: Box, inner: Box) -> bool:
@@ -218,17 +238,18 @@ def _handle(
                 operation.source_shape,
                 operation.margin,
                 operation.shape,
-                tuple(map(tuple, operation.matrix)),
-                tuple(map(tuple, operation.half_steps)),
-                tuple(operation.origin),
+                np.concatenate([operation.matrices, operation.half_steps], axis=2),
                 operation.subsamples,
-                SNAP_UNITS,
+                operation.snap,
                 np.array(operation.fill, target).tobytes().ljust(8, b"\0"),
                 operation.holds_edges,
                 operation.label_bits,
                 tap_polynomials(operation.method, sums).as_table() if operation.sums else None,
             )
             return build.warp(layout, fields, forbidden)
+        case Displace():
+            field = operation.as_table(), operation.degree, operation.fills_outside
+            return build.displace(layout, (operation.source_shape, *field), forbidden)
 
 
 def _picks(tables: Sequence[TapTable], indices: Sequence[Indices]) -> tuple[Picks, ...]:

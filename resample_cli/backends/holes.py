@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from resample_cli.backends.base import START, Array, Backend
-from resample_cli.core.operations import Largest, Operation, Triple
+from resample_cli.backends.base import WHOLE, Array, Backend, Place
+from resample_cli.core.operations import Largest, Operation
 from resample_cli.core.records import record
 
 # Between two steps of a plan, each sample travels as this many: see `HoleSkipping`.
@@ -50,21 +50,15 @@ class HoleSkipping:
         self._kernels = (self._own, fallback, fallback, nearest)
         self._itemsize = dtype.itemsize
 
-    def __call__(
-        self,
-        source: Array,
-        target: Array,
-        source_origin: Triple = START,
-        target_origin: Triple = START,
-    ) -> None:
+    def __call__(self, source: Array, target: Array, place: Place = WHOLE) -> None:
         rule = self._rule
         if rule.is_first and rule.is_last and np.isfinite(source).all():
-            self._own(source, target, source_origin, target_origin)
+            self._own(source, target, place)
             return
         strands = []
         for kernel, strand in zip(self._kernels, self._strands_of(source), strict=True):
             strands.append(self._backend.empty((*target.shape[:-1], self._samples), target.dtype))
-            kernel(strand, strands[-1], source_origin, target_origin)
+            kernel(strand, strands[-1], place)
         target[...] = self._picked(*strands) if rule.is_last else np.concatenate(strands, axis=-1)
 
     def scratch_bytes(self, source_shape: tuple[int, ...], target_shape: tuple[int, ...]) -> int:

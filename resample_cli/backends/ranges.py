@@ -1,4 +1,4 @@
-"""Kernels that hold results within a range, or map one range onto another."""
+"""Kernels that multiply results, hold them within a range, or map one range onto another."""
 
 from __future__ import annotations
 
@@ -8,10 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from resample_cli.backends.base import START, Array, Backend, Kernel
+from resample_cli.backends.base import WHOLE, Array, Backend, Kernel, Place
 from resample_cli.core.errors import ResampleError
-from resample_cli.core.operations import Triple
-from resample_cli.core.values import Bounds, SampleType, cast, integer_range, mark_holes
+from resample_cli.core.values import Bounds, SampleType, cast, integer_range, mark_holes, rescaled
 
 # A bound that comes from the input's own values may be this far off a whole stored value.
 _ROUNDING = 1e-6
@@ -19,6 +18,27 @@ _ROUNDING = 1e-6
 
 def rescaled_range(dtype: np.dtype[Any]) -> Bounds:
     return integer_range(dtype) if dtype.kind in "biu" else (0, 1)
+
+
+class Modulating:
+    """Multiplies a kernel's results, which are real values in floats, by the call's gains."""
+
+    def __init__(
+        self, backend: Backend, kernel: Kernel, between: SampleType, target: SampleType
+    ) -> None:
+        self._backend, self._kernel, self._between, self._target = backend, kernel, between, target
+
+    def __call__(self, source: Array, target: Array, place: Place = WHOLE) -> None:
+        results = self._backend.empty(target.shape, self._between.dtype)
+        self._kernel(source, results, place)
+        results *= place.gains
+        stored = cast(rescaled(results, self._between, self._target), self._target.dtype)
+        if self._between.hole is not None:
+            mark_holes(stored, np.isnan(results), self._target)
+        target[...] = stored
+
+    def scratch_bytes(self, source_shape: tuple[int, ...], target_shape: tuple[int, ...]) -> int:
+        return 24 * math.prod(target_shape) + self._kernel.scratch_bytes(source_shape, target_shape)
 
 
 class Clipping:
@@ -38,14 +58,8 @@ class Clipping:
                 )
         self._low, self._high = (cast(np.array([bound]), target.dtype)[0] for bound in (low, high))
 
-    def __call__(
-        self,
-        source: Array,
-        target: Array,
-        source_origin: Triple = START,
-        target_origin: Triple = START,
-    ) -> None:
-        self._kernel(source, target, source_origin, target_origin)
+    def __call__(self, source: Array, target: Array, place: Place = WHOLE) -> None:
+        self._kernel(source, target, place)
         holes = None if self._target.hole is None else target == self._target.hole
         np.maximum(target, self._low, out=target)
         np.minimum(target, self._high, out=target)
@@ -78,16 +92,10 @@ class Rescaling:
         self._backend, self._kernel = backend, kernel
         self._between, self._target, self._clip, self._bounds = between, target, clip, bounds
 
-    def __call__(
-        self,
-        source: Array,
-        target: Array,
-        source_origin: Triple = START,
-        target_origin: Triple = START,
-    ) -> None:
+    def __call__(self, source: Array, target: Array, place: Place = WHOLE) -> None:
         between = self._between
         results = self._backend.empty(target.shape, between.dtype)
-        self._kernel(source, results, source_origin, target_origin)
+        self._kernel(source, results, place)
         values = results.astype(np.float64, copy=False)
         if between.scaling != (1, 0):
             values *= between.slope

@@ -12,11 +12,12 @@ from typing import Any
 
 import numpy as np
 
-from resample_cli.backends.base import START, Array, Backend, Kernel
+from resample_cli.backends.base import WHOLE, Array, Backend, Kernel, Place
 from resample_cli.backends.holes import HoleRule, HoleSkipping
 from resample_cli.backends.label_keys import LabelKeys
-from resample_cli.backends.ranges import Clipping, Rescaling
-from resample_cli.core.operations import Gather, Largest, Operation, Triple, Vote, Warp, sum_dtype
+from resample_cli.backends.ranges import Clipping, Modulating, Rescaling
+from resample_cli.core.operations import Gather, Largest, Operation, Vote, sum_dtype
+from resample_cli.core.points import Warp
 from resample_cli.core.records import record
 from resample_cli.core.values import (
     Bounds,
@@ -43,6 +44,7 @@ class Voxels:
     fill: float | None = 0  # This real value lies outside the input. None stands for no data.
     clip: Bounds | None = None
     rescale: tuple[Bounds, ...] | None = None  # There is one for all samples, or one for each.
+    has_gains: bool = False  # Each call gives factors for the real values of its results.
 
     @property
     def stored_fill(self) -> Any:
@@ -63,8 +65,9 @@ def prepare(
             operation = replace(operation, fill=voxels.stored_fill.item())
         return backend.prepare(operation, voxels.source.dtype, voxels.target.dtype, voxels.samples)
     kernel = _unfilled(backend, operation, voxels, holes)
-    has_fill = isinstance(operation, Warp) and not operation.holds_edges
-    return _Filling(backend, operation, voxels, kernel) if has_fill else kernel  # type: ignore[arg-type]
+    if isinstance(operation, Warp) and not (operation.holds_edges and operation.point_type is None):
+        return _Filling(backend, operation, voxels, kernel)
+    return kernel
 
 
 def only_copies(operation: Operation) -> bool:
@@ -88,6 +91,11 @@ def _unfilled(
     if voxels.clip is not None:
         kernel = _unfilled(backend, operation, replace(voxels, clip=None), holes)
         return Clipping(kernel, target, voxels.clip)
+    if voxels.has_gains:
+        nodata = None if source.hole is None else np.nan
+        between = SampleType(sum_dtype(source.dtype, target.dtype), nodata=nodata)
+        inner = replace(voxels, target=between, has_gains=False)
+        return Modulating(backend, _unfilled(backend, operation, inner, holes), between, target)
     if holes is None and _is_plain(operation, voxels):
         return backend.prepare(operation, source.dtype, target.dtype, voxels.samples)
     moves_alpha = source.straight_alpha != target.straight_alpha
@@ -105,7 +113,7 @@ def _is_plain(operation: Operation, voxels: Voxels) -> bool:
     source, target = voxels.source, voxels.target
     if source.scaling != target.scaling or not {source.dtype.kind, target.dtype.kind} <= set("iuf"):
         return False
-    if voxels.clip is not None or voxels.rescale is not None:
+    if voxels.clip is not None or voxels.rescale is not None or voxels.has_gains:
         return False
     if isinstance(operation, Largest):
         compares = source.dtype == target.dtype != np.float16 and source.slope > 0
@@ -158,15 +166,9 @@ class _Copying(_Wrapped):
         self.kernel = backend.prepare(operation, self.bits, self.bits, words)
         self.scratch_per_sample = 4 * max(itemsize, 8)
 
-    def __call__(
-        self,
-        source: Array,
-        target: Array,
-        source_origin: Triple = START,
-        target_origin: Triple = START,
-    ) -> None:
+    def __call__(self, source: Array, target: Array, place: Place = WHOLE) -> None:
         bits = self.converted(source).view(self.bits)
-        self.kernel(bits, target.view(self.bits), source_origin, target_origin)
+        self.kernel(bits, target.view(self.bits), place)
 
 
 class _Voting(_Wrapped):
@@ -178,16 +180,10 @@ class _Voting(_Wrapped):
         self.kernel = backend.prepare(operation, self.keys.dtype, self.keys.dtype, 1)
         self.scratch_per_sample = 4 * max(voxels.target.dtype.itemsize, 8)
 
-    def __call__(
-        self,
-        source: Array,
-        target: Array,
-        source_origin: Triple = START,
-        target_origin: Triple = START,
-    ) -> None:
+    def __call__(self, source: Array, target: Array, place: Place = WHOLE) -> None:
         keys, decode = self.keys.encode(self.converted(source))
         winners = self.backend.empty((*target.shape[:-1], 1), keys.dtype)
-        self.kernel(keys, winners, source_origin, target_origin)
+        self.kernel(keys, winners, place)
         target[...] = decode(winners)
 
 
@@ -226,16 +222,10 @@ class _Summing(_Wrapped):
             self.kernel = HoleSkipping(backend, operation, holes, self.part, parts)
         self.scratch_per_sample = 4 * max(self.wide.itemsize, 8)
 
-    def __call__(
-        self,
-        source: Array,
-        target: Array,
-        source_origin: Triple = START,
-        target_origin: Triple = START,
-    ) -> None:
+    def __call__(self, source: Array, target: Array, place: Place = WHOLE) -> None:
         values = source if self.reads_as_stored else self._linear(source).view(self.part)
         sums = self.backend.empty(target.shape, self.wide)
-        self.kernel(values, sums.view(self.part), source_origin, target_origin)
+        self.kernel(values, sums.view(self.part), place)
         target[...] = self._stored(sums)
 
     def _linear(self, source: Array) -> Array:
@@ -273,17 +263,12 @@ class _Filling:
         centres = replace(warp, method="nearest", subsamples=(1, 1, 1), fill=1)
         self.mark_outside = backend.prepare(centres, _UINT8, _UINT8, 1)
 
-    def __call__(
-        self,
-        source: Array,
-        target: Array,
-        source_origin: Triple = START,
-        target_origin: Triple = START,
-    ) -> None:
-        self.kernel(source, target, source_origin, target_origin)
-        zeros = np.zeros_like(source, _UINT8, order="C", shape=(1, *source.shape[1:-1], 1))
-        outside = self.backend.empty((1, *target.shape[1:-1], 1), _UINT8)
-        self.mark_outside(zeros, outside, source_origin, target_origin)
+    def __call__(self, source: Array, target: Array, place: Place = WHOLE) -> None:
+        self.kernel(source, target, place)
+        batch = len(place.items)
+        zeros = np.zeros_like(source, _UINT8, order="C", shape=(batch, *source.shape[1:-1], 1))
+        outside = self.backend.empty((batch, *target.shape[1:-1], 1), _UINT8)
+        self.mark_outside(zeros, outside, place)
         np.copyto(target, self.fill, where=outside.view(np.bool_))
 
     def scratch_bytes(self, source_shape: tuple[int, ...], target_shape: tuple[int, ...]) -> int:

@@ -6,6 +6,7 @@ from resample_cli.cli.common import GRID, option
 from resample_cli.requests.selection import Selection
 from resample_cli.requests.values import ValueOptions
 
+METHOD = "Method"
 _PART, _VALUES = "Part of the input", "Values"
 
 Orient = Annotated[

@@ -21,6 +21,8 @@ def report(result: Result, request: Request, as_json: bool, quiet: bool, dry_run
         terminal.say("error", f"{name}: {result.error}")
     elif not quiet:
         terminal.note(f"{name} -> {result.task.output}: {_summary(result, dry_run)}")
+        for number, line in enumerate(result.chain if dry_run else (), 1):
+            terminal.note(f"  {number}. {line}")
     if as_json:
         terminal.emit_json(_record(result, request.makes_levels))
     elif not result.error:

@@ -7,8 +7,8 @@ import numpy as np
 
 from resample_cli.core.curves import Floats
 from resample_cli.core.errors import ResampleError
-from resample_cli.core.grid import AxisGrid, simple_ratio
-from resample_cli.core.operations import POSITION_BITS, SNAP_VOXELS, Warp
+from resample_cli.core.grid import SNAP_VOXELS, AxisGrid, simple_ratio
+from resample_cli.core.points import POSITION_BITS, Warp, fixed_point
 from resample_cli.core.taps import Indices
 
 # A tilt that moves no voxel further than this is the noise of float32 headers.
@@ -29,14 +29,25 @@ def corners(size: Sequence[int]) -> Floats:
     return np.array([(*ends * (np.array(size) - 1), 1.0) for ends in np.ndindex(2, 2, 2)]).T
 
 
+def nearest_rotation(linear: Floats) -> Floats:
+    """Of a 3x3 matrix, or of each in a stack. It mirrors if the matrix does."""
+    left, _, right = np.linalg.svd(linear)
+    return np.asarray(left @ right)
+
+
+def directions(affine: Floats) -> Floats:
+    """The axes as unit vectors. Sheared ones give way to the nearest that are at right angles."""
+    return nearest_rotation(affine[:3, :3] / np.linalg.norm(affine[:3, :3], axis=0))
+
+
 def is_sheared(affine: Floats) -> bool:
-    directions = affine[:3, :3] / np.linalg.norm(affine[:3, :3], axis=0)
-    return bool(np.abs(directions.T @ directions - np.eye(3)).max() > _SHEAR_COSINE)
+    units = affine[:3, :3] / np.linalg.norm(affine[:3, :3], axis=0)
+    return bool(np.abs(units.T @ units - np.eye(3)).max() > _SHEAR_COSINE)
 
 
 def check_reach(matrix: Floats, size: Sequence[int]) -> None:
     """Refuse positions that the fixed-point numbers of a warp cannot hold."""
-    if not (np.abs(matrix[:3]) @ (*size, 1) < _FARTHEST_VOXELS).all():
+    if not (np.abs(matrix[..., :3, :]) @ (*size, 1) < _FARTHEST_VOXELS).all():
         raise ResampleError(
             f"the reference reaches over {_FARTHEST_VOXELS:,} voxels from the input; "
             "check the units of both."
@@ -62,41 +73,47 @@ def aligned_grids(
 
 
 def subsample_counts(
-    matrix: Floats, source_size: Sequence[int], method: str, antialias: bool
+    steps: Floats, source_size: Sequence[int], method: str, antialias: bool
 ) -> Indices:
-    """One for each input voxel that an output spans, and so never more than the input has."""
+    """One for each input voxel that an output spans, and so never more than the input has.
+
+    The columns of `steps` are the way through the input from one output to the next.
+    """
     if method == "nearest" or not antialias:
         return np.ones(3, np.int64)
-    steps = np.linalg.norm(matrix[:3, :3], axis=0)
-    across_input = np.ceil(source_size @ np.abs(matrix[:3, :3]) / np.maximum(steps, 1))
-    return np.array(np.maximum(np.minimum(steps + 0.5 + SNAP_VOXELS, across_input), 1), np.int64)
+    lengths = np.linalg.norm(steps, axis=0)
+    across_input = np.ceil(source_size @ np.abs(steps) / np.maximum(lengths, 1))
+    return np.array(np.maximum(np.minimum(lengths + 0.5 + SNAP_VOXELS, across_input), 1), np.int64)
+
+
+def in_zyx(matrices: Floats) -> Floats:
+    """The first three rows of 4x4 matrices, for points in Z Y X order."""
+    return np.ascontiguousarray(matrices[..., 2::-1, :][..., [2, 1, 0, 3]])
 
 
 def warp_operation(
-    matrix: Floats,
+    matrices: Floats,
     source_size: Sequence[int],
     size: Sequence[int],
     method: str,
     antialias: bool,
-    margin: Sequence[int] = (0, 0, 0),
+    snap_voxels: float = SNAP_VOXELS,
+    point_steps: Floats | None = None,
 ) -> Warp:
-    """The input is stored with `margin` more voxels at both ends than `source_size` says."""
-    subsamples = subsample_counts(matrix, source_size, method, antialias)[::-1]
-    linear = matrix[2::-1, 2::-1]
+    """For one matrix, or a stack of them.
+
+    With `point_steps`, the matrices act on given points, which lie about that far apart.
+    """
+    matrices = matrices.reshape(-1, 4, 4)
+    steps = matrices[:, :3, :3] @ (np.eye(3) if point_steps is None else point_steps)
+    subsamples = subsample_counts(steps[0], source_size, method, antialias)
     return Warp(
-        source_shape=tuple(n + 2 * extra for n, extra in zip(source_size, margin, strict=True))[
-            ::-1
-        ],
+        source_shape=tuple(source_size[::-1]),
         shape=tuple(size[::-1]),
-        matrix=_fixed_point(linear),
-        origin=_fixed_point(matrix[2::-1, 3] + margin[::-1]),
+        matrices=fixed_point(in_zyx(matrices)),
         method=method,
-        subsamples=tuple(subsamples.tolist()),
-        half_steps=_fixed_point(linear / (2 * subsamples)),
-        fill=0,
-        margin=tuple(margin[::-1]),
+        subsamples=tuple(subsamples[::-1].tolist()),
+        half_steps=fixed_point((steps / (2 * subsamples))[:, ::-1, ::-1]),
+        snap=int(snap_voxels * 2**POSITION_BITS),
+        point_type=None if point_steps is None else np.dtype(np.float64),
     )
-
-
-def _fixed_point(voxels: Floats) -> Indices:
-    return np.ascontiguousarray(np.rint(voxels * 2.0**POSITION_BITS), np.int64)

@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 
 _KAISER_BETA = 6.0
+# The spline's prefilter is cut here, where the remaining taps weigh under a millionth together.
+PREFILTER_RADIUS = 11
 
 
 class Curve(NamedTuple):

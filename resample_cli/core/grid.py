@@ -12,7 +12,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from resample_cli.core.errors import ResampleError
-from resample_cli.core.operations import SNAP_VOXELS
 from resample_cli.core.records import record
 from resample_cli.core.taps import Indices
 
@@ -21,6 +20,8 @@ ALIGNS: tuple[Align, ...] = get_args(Align)
 
 MAX_AXIS_LENGTH = 1 << 24
 HALF = Fraction(1, 2)
+# Headers hold float32, so a position from them that is this near a whole or half voxel is on it.
+SNAP_VOXELS = 1e-4
 
 
 class Held(NamedTuple):

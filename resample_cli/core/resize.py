@@ -6,7 +6,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from resample_cli.core.curves import CURVES, Floats, spline_prefilter
+from resample_cli.core.curves import CURVES, PREFILTER_RADIUS, Floats, spline_prefilter
 from resample_cli.core.errors import ResampleError
 from resample_cli.core.grid import AxisGrid
 from resample_cli.core.operations import Gather, Largest, Separable, Vote, tabled_operation
@@ -18,11 +18,9 @@ ARRAY_METHODS = tuple(method for method in METHODS if method not in ("sum", "max
 # These take the input voxels that an output voxel overlaps.
 OVERLAP_METHODS = ("area", "sum", "max")
 # These have negative weights, and so can give values outside the input's range.
-OVERSHOOTING = ("cubic", "lanczos", "spline", "b-spline", "prefilter")
+OVERSHOOTING = ("cubic", "lanczos", "spline")
 
 _LABEL_WEIGHT_SUM = 1 << 16
-# The spline's prefilter is cut here, where the remaining taps weigh under a millionth together.
-_PREFILTER_RADIUS = 11
 
 
 def check_methods(methods: Sequence[str], known: Sequence[str] = METHODS) -> None:
@@ -56,8 +54,6 @@ def resize_operation(
 
 
 def axis_table(grid: AxisGrid, method: str, antialias: bool) -> TapTable:
-    if method == "prefilter":
-        return _prefilter_table(grid)
     if _only_picks(grid, method):
         return TapTable.picking(grid.source_length, grid.nearest())
     if method in OVERLAP_METHODS:
@@ -74,10 +70,9 @@ def axis_table(grid: AxisGrid, method: str, antialias: bool) -> TapTable:
     return _normalised(TapTable.trimmed(grid.source_length, first, weights))
 
 
-def prefilter_grid(length: int) -> AxisGrid:
-    """For the method `prefilter`: a B-spline's coefficients, with those just past the edges."""
-    margin = spline_margin(length)
-    return AxisGrid.unchanged(length).part(range(-margin, length + margin))
+def prefilter_operation(shape: Sequence[int]) -> Separable:
+    """It gives a cubic B-spline's coefficients, with a margin of those just past the edges."""
+    return Separable(tuple(map(_prefilter_table, shape)))
 
 
 def spline_margin(length: int) -> int:
@@ -87,8 +82,6 @@ def spline_margin(length: int) -> int:
 
 def tap_count(grid: AxisGrid, method: str, antialias: bool) -> float:
     """About how many inputs an output draws on, without building the table."""
-    if method == "prefilter":
-        return 2 * _PREFILTER_RADIUS + 1
     if _only_picks(grid, method):
         return 1
     if method in OVERLAP_METHODS:
@@ -101,11 +94,13 @@ def _only_picks(grid: AxisGrid, method: str) -> bool:
     return method == "nearest" or (grid.step == 1 and grid.offset.denominator == 1)
 
 
-def _prefilter_table(grid: AxisGrid) -> TapTable:
+def _prefilter_table(length: int) -> TapTable:
     """The input's edge voxels are taken to repeat, as they are for `spline`."""
-    if grid.source_length == 1:
-        return TapTable.picking(1, grid.nearest())
-    first, distances = _distances(grid, _PREFILTER_RADIUS + 1)
+    if length == 1:
+        return TapTable.identity(1)
+    margin = spline_margin(length)
+    grid = AxisGrid.unchanged(length).part(range(-margin, length + margin))
+    first, distances = _distances(grid, PREFILTER_RADIUS + 1)
     weights = spline_prefilter(distances[:, :-1])
     _fold_onto_edges(weights, first, grid.source_length)
     return _normalised(TapTable.trimmed(grid.source_length, first, weights))

@@ -13,6 +13,9 @@ from resample_cli.core.records import cached_property, record
 Indices = NDArray[np.int64]
 
 MAX_TABLE_ENTRIES = 1 << 27
+# A float32 sum of 16-bit values errs by up to 1/512 with each term, so about this many roundings
+# in one direction stay well under half a unit, even over a few steps in a row.
+MOST_FLOAT32_ROUNDINGS = 100
 
 
 @record

@@ -43,12 +43,17 @@ def check_not_special(path: str | Path) -> None:
         raise ResampleError(f"it is a {kind}, not a file; save its contents to a file first.")
 
 
-def free_disk_bytes(path: Path) -> int:
-    """On the disk where `path` is, or would be."""
+def nearest_folder(path: Path) -> Path:
+    """The folder itself or, if it is yet to be made, the nearest above it."""
     path = path.absolute()
     while not is_folder(path):
         path = path.parent
-    return shutil.disk_usage(path).free
+    return path
+
+
+def free_disk_bytes(path: Path) -> int:
+    """On the disk where `path` is, or would be."""
+    return shutil.disk_usage(nearest_folder(path)).free
 
 
 def real_path(path: str | Path) -> str:

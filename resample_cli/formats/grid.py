@@ -23,6 +23,8 @@ class OutputGrid:
     matrix: Matrix  # It gives positions in the donor.
     in_source: Matrix  # It gives positions in the input, which tell what metadata still holds.
     reference: Image | None = None
+    # Voxels or volumes have each gone their own way, so `in_source` is only a rough guide.
+    is_warped: bool = False
 
     @classmethod
     def of_source(cls, size_xyz: tuple[int, int, int], matrix: Matrix) -> OutputGrid:
@@ -37,7 +39,9 @@ class OutputGrid:
     def then(self, size_xyz: Sequence[int], matrix: Matrix) -> OutputGrid:
         """A grid whose `matrix` gives positions in this one."""
         x, y, z = size_xyz
-        return OutputGrid((x, y, z), self.matrix @ matrix, self.in_source @ matrix, self.reference)
+        return replace(
+            self, size_xyz=(x, y, z), matrix=self.matrix @ matrix, in_source=self.in_source @ matrix
+        )
 
     def in_whole(self, part_matrix: Matrix) -> OutputGrid:
         """A grid that was made for a part of the input, as one for all of it."""

@@ -5,6 +5,7 @@ from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
+from resample_cli.core.affine import is_sheared
 from resample_cli.core.errors import ResampleError
 from resample_cli.formats.base import Layout, ReadOptions
 from resample_cli.formats.disk import files_under
@@ -15,7 +16,7 @@ from resample_cli.jobs.job import open_input
 from resample_cli.jobs.partners import partners_for, patterns_of
 from resample_cli.jobs.result import Result
 from resample_cli.jobs.tasks import Task, find_inputs
-from resample_cli.planning.orientation import body_letters, is_sheared, oblique_degrees
+from resample_cli.planning.orientation import body_letters, oblique_degrees
 from resample_cli.requests.base import Request
 
 _IMAGE_KEYS = (

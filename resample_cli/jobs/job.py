@@ -12,7 +12,6 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from resample_cli.backends.base import Backend
 from resample_cli.core.boxes import Box
 from resample_cli.core.errors import ResampleError, writing
 from resample_cli.core.values import SampleType
@@ -91,6 +90,7 @@ class Job:
         whole = replace(reader.image, is_labels=True) if request.values.labels else reader.image
         part = request.selection.part_of(whole, warn)
         self.source = source = part.of(whole)
+        request = request.for_input(whole, part, warn)
         dtype = settings.dtype
         if dtype is not None and (dtype.kind == "c") != (source.dtype.kind == "c"):
             raise ResampleError(f"--dtype {dtype} cannot hold its {source.dtype}; leave it out.")
@@ -150,7 +150,7 @@ class Job:
     def count_tiles(self, workspace: Workspace) -> int:
         total = 0
         for level in range(len(self.plans)):
-            with self.stream(level, self.path, workspace.backend) as stream:
+            with self.stream(level, self.path, workspace) as stream:
                 tilings = stream.tilings(workspace.budget, self.warn, self.path.parent)
                 total += max(tiling.count for tiling in tilings)
         return total
@@ -161,7 +161,7 @@ class Job:
             self.output.begin(draft)
         for level in range(len(self.plans)):
             with (
-                self.stream(level, draft, workspace.backend) as stream,
+                self.stream(level, draft, workspace) as stream,
                 self.writer(level, draft, workspace) as write,
             ):
                 tilings = stream.tilings(workspace.budget, self.warn, self.path.parent)
@@ -172,14 +172,16 @@ class Job:
             self.output.complete(draft)
 
     @contextmanager
-    def stream(self, level: int, draft: Path, backend: Backend) -> Iterator[Stream]:
+    def stream(self, level: int, draft: Path, workspace: Workspace) -> Iterator[Stream]:
         """A smaller level is made from the one before, as stored, so the input is read once."""
         with (
             closing(self.output.reader(draft, level - 1))
             if level
             else nullcontext(self.reader) as reader
         ):
-            yield Stream(reader, self.plans[level], self.output.levels[level], backend)
+            yield Stream(
+                reader, self.plans[level], self.output.levels[level], workspace, self.path.parent
+            )
 
     @contextmanager
     def writer(self, level: int, draft: Path, workspace: Workspace) -> Iterator[Write]:

@@ -4,14 +4,14 @@ import os
 
 from resample_cli.core.errors import ResampleError, UsageError
 from resample_cli.jobs.naming import check_placeholders, filled_in, has_placeholders
-from resample_cli.requests.base import Request
+from resample_cli.requests.base import Request, flag_of
 
 
 def with_shared_partners(request: Request) -> Request:
     """Open those that are the same for every input. Without them, nothing can run."""
     own = patterns_of(request)
     for option, pattern in own.items():
-        check_placeholders(pattern, option)
+        check_placeholders(pattern, flag_of(option))
     try:
         return request.with_partners(
             {option: path for option, path in request.partners.items() if option not in own}

@@ -29,6 +29,7 @@ class Result:
     # The sidecars that are worked out and not yet written.
     due_sidecars: dict[Path, bytes] = field(default_factory=dict)
     levels: list[list[int]] = field(default_factory=list)  # This is the shape of each.
+    chain: tuple[str, ...] = ()  # It has a line for each transform.
     tiles: int = 0
     # Of all levels, before compression. Read while the task runs, for the progress bar.
     total_bytes: int = 0

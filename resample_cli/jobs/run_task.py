@@ -117,6 +117,7 @@ def planned(result: Result, request: Request, settings: Settings) -> Iterator[Jo
         result.describe(job.source, job.images[0])
         result.method = job.plans[0].method
         result.levels = [image.spatial_shape for image in job.images]
+        result.chain = motion.told if (motion := job.plans[0].motion) else ()
         result.total_bytes = job.total_bytes
         if shortage := job.disk_shortage():
             if not settings.dry_run:
@@ -133,7 +134,7 @@ def planned(result: Result, request: Request, settings: Settings) -> Iterator[Jo
 def _change(job: Job, output: Image) -> Change:
     plan = job.plans[0]
     in_source = plan.part.matrix @ plan.grid.in_source
-    return Change(job.reader.image, output, in_source, job.source.pick_of("T"))
+    return Change(job.reader.image, output, in_source, job.source.pick_of("T"), plan.motion)
 
 
 def within_device_memory(attempt: Callable[[Workspace], Value], workspace: Workspace) -> Value:

@@ -30,6 +30,9 @@ def filter2d(format: Format, fields: tuple[Any, ...], forbidden: int, /) -> Hand
 def warp(format: Format, fields: tuple[Any, ...], forbidden: int, /) -> Handle:
     """The fields are those of Warp in kernels/cpu/common/operations.h, in their order."""
 
+def displace(format: Format, fields: tuple[Any, ...], forbidden: int, /) -> Handle:
+    """The fields are those of Displace, likewise."""
+
 def fast_paths() -> str:
     """Their names, with spaces between them."""
 
@@ -37,13 +40,15 @@ def run(
     kernel: Handle,
     source: NDArray[Any],
     target: NDArray[Any],
-    source_origin: _Triple,
-    target_origin: _Triple,
+    place: tuple[_Triple, _Triple, tuple[int, int], NDArray[Any] | None],
     threads: int,
     writes_past_cache: bool,
     /,
 ) -> int:
-    """Returns a bit for each of `fast_paths` that was taken."""
+    """Returns a bit for each of `fast_paths` that was taken.
+
+    The place is the two origins, the first item and the step between items, and the points.
+    """
 
 def costs(kernel: Handle, /) -> tuple[float, int]:
     """Rough cycles for each output voxel, and the bytes that each thread allocates."""

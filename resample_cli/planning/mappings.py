@@ -9,10 +9,12 @@ import numpy as np
 
 from resample_cli.core import affine, boxes
 from resample_cli.core.boxes import Box
-from resample_cli.core.grid import AxisGrid, Held
+from resample_cli.core.grid import SNAP_VOXELS, AxisGrid, Held
 from resample_cli.core.records import record
 from resample_cli.formats.grid import OutputGrid
 from resample_cli.formats.image import Matrix
+from resample_cli.planning import chains
+from resample_cli.transforms.links import Linear, Link
 
 
 @record
@@ -62,47 +64,61 @@ def _repeating_ends(grid: AxisGrid) -> AxisGrid:
 
 
 @record
-class MatrixMapping:
-    """The output's axes are rotated or sheared against the input's."""
+class PointMapping:
+    """Each output has a position of its own: the axes are tilted, or a field moves it."""
 
-    matrix: Matrix
+    links: tuple[Link, ...]  # They are as `chains.joined` gives them.
     source_size: tuple[int, ...]
     size: tuple[int, ...]
     covered: Box
     holds_edges: bool = False
+    snap_voxels: float = SNAP_VOXELS
+    gain: float | None = None  # Results are multiplied by this, and by the links' Jacobian.
+    volume_axis: str | None = None  # A link with several matrices has one for each entry of it.
+
+    def __post_init__(self) -> None:
+        if (matrices := self._matrices) is not None:
+            affine.check_reach(matrices, self.size)
 
     @property
     def misses_input(self) -> bool:
-        low, high = self._reach()
-        return not self.holds_edges and not ((high >= 0) & (low < self.source_size)).all()
+        if self.holds_edges or (reach := self._reach()) is None:
+            return False
+        return not ((reach[1] >= 0) & (reach[0] < self.source_size)).all()
 
     @property
     def uses_fill(self) -> bool:
-        low, high = self._reach()
-        is_inside = ((low >= 0) & (high < self.source_size)).all()
-        return not self.holds_edges and not (
-            is_inside and boxes.shape_of(self.covered) == self.size
-        )
+        reach = self._reach()
+        is_inside = reach is not None and ((reach[0] >= 0) & (reach[1] < self.source_size)).all()
+        return not (self.holds_edges or (is_inside and boxes.shape_of(self.covered) == self.size))
 
-    def holding_edges(self) -> MatrixMapping:
+    def holding_edges(self) -> PointMapping:
         return replace(self, holds_edges=True)
 
-    def within(self, window: Box, repeats_edges: bool) -> MatrixMapping:
+    def within(self, window: Box, repeats_edges: bool) -> PointMapping:
         covered = window if repeats_edges else boxes.overlap(self.covered, window)
         return replace(
             self,
-            matrix=self.matrix @ shift_to(window),
+            links=chains.joined([chains.single(shift_to(window)), *self.links]),
             size=boxes.shape_of(window),
             covered=boxes.relative(covered, window),
         )
 
-    def _reach(self) -> tuple[Matrix, Matrix]:
+    @property
+    def _matrices(self) -> Matrix | None:
+        """None if there is a field."""
+        first = self.links[0]
+        return first.matrices if isinstance(first, Linear) and not self.links[1:] else None
+
+    def _reach(self) -> tuple[Matrix, Matrix] | None:
         """The least and the greatest position along each input axis, from its outer edge."""
-        positions = self.matrix[:3] @ affine.corners(self.size)
-        return positions.min(axis=1) + 0.5, positions.max(axis=1) + 0.5
+        if self._matrices is None:
+            return None
+        positions = self._matrices[:, :3] @ affine.corners(self.size) + 0.5
+        return positions.min(axis=(0, 2)), positions.max(axis=(0, 2))
 
 
-Mapping = AxisMapping | MatrixMapping
+Mapping = AxisMapping | PointMapping
 
 
 def mapping_of(matrix: Matrix, source_size: Sequence[int], size: Sequence[int]) -> Mapping:
@@ -110,7 +126,9 @@ def mapping_of(matrix: Matrix, source_size: Sequence[int], size: Sequence[int]) 
     affine.check_reach(matrix, size)
     aligned = affine.aligned_grids(matrix, source_size, size)
     if aligned is None:
-        return MatrixMapping(matrix, tuple(source_size), tuple(size), boxes.whole(size))
+        return PointMapping(
+            (chains.single(matrix),), tuple(source_size), tuple(size), boxes.whole(size)
+        )
     source_axes, grids = zip(*aligned, strict=True)
     return AxisMapping(grids, tuple(grid.covered() for grid in grids), source_axes)
 

@@ -15,8 +15,6 @@ from resample_cli.formats.image import Image, Matrix
 BODY_SIDES = ("LR", "PA", "IS")
 # A grid may fall short of covering an image by this much of a voxel, which is rounding.
 _SLIVER = 1e-3
-# Scanners round directions to a few digits, so axes this near to a right angle are at one.
-_SQUARE_COSINE = 1e-4
 
 
 class Turn(NamedTuple):
@@ -90,8 +88,3 @@ def oblique_degrees(placement: Matrix) -> float:
     """The largest angle between one of an image's axes and the world's axis that is nearest."""
     others, nearest = np.split(np.sort(np.abs(placement[:3, :3]), axis=0), [2])
     return float(np.degrees(np.arctan2(np.linalg.norm(others, axis=0), nearest)).max())
-
-
-def is_sheared(placement: Matrix) -> bool:
-    directions = placement[:3, :3] / np.linalg.norm(placement[:3, :3], axis=0)
-    return bool(np.abs(directions.T @ directions - np.eye(3)).max() > _SQUARE_COSINE)

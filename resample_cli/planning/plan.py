@@ -12,6 +12,7 @@ from resample_cli.core.records import record
 from resample_cli.core.taps import Indices
 from resample_cli.core.values import Bounds
 from resample_cli.formats.grid import OutputGrid
+from resample_cli.formats.image import Matrix
 from resample_cli.formats.part import Part
 from resample_cli.planning.samplings import Sampling
 
@@ -46,6 +47,16 @@ class ValuePolicy:
 
 
 @record
+class Motion:
+    """What a chain of transforms does to an image, besides changing its grid."""
+
+    told: tuple[str, ...]  # It has a line for each transform, as that was understood.
+    # For all volumes or for each, a 3x3 matrix from directions along the input's axes to the same
+    # along the output's. There is none under a field.
+    turns: Matrix | None
+
+
+@record
 class Plan:
     """Everything that decides the voxels of one level of an output. It holds only data."""
 
@@ -57,6 +68,7 @@ class Plan:
     covered: tuple[range, ...] | None = None
     values: ValuePolicy = field(default_factory=ValuePolicy)
     part: Part = field(default_factory=Part)  # All of the above takes this for the whole input.
+    motion: Motion | None = None
 
     @property
     def work(self) -> float:

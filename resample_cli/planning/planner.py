@@ -6,13 +6,12 @@ from dataclasses import replace
 from resample_cli.core import boxes
 from resample_cli.core.errors import ResampleError
 from resample_cli.core.grid import AxisGrid
-from resample_cli.core.resize import prefilter_grid, spline_margin
+from resample_cli.core.points import POINT_METHODS
 from resample_cli.formats.grid import OutputGrid
-from resample_cli.planning.mappings import AxisMapping, Mapping, MatrixMapping, shift_to
+from resample_cli.planning import chains
+from resample_cli.planning.mappings import AxisMapping, Mapping, PointMapping, shift_to
 from resample_cli.planning.plan import Arrangement, Plan, ValuePolicy
 from resample_cli.planning.samplings import AlongAxes, AtPoints, Sampling
-
-POINT_METHODS = ("nearest", "linear", "cubic", "lanczos", "spline", "label")
 
 # An axis with more taps than this is shrunk in a step of its own, after the planes have been. No
 # tile then needs that many whole planes of the input.
@@ -33,7 +32,7 @@ def plan_sampling(
         keeps_constants="sum" not in methods,
         keeps_range="sum" not in methods,
     )
-    if isinstance(mapping, MatrixMapping):
+    if isinstance(mapping, PointMapping):
         samplings, arrangement = _at_points(mapping, methods, antialias), Arrangement()
     else:
         grids = tuple(map(_covered_part, mapping.grids, mapping.covered))
@@ -80,23 +79,16 @@ def _in_steps(sampling: AlongAxes, source_axes: Sequence[int]) -> tuple[Sampling
 
 
 def _at_points(
-    mapping: MatrixMapping, methods: Sequence[str], antialias: bool
+    mapping: PointMapping, methods: Sequence[str], antialias: bool
 ) -> tuple[Sampling, ...]:
     if len(set(methods)) > 1 or methods[0] not in POINT_METHODS:
         raise ResampleError(
             "the new grid is rotated or sheared against it, which needs a single --method "
             f"out of {', '.join(POINT_METHODS)}."
         )
-    points = AtPoints(
-        mapping.matrix @ shift_to(mapping.covered),
-        mapping.source_size,
-        boxes.shape_of(mapping.covered),
-        (methods[0],),
-        antialias,
-        mapping.holds_edges,
+    links = chains.joined([chains.single(shift_to(mapping.covered)), *mapping.links])
+    size = boxes.shape_of(mapping.covered)
+    sampled = replace(
+        mapping, links=chains.ending_in_voxels(links), size=size, covered=boxes.whole(size)
     )
-    if methods[0] != "spline":
-        return (points,)
-    prefilter = AlongAxes(tuple(map(prefilter_grid, mapping.source_size)), ("prefilter",) * 3)
-    margin = tuple(map(spline_margin, mapping.source_size))
-    return prefilter, replace(points, methods=("b-spline",), margin=margin)
+    return (AtPoints(sampled, (methods[0],), antialias),)

@@ -17,10 +17,14 @@ from resample_cli.core import affine, up3d
 from resample_cli.core.curves import Floats
 from resample_cli.core.grid import AxisGrid
 from resample_cli.core.operations import Gather, Operation
+from resample_cli.core.points import Displace, Warp
 from resample_cli.core.records import record
 from resample_cli.core.resize import OVERSHOOTING, resize_operation, tap_count
 from resample_cli.core.taps import TapTable
 from resample_cli.core.upfirdn import FilterAxis, upfirdn_operation
+from resample_cli.planning import chains
+from resample_cli.planning.mappings import PointMapping
+from resample_cli.transforms.links import Field, Linear
 
 Spans = Sequence[range]
 
@@ -29,7 +33,7 @@ _POINT_WORK = {
     "nearest": 25,
     "linear": 180,
     "cubic": 380,
-    "b-spline": 380,
+    "spline": 430,
     "lanczos": 900,
     "label": 280,
 }
@@ -196,32 +200,46 @@ class Filtering(TabledSampling):
 
 @record
 class AtPoints(Sampling):
-    """The point sampler, at the positions that a matrix gives. It has a single method."""
+    """The point sampler, at the positions that a mapping gives. It has a single method."""
 
-    matrix: Floats
-    source_size: tuple[int, ...]
-    output_size: tuple[int, ...]
+    mapping: PointMapping
     methods: tuple[str, ...]
     antialias: bool
-    holds_edges: bool = False
-    margin: tuple[int, ...] = (0, 0, 0)
+    # Under a field, the operation takes points. These are the usual steps between them.
+    point_steps: Floats | None = None
 
     @property
     def size(self) -> tuple[int, ...]:
-        return self.output_size
+        return self.mapping.size
+
+    @property
+    def fields(self) -> list[Field]:
+        return [link for link in self.mapping.links if isinstance(link, Field)]
+
+    @property
+    def matrices(self) -> Floats:
+        """They act last, after any fields."""
+        last = self.mapping.links[-1]
+        assert isinstance(last, Linear)
+        return last.matrices
 
     @property
     def work(self) -> float:
-        (method,) = self.methods
-        counts = affine.subsample_counts(self.matrix, self.source_size, method, self.antialias)
+        """Fields are left out, as a series shares their work."""
+        (method,), steps = self.methods, self.matrices[0, :3, :3]
+        counts = affine.subsample_counts(steps, self.mapping.source_size, method, self.antialias)
         return float(_POINT_WORK[method] * math.prod(counts.tolist()))
 
-    def operation(self) -> Operation:
-        (method,) = self.methods
+    def moves(self) -> list[Displace]:
+        return chains.moves_of(self.mapping.links, self.size, self.mapping.holds_edges)
+
+    def operation(self) -> Warp:
+        (method,), mapping = self.methods, self.mapping
+        sizes = mapping.source_size, self.size
         warp = affine.warp_operation(
-            self.matrix, self.source_size, self.size, method, self.antialias, self.margin
+            self.matrices, *sizes, method, self.antialias, mapping.snap_voxels, self.point_steps
         )
-        return replace(warp, holds_edges=self.holds_edges)
+        return replace(warp, holds_edges=mapping.holds_edges)
 
 
 def _separable_work(grids: Sequence[AxisGrid], taps: Sequence[float]) -> float:

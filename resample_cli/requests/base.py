@@ -10,10 +10,16 @@ from resample_cli.core.errors import ResampleError, explain
 from resample_cli.formats.base import Warn, WriteOptions
 from resample_cli.formats.disk import check_not_special
 from resample_cli.formats.image import Image
+from resample_cli.formats.part import Part
 from resample_cli.planning.plan import Plan
 from resample_cli.requests.mask import Mask
 from resample_cli.requests.selection import Selection
 from resample_cli.requests.values import ValueOptions
+
+
+def flag_of(partner: str) -> str:
+    """Where an option may be repeated, each partner's name ends in # and a number."""
+    return partner.partition("#")[0]
 
 
 class Request(ABC):
@@ -41,7 +47,7 @@ class Request(ABC):
                 check_not_special(path)
                 files = request._open_partner(option, path)
             except Exception as error:
-                raise ResampleError(f"{option} {path}: {explain(error, path)}") from None
+                raise ResampleError(f"{flag_of(option)} {path}: {explain(error, path)}") from None
             request.files += (path, *map(str, files))
         return request
 
@@ -50,6 +56,10 @@ class Request(ABC):
         mask = Mask(path)
         self.selection = self.selection.with_mask(mask)
         return mask.files
+
+    def for_input(self, whole: Image, part: Part, warn: Warn) -> Self:
+        """The request that plans for this part. Few need to know of more than the part."""
+        return self
 
     def check_output(self, extension: str) -> None:  # noqa: B027
         """Refuse a format that cannot hold the result. No extension stands for each input's own."""

@@ -74,10 +74,7 @@ class GridOptions:
         turn = self._turn(base.applied_to(image))
         base = turn.of(base)
 
-        grids = [AxisGrid.unchanged(length) for length in base.size_xyz]
-        if self.sizing is not None:
-            grids = self.sizing.grids(reference or base.applied_to(image), warn)
-        grid = base.then([each.length for each in grids], affine.matrix_of(grids))
+        grid, grids = self.sized(base, reference or base.applied_to(image), warn)
         mapping: Mapping
         if is_own:
             mapping = self._own_mapping(grids, turn, methods)
@@ -91,6 +88,15 @@ class GridOptions:
         return grid.then(boxes.shape_of(window), shift_to(window)), mapping.within(
             window, self.repeats_edges
         )
+
+    def sized(
+        self, base: OutputGrid, image: Image, warn: Warn
+    ) -> tuple[OutputGrid, list[AxisGrid]]:
+        """The grid that the scale, size or spacing makes of `base`, which is that of `image`."""
+        grids = [AxisGrid.unchanged(length) for length in base.size_xyz]
+        if self.sizing is not None:
+            grids = self.sizing.grids(image, warn)
+        return base.then([each.length for each in grids], affine.matrix_of(grids)), grids
 
     def _turn(self, image: Image) -> Turn:
         if isinstance(self.orient, str):

@@ -26,7 +26,33 @@ from resample_cli.requests.sizing import Spacing, check_axis_count
 from resample_cli.requests.values import ValueOptions
 
 
-class Resize(Request):
+class Regridding(Request):
+    """A request that may take its grid from a reference."""
+
+    def __init__(
+        self,
+        grid: GridOptions,
+        like: str | None,
+        selection: Selection | None,
+        values: ValueOptions | None,
+    ) -> None:
+        super().__init__(selection, values)
+        self.grid = grid
+        self.reference: Image | None = None
+        if like is not None:
+            self.partners["--like"] = like
+
+    def _open_partner(self, option: str, path: str) -> Iterable[Path]:
+        if option != "--like":
+            return super()._open_partner(option, path)
+        with closing(open_image(path, ReadOptions(), ignore)) as reader:
+            if placed(reader.image).affine is None:
+                raise ResampleError("it has no position or voxel size; use --size instead.")
+            self.reference = reader.image
+            return reader.files
+
+
+class Resize(Regridding):
     """Put an image on a new grid."""
 
     name = "resize"
@@ -40,7 +66,7 @@ class Resize(Request):
         selection: Selection | None = None,
         values: ValueOptions | None = None,
     ) -> None:
-        super().__init__(selection, values)
+        super().__init__(grid, like, selection, values)
         turns = grid.orient is not None or grid.deoblique
         if like is not None and turns:
             raise UsageError(
@@ -60,19 +86,7 @@ class Resize(Request):
         self.methods = () if method is None else tuple(parsing.per_axis(method, "--method"))
         with parsing.blaming("--method"):
             check_methods(self.methods)
-        self.grid, self.antialias = grid, antialias
-        self.reference: Image | None = None
-        if like is not None:
-            self.partners["--like"] = like
-
-    def _open_partner(self, option: str, path: str) -> Iterable[Path]:
-        if option != "--like":
-            return super()._open_partner(option, path)
-        with closing(open_image(path, ReadOptions(), ignore)) as reader:
-            if placed(reader.image).affine is None:
-                raise ResampleError("it has no position or voxel size; use --size instead.")
-            self.reference = reader.image
-            return reader.files
+        self.antialias = antialias
 
     def plans(self, image: Image, output: WriteOptions, warn: Warn) -> list[Plan]:
         check_axis_count(len(self.methods), image, "--method")
@@ -80,17 +94,7 @@ class Resize(Request):
         unnamed = "nearest" if {"label", "max"} & set(named) else "linear"
         methods = (named * 3 if len(set(named)) == 1 else (*named, unnamed))[:3]
         plan = _planned(self.grid, image, self.reference, methods, self.antialias, warn)
-        if image.is_labels and plan.work > 0 and not set(named) <= {"label", "nearest", "max"}:
-            warn("it holds labels, which this method blends; --method label keeps them.")
-        values = replace(
-            plan.values,
-            are_labels="label" in named or (image.is_labels and set(named) == {"nearest"}),
-            reports_lost_labels="label" in named,
-            suspects_labels=not self.methods and not image.is_labels and plan.work > 0,
-        )
-        return [
-            with_method_type(replace(plan, method=",".join(named), values=values), image, named)
-        ]
+        return [with_method_rules(plan, image, named, bool(self.methods), warn)]
 
 
 class Convert(Request):
@@ -128,6 +132,21 @@ def _planned(
     plan = plan_sampling(grid, mapping, methods, antialias)
     warn_of_grid(image, grid, mapping, methods, warn)
     return replace(plan, values=replace(plan.values, fill=options.fill))
+
+
+def with_method_rules(
+    plan: Plan, image: Image, methods: Sequence[str], is_chosen: bool, warn: Warn
+) -> Plan:
+    """What the methods mean for labels and for the type. `is_chosen` is False for a default."""
+    if image.is_labels and plan.work > 0 and not set(methods) <= {"label", "nearest", "max"}:
+        warn("it holds labels, which this method blends; --method label keeps them.")
+    values = replace(
+        plan.values,
+        are_labels="label" in methods or (image.is_labels and set(methods) == {"nearest"}),
+        reports_lost_labels="label" in methods,
+        suspects_labels=not is_chosen and not image.is_labels and plan.work > 0,
+    )
+    return with_method_type(replace(plan, method=",".join(methods), values=values), image, methods)
 
 
 def with_method_type(plan: Plan, image: Image, methods: Sequence[str]) -> Plan:

@@ -9,9 +9,9 @@ from typing import Any, Self
 import numpy as np
 
 from resample_cli.backends import voxels
-from resample_cli.backends.base import Array, Backend, Kernel
+from resample_cli.backends.base import Array, Backend, Kernel, Place
 from resample_cli.backends.voxels import Voxels
-from resample_cli.core.operations import Operation, Triple, sum_dtype
+from resample_cli.core.operations import Operation, sum_dtype
 from resample_cli.core.values import SampleType, holes_in, integer_range
 from resample_cli.formats.base import Warn
 from resample_cli.streaming.watch import Watch
@@ -95,16 +95,14 @@ class SaturationAudit:
         )
         self._kernel: Kernel | None = None
 
-    def __call__(
-        self, source: Array, target: Array, origins: tuple[Triple, Triple], losses: Losses
-    ) -> None:
+    def __call__(self, source: Array, target: Array, place: Place, losses: Losses) -> None:
         (low, high), (checks_low, checks_high) = _extremes(self._dtype), self._ends
         # The comparisons are written so that a NaN, which hides the extremes, leads to a count.
         if (not checks_low or target.min() > low) and (not checks_high or target.max() < high):
             return
         self._kernel = self._kernel or self._prepare(self._voxels)
         exact = self._backend.empty(target.shape, self._voxels.target.dtype)
-        self._kernel(source, exact, *origins)
+        self._kernel(source, exact, place)
         if self._dtype.kind == "f":
             losses.saturated += int(np.count_nonzero(np.isinf(target) & np.isfinite(exact)))
             return
@@ -124,9 +122,7 @@ class SpreadAudit:
         self._backend, self._operations, self._source = backend, (own, nearest), source
         self._kernels: list[Kernel] = []
 
-    def __call__(
-        self, source: Array, target: Array, origins: tuple[Triple, Triple], losses: Losses
-    ) -> None:
+    def __call__(self, source: Array, target: Array, place: Place, losses: Losses) -> None:
         if losses.has_spread or (self._source.hole is None and not np.isnan(source.min())):
             return
         holes = holes_in(source, self._source).any(axis=-1, keepdims=True)
@@ -140,7 +136,7 @@ class SpreadAudit:
         np.copyto(marks, np.nan, where=holes)
         own, nearest = (self._backend.empty((*target.shape[:-1], 1), _FLOAT) for _ in range(2))
         for kernel, result in zip(self._kernels, (own, nearest), strict=True):
-            kernel(marks, result, *origins)
+            kernel(marks, result, place)
         losses.has_spread = bool((np.isnan(own) & ~np.isnan(nearest)).any())
 
     def scratch_bytes(self, source_shape: tuple[int, ...], target_shape: tuple[int, ...]) -> int:

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from typing import Protocol
 
 from resample_cli.backends import voxels
-from resample_cli.backends.base import Array, Backend, Kernel
+from resample_cli.backends.base import Array, Backend, Kernel, Place
 from resample_cli.backends.holes import HoleRule
 from resample_cli.backends.voxels import Voxels
 from resample_cli.core import boxes
@@ -56,20 +56,18 @@ class Sampler(Protocol):
     def setup_cost(self, shape: Sequence[int]) -> int:
         """What a box of this shape takes besides reading and summing, counted in bytes read."""
 
-    def __call__(
-        self, source: Array, source_box: Box, target: Array, box: Box, losses: Losses
-    ) -> None: ...
+    def __call__(self, source: Array, target: Array, place: Place, losses: Losses) -> None: ...
 
 
-def sampler_for(sampling: Sampling, stored: Voxels, duties: Duties, backend: Backend) -> Sampler:
-    if isinstance(sampling, TabledSampling):
-        pairs = zip(sampling.size, sampling.tap_counts(), strict=True)
-        if any(length * (taps + _ROW_ENTRIES) > _MOST_WHOLE_ENTRIES for length, taps in pairs):
-            return _StretchSampler(sampling, stored, duties, backend)
-    return _WholeSampler(sampling, stored, duties, backend)
+def table_sampler(
+    sampling: TabledSampling, stored: Voxels, duties: Duties, backend: Backend
+) -> Sampler:
+    pairs = zip(sampling.size, sampling.tap_counts(), strict=True)
+    is_long = any(length * (taps + _ROW_ENTRIES) > _MOST_WHOLE_ENTRIES for length, taps in pairs)
+    return (_StretchSampler if is_long else WholeSampler)(sampling, stored, duties, backend)
 
 
-class _WholeSampler:
+class WholeSampler:
     """One kernel serves the whole image."""
 
     def __init__(
@@ -118,13 +116,10 @@ class _WholeSampler:
     def setup_cost(self, shape: Sequence[int]) -> int:
         return 0
 
-    def __call__(
-        self, source: Array, source_box: Box, target: Array, box: Box, losses: Losses
-    ) -> None:
-        origins = boxes.corner(source_box), boxes.corner(box)
-        self._kernel(source, target, *origins)
+    def __call__(self, source: Array, target: Array, place: Place, losses: Losses) -> None:
+        self._kernel(source, target, place)
         for audit in self._audits:
-            audit(source, target, origins, losses)
+            audit(source, target, place, losses)
 
 
 class _StretchSampler:
@@ -136,7 +131,7 @@ class _StretchSampler:
         self._sampling, self._others = sampling, (stored, duties, backend)
         self._shape = sampling.size[::-1]
         self._stretch = tuple(self._stretch_length(axis) for axis in (2, 1, 0))
-        self._kept: OrderedDict[str, _WholeSampler] = OrderedDict()
+        self._kept: OrderedDict[str, WholeSampler] = OrderedDict()
         self._first, _ = self._sampler_of(boxes.whole(self._stretch))
 
     def _stretch_length(self, axis: int) -> int:
@@ -173,26 +168,23 @@ class _StretchSampler:
         touched = math.prod(max(n / side, 1) for n, side in zip(shape, self._stretch, strict=True))
         return int(touched * _STRETCH_COST_BYTES)
 
-    def __call__(
-        self, source: Array, source_box: Box, target: Array, box: Box, losses: Losses
-    ) -> None:
+    def __call__(self, source: Array, target: Array, place: Place, losses: Losses) -> None:
+        source_box = boxes.box_at(place.source, source.shape[1:4])
+        box = boxes.box_at(place.target, target.shape[1:4])
         for stretch in self._stretches_in(box):
             sampler, inputs = self._sampler_of(stretch)
             part = boxes.overlap(box, stretch)
             held = boxes.overlap(source_box, inputs)
-            sampler(
-                source[:, *boxes.slices(held, source_box)],
-                boxes.relative(held, inputs),
-                target[:, *boxes.slices(part, box)],
-                boxes.relative(part, stretch),
-                losses,
-            )
+            within = boxes.relative(held, inputs), boxes.relative(part, stretch)
+            own = Place(boxes.corner(within[0]), boxes.corner(within[1]))
+            tiles = source[:, *boxes.slices(held, source_box)], target[:, *boxes.slices(part, box)]
+            sampler(*tiles, own, losses)
 
     def _stretches_in(self, box: Box) -> Iterator[Box]:
         for index in itertools.product(*boxes.blocks_touched(box, self._stretch)):
             yield boxes.block_at(index, self._stretch, self._shape)
 
-    def _sampler_of(self, stretch: Box) -> tuple[_WholeSampler, Box]:
+    def _sampler_of(self, stretch: Box) -> tuple[WholeSampler, Box]:
         """With the box that it takes for its whole input."""
         inputs = self.source_box(stretch)
         part = self._sampling.part(stretch[::-1], inputs[::-1])
@@ -200,6 +192,6 @@ class _StretchSampler:
         if key not in self._kept:
             if len(self._kept) == _KEPT_STRETCHES:
                 self._kept.popitem(last=False)
-            self._kept[key] = _WholeSampler(part, *self._others)
+            self._kept[key] = WholeSampler(part, *self._others)
         self._kept.move_to_end(key)
         return self._kept[key], inputs

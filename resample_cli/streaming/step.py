@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from resample_cli.backends.base import Array, Backend
+from resample_cli.backends.base import Array, Backend, Place
 from resample_cli.backends.holes import STRANDS
 from resample_cli.backends.voxels import Voxels
 from resample_cli.core import boxes
@@ -17,13 +18,16 @@ from resample_cli.core.values import SampleType
 from resample_cli.formats.base import Reader
 from resample_cli.formats.image import Image
 from resample_cli.planning.plan import Plan, ValuePolicy
-from resample_cli.planning.samplings import Sampling
+from resample_cli.planning.samplings import AtPoints, Sampling, TabledSampling
 from resample_cli.streaming.losses import Losses, saturating_ends
-from resample_cli.streaming.samplers import Duties, sampler_for
+from resample_cli.streaming.point_samplers import FieldSampler, LoadedFields, MatrixSampler
+from resample_cli.streaming.samplers import Duties, Sampler, table_sampler
 from resample_cli.streaming.source_view import SourceView
 
 
-def prepare_steps(plan: Plan, reader: Reader, target: Image, backend: Backend) -> list[Step]:
+def prepare_steps(
+    plan: Plan, reader: Reader, target: Image, backend: Backend, fields: LoadedFields
+) -> list[Step]:
     """A step for each sampling. Values stay unrounded from the first step to the last."""
     view = SourceView(
         reader.image, target.axes, reader.chunk, reader.is_sequential, plan.part, plan.arrangement
@@ -36,7 +40,7 @@ def prepare_steps(plan: Plan, reader: Reader, target: Image, backend: Backend) -
     for sampling in plan.samplings[:-1]:
         between = _intermediate(source, target, sampling, values, duties)
         early = ValuePolicy(keeps_constants=values.keeps_constants)
-        steps.append(Step(sampling, view, between, None, early, duties, backend))
+        steps.append(Step(sampling, view, between, None, early, duties, backend, fields))
         view, duties = (
             SourceView(between, target.axes, is_sequential=True),
             replace(duties, is_first=False),
@@ -49,7 +53,10 @@ def prepare_steps(plan: Plan, reader: Reader, target: Image, backend: Backend) -
             sample_type(source), sample_type(target), overshoots, values.keeps_range
         )
     duties = replace(duties, is_last=True, saturating_ends=ends)
-    return [*steps, Step(plan.samplings[-1], view, target, plan.covered, values, duties, backend)]
+    return [
+        *steps,
+        Step(plan.samplings[-1], view, target, plan.covered, values, duties, backend, fields),
+    ]
 
 
 def _intermediate(
@@ -70,6 +77,17 @@ def _intermediate(
     )
 
 
+def _sampler(
+    sampling: Sampling, stored: Voxels, duties: Duties, backend: Backend, fields: LoadedFields
+) -> Sampler:
+    if isinstance(sampling, TabledSampling):
+        return table_sampler(sampling, stored, duties, backend)
+    assert isinstance(sampling, AtPoints)
+    if sampling.fields:
+        return FieldSampler(sampling, stored, duties, backend, fields)
+    return MatrixSampler(sampling, stored, duties, backend)
+
+
 def sample_type(image: Image) -> SampleType:
     return SampleType(image.dtype, image.slope, image.intercept, image.nodata, image.straight_alpha)
 
@@ -86,6 +104,7 @@ class Step:
         values: ValuePolicy,
         duties: Duties,
         backend: Backend,
+        fields: LoadedFields,
     ) -> None:
         self.view, self.source, self.target = view, view.image, target
         self.voxels = Voxels(
@@ -97,14 +116,20 @@ class Step:
             fill=values.fill,
             clip=(0, 1) if values.is_rescaled and target.dtype.kind == "f" else values.clip,
         )
+        # Points are worth keeping only for another volume, and each sampler keeps its own.
+        has_volumes = math.prod(target.shape[:-1]) > math.prod(target.size_xyz)
+        share = fields.spare_bytes * has_volumes // len(values.rescale or [None])
+        fields = fields._replace(spare_bytes=share)
         # There is one for all channels, unless each is rescaled from bounds of its own.
         self._samplers = [
-            sampler_for(sampling, replace(self.voxels, rescale=bounds), duties, backend)
+            _sampler(sampling, replace(self.voxels, rescale=bounds), duties, backend, fields)
             for bounds in values.rescale or [None]
         ]
         self._zyx = [target.axes.index(axis) for axis in "ZYX"]
         self._size_zyx = sampling.size[::-1]
         self._channel = target.axes.index("C") if len(self._samplers) > 1 else None
+        axis = sampling.mapping.volume_axis if isinstance(sampling, AtPoints) else None
+        self._volumes = target.axes.index(axis) if axis else None
         self._others = [a for a in range(len(target.axes) - 1) if a not in self._zyx]
         self.covered = boxes.whole(target.shape)
         if covered_xyz is not None:
@@ -141,21 +166,21 @@ class Step:
         self, source: Array, source_box: Box, target: Array, box: Box, losses: Losses
     ) -> None:
         """A sampler takes one batch axis: the longest that can be. Any others are looped over."""
-        batch = sorted((a for a in self._others if a != self._channel), key=lambda a: len(box[a]))[
-            -1:
-        ]
+        free = (axis for axis in self._others if axis != self._channel)
+        batch = sorted(free, key=lambda axis: len(box[axis]))[-1:]
         looped = [axis for axis in self._others if axis not in batch]
         order = (*looped, *batch, *self._zyx, len(box) - 1)
         source, target = source.transpose(order), target.transpose(order)
-        held, sampled = tuple(source_box[axis] for axis in self._zyx), self._sampled_box(box)
+        held = boxes.corner(tuple(source_box[axis] for axis in self._zyx))
+        corner = boxes.corner(self._sampled_box(box))
         for index in np.ndindex(target.shape[: len(looped)]):
-            channel = (
-                0
-                if self._channel is None
-                else box[self._channel][index[looped.index(self._channel)]]
-            )
+            spans = dict(enumerate(box)) | {
+                a: box[a][i : i + 1] for a, i in zip(looped, index, strict=True)
+            }
+            sampler = self._samplers[0 if self._channel is None else spans[self._channel].start]
+            items = range(1) if self._volumes is None else spans[self._volumes]
             tile = index if batch else (*index, None)
-            self._samplers[channel](source[tile], held, target[tile], sampled, losses)
+            sampler(source[tile], target[tile], Place(held, corner, items), losses)
 
     def _sampled_box(self, box: Box) -> Box:
         """The sampling starts where the covered part does."""

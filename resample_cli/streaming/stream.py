@@ -13,15 +13,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from resample_cli.backends.base import Backend
 from resample_cli.codecs.parallel import Inline, OrderedQueue
 from resample_cli.core import boxes
 from resample_cli.core.boxes import Box
 from resample_cli.formats.base import Level, Reader, Warn
 from resample_cli.planning.plan import Plan
+from resample_cli.planning.samplings import AtPoints
 from resample_cli.streaming.budget import BUFFERS, MIB, Budget
 from resample_cli.streaming.label_watch import label_watch
 from resample_cli.streaming.losses import Losses
+from resample_cli.streaming.point_samplers import LoadedFields
 from resample_cli.streaming.reordering import reordered
 from resample_cli.streaming.slabs import Slab, SlabMaker, SlabReader
 from resample_cli.streaming.step import prepare_steps
@@ -38,10 +39,20 @@ _NOTICEABLE_BYTES = 32 * MIB
 class Stream:
     """One level of an output, ready to be computed in any region and under any budget."""
 
-    def __init__(self, reader: Reader, plan: Plan, level: Level, backend: Backend) -> None:
+    def __init__(
+        self, reader: Reader, plan: Plan, level: Level, workspace: Workspace, folder: Path
+    ) -> None:
+        """It reads the plan's fields. Those that are too large for memory are kept in `folder`."""
         self.reader = reader
         self._values, self._level = plan.values, level
-        self._steps = prepare_steps(plan, reader, level.image, backend)
+        last, budget = plan.samplings[-1], workspace.budget
+        nodes = [field.nodes for field in last.fields] if isinstance(last, AtPoints) else []
+        stores = workspace.fields.stores_for(nodes, budget, folder, workspace.stop_if_cancelled)
+        # Fields, and the points that are kept from them, take as large a share as a step does.
+        self._shares = len(plan.samplings) + bool(stores)
+        spare = budget.total // self._shares - sum(store.memory_bytes for store in stores)
+        fields = LoadedFields(stores, spare, budget.threads)
+        self._steps = prepare_steps(plan, reader, level.image, workspace.backend, fields)
 
     def tilings(
         self, budget: Budget, warn: Warn, folder: Path, region: Box | None = None
@@ -112,4 +123,4 @@ class Stream:
         return watch
 
     def _share_of(self, budget: Budget) -> Budget:
-        return replace(budget, total=budget.total // len(self._steps))
+        return replace(budget, total=budget.total // self._shares)

@@ -5,12 +5,14 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable
 from concurrent.futures import Executor
+from dataclasses import field
 
 from resample_cli.backends.base import Backend
 from resample_cli.codecs.parallel import Resources
 from resample_cli.core.records import record
 from resample_cli.streaming.budget import Budget
 from resample_cli.streaming.buffers import Buffers
+from resample_cli.streaming.fields import FieldCache
 
 
 class Cancelled(Exception):
@@ -27,6 +29,7 @@ class Workspace:
     pool: Executor
     cancelled: threading.Event
     advance: Callable[[float], None] = lambda nbytes: None
+    fields: FieldCache = field(default_factory=FieldCache)
 
     @property
     def resources(self) -> Resources:

@@ -11,6 +11,7 @@ import pytest
 from cpu_jobs import KINDS, assert_same_bytes, poisoned, prepare, resize_job, run_whole
 from support import random_array
 
+from resample_cli.backends.base import Place
 from resample_cli.backends.cpu import CpuBackend
 from resample_cli.core.operations import Filter2D
 from resample_cli.native import instruction_sets
@@ -86,7 +87,7 @@ def test_indices_past_32_bits(backend):
     whole, corner = np.empty((1, 1, 18, 80, 1), "f4"), np.empty((1, 1, 16, 78, 1), "f4")
     backend.prepare(near, x.dtype, x.dtype, 1)(x, whole)
     origins = (0, far, far), (0, 2 * far + 2, 2 * far + 2)
-    backend.prepare(huge, x.dtype, x.dtype, 1)(x, corner, *origins)
+    backend.prepare(huge, x.dtype, x.dtype, 1)(x, corner, Place(*origins))
     assert_same_bytes(corner, whole[:, :, 2:, 2:])
 
 

@@ -3,9 +3,9 @@
 from importlib import import_module
 from pathlib import Path
 
+import cuda_jobs
 import numpy as np
 import pytest
-from cuda_jobs import JOBS
 
 from resample_cli.backends.cuda.plan import plan_stages
 from resample_cli.backends.cuda.program import OPTIONS
@@ -13,6 +13,7 @@ from resample_cli.backends.cuda.stage import TileLayout, Voxel, divisor
 from resample_cli.core.errors import ResampleError
 from resample_cli.core.operations import Filter2D
 
+JOBS = cuda_jobs.JOBS | cuda_jobs.POINT_JOBS
 OLDEST_TARGET = "-arch=sm_75"
 
 

@@ -8,6 +8,7 @@ import reference
 from cuda_jobs import JOBS
 from support import backend_for, random_array, to_device
 
+from resample_cli.backends.base import Place
 from resample_cli.core import boxes
 
 pytestmark = pytest.mark.gpu
@@ -74,7 +75,7 @@ def test_tiles(name):
         expected = whole[:, *boxes.slices(box)]
         target = poisoned(expected.shape, whole.dtype)
         origins = (tuple(span.start for span in b) for b in (needed, box))
-        kernel(to_device(x[:, *boxes.slices(needed)].copy(), "cuda"), target, *origins)
+        kernel(to_device(x[:, *boxes.slices(needed)].copy(), "cuda"), target, Place(*origins))
         assert target.get().tobytes() == expected.tobytes()
 
 

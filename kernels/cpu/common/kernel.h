@@ -1,4 +1,4 @@
-// What the five operations share.
+// What the operations share.
 //
 // An array is [batch, z, y, x, sample]. A *voxel* is one (z, y, x) with all its samples, an
 // *element* is one sample, and a *row* is the contiguous voxels of one (batch, z, y).
@@ -84,6 +84,16 @@ struct Rows {
     }
 };
 
+// What a call gives the operations on points: Place of resample_cli/backends/base.py.
+struct Given {
+    Index first_item = 0, item_step = 0;
+    const Byte* points = nullptr;  // If there are none, a voxel's point is its own index.
+    Index axes = 0, axis_stride = 0, coordinate_bytes = 0;
+    Triple strides{};
+
+    Index item(Index batch) const { return first_item + batch * item_step; }
+};
+
 struct Tile {
     Byte* data;
     Index batches, batch_stride;
@@ -92,6 +102,7 @@ struct Tile {
     // A target that would leave the cache anyway may be written past it, and then is not read
     // first.
     bool streams = false;
+    Given given{};  // It is for a target's voxels.
 
     Byte* at(Index batch, Index z, Index y, Index x) const {
         return data + batch * batch_stride + (z - box[Z].begin) * strides[Z] +

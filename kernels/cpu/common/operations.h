@@ -1,5 +1,5 @@
-// The operations of resample_cli/core/operations.py, and the kernel that each is built into.
-// These structs borrow Python's arrays, so a kernel copies what it keeps.
+// The operations of resample_cli/core/operations.py and points.py, and the kernel that each is
+// built into. These structs borrow Python's arrays, so a kernel copies what it keeps.
 #pragma once
 
 #include "kernel.h"
@@ -39,16 +39,34 @@ struct TapPolynomials {
     double at(Index row, Index tap) const { return table[row * taps + tap]; }
 };
 
+// For one source axis of one item of a Warp. The first three of each are by output axis.
+struct FrameRow {
+    Index matrix[4], half_steps[3];
+};
+using Frame = std::array<FrameRow, 3>;
+
 // With a curve it sums, with label bits it votes, and with neither it copies the nearest voxel.
 struct Warp {
     Triple source_shape, margin, shape;
-    std::array<Triple, 3> matrix, half_steps;  // [source axis][output axis]
-    Triple origin, subsamples;
+    std::vector<Frame> frames;
+    Triple subsamples;
     Index snap;
     std::array<Byte, 8> fill;  // It holds one element of the target's type.
     bool holds_edges;
     int label_bits;
     TapPolynomials curve;
+};
+
+// One item of a Displace.
+struct Move {
+    double to_grid[3][4], base[3][4], mix[3][3], low[3], high[3];
+};
+
+struct Displace {
+    Triple source_shape;
+    std::vector<Move> moves;
+    int degree;
+    bool fills_outside;
 };
 
 std::unique_ptr<Kernel> make_gather(const Format&, std::array<Picks, 3>);
@@ -59,3 +77,4 @@ std::unique_ptr<Kernel> make_largest(const Format&, const Tables<double>&);
 std::unique_ptr<Kernel> make_vote(const Format&, const Tables<Index>&, std::array<Picks, 3>);
 std::unique_ptr<Kernel> make_filter2d(const Format&, const Filter2D&);
 std::unique_ptr<Kernel> make_warp(const Format&, const Warp&);
+std::unique_ptr<Kernel> make_displace(const Format&, const Displace&);

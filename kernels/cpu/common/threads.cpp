@@ -24,13 +24,7 @@ class Pool {
   public:
     // Never destroyed: its threads may outlive static destructors. A forked child has none of them,
     // and perhaps a locked mutex, so it starts a new pool.
-    static Pool& shared() {
-        static Pool* pool = [] {
-            pthread_atfork(nullptr, nullptr, [] { pool = new Pool; });
-            return new Pool;
-        }();
-        return *pool;
-    }
+    static Pool& shared() { return *shared_; }
 
     // Runs `work` here, and on as many helpers as come free before it returns. It must not throw.
     void run(int helpers, const std::function<void()>& work) {
@@ -78,11 +72,16 @@ class Pool {
         }
     }
 
+    static Pool* shared_;
+
     std::mutex mutex_;
     std::condition_variable has_job_, has_finished_;
     std::vector<Job*> open_jobs_;
     int size_ = 0;
 };
+
+// It is made as the module loads, since a fork could catch another thread halfway through that.
+Pool* Pool::shared_ = (pthread_atfork(nullptr, nullptr, [] { shared_ = new Pool; }), new Pool);
 
 class Blocks {
   public:

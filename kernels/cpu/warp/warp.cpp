@@ -13,7 +13,7 @@ ALWAYS_INLINE bool WarpWorker::is_inside(Index position, Axis axis) const {
 
 void WarpWorker::move_onto_edges(Triple& centre) const {
     for (Axis axis : {Z, Y, X}) {
-        if (is_inside(centre[axis], axis)) continue;
+        if (is_inside(centre[axis], axis) || centre[axis] == kNowhere) continue;
         const Index first = warp_.margin[axis], last = warp_.source_shape[axis] - 1 - first;
         centre[axis] = std::clamp(centre[axis], first * kVoxel, last * kVoxel);
     }
@@ -25,10 +25,12 @@ void WarpWorker::fill_row(const Volume& volume, Index length, Byte* to) {
     for (Index first = 0, x = 0; x < length; first = x) {
         const bool are_inside = is_inside(centres_[x]);
         while (x < length && is_inside(centres_[x]) == are_inside) ++x;
+        const Run run{centres_ + first, x - first};
+        if (are_inside && held_) check_held(run);
         if (are_inside)
-            sample(volume, {centres_ + first, x - first}, to + first * voxel_bytes);
+            sample(volume, run, to + first * voxel_bytes);
         else
-            write_fill(to + first * voxel_bytes, x - first);
+            write_fill(to + first * voxel_bytes, run.length);
     }
 }
 
@@ -40,6 +42,51 @@ void WarpWorker::write_fill(Byte* to, Index voxels) const {
     });
 }
 
+void WarpWorker::check_held(const Run& run) const {
+    Triple low = run.centres[0], high = low;
+    for (Index i = 1; i < run.length; ++i) {
+        UNROLLED for (Axis axis : {Z, Y, X}) {
+            low[axis] = std::min(low[axis], run.centres[i][axis]);
+            high[axis] = std::max(high[axis], run.centres[i][axis]);
+        }
+    }
+    const Index radius = std::max<Index>(warp_.curve.taps / 2, 1);
+    for (Axis axis : {Z, Y, X}) {
+        Index spread = 0;
+        for (Axis along : {Z, Y, X}) {
+            spread += std::abs((*frame_)[axis].half_steps[along]) * (warp_.subsamples[along] - 1);
+        }
+        const Span taps{((low[axis] - spread) >> kPositionBits) + 1 - radius,
+                        ((high[axis] + spread) >> kPositionBits) + 1 + radius};
+        if (!(*held_)[axis].holds(taps & Span{0, warp_.source_shape[axis]})) throw_missing_inputs();
+    }
+}
+
+void WarpWorker::list_indices(Index z, Index y, Span xs) {
+    Triple centre, step;
+    for (Axis axis : {Z, Y, X}) {
+        const Index* row = (*frame_)[axis].matrix;
+        centre[axis] = dot(row, {z, y, xs.begin}) + row[3];
+        step[axis] = row[X];
+    }
+    for (Index x = 0; x < xs.size(); ++x, centre = centre + step) centres_[x] = centre;
+}
+
+void WarpWorker::list_points(const Tile& target, Index z, Index y, Span xs) {
+    rows_[0].take(target, z, y, xs);
+    for (Axis axis : {Z, Y, X}) {
+        const Index* row = (*frame_)[axis].matrix;
+        double* positions = rows_[1].along[axis];
+        rows_[0].times({double(row[Z]), double(row[Y]), double(row[X]), double(row[3])}, xs.size(),
+                       positions);
+        for (Index x = 0; x < xs.size(); ++x) {
+            const double p = positions[x];
+            const Index far = p > 0 ? kFarthest : p < 0 ? -kFarthest : kNowhere;
+            centres_[x][axis] = __builtin_expect(std::fabs(p) < kFarthest, true) ? Index(p) : far;
+        }
+    }
+}
+
 void WarpWorker::fill(const Tile& source, const Tile& target, const Block& block) {
     Volume volume{source.data + block.batch * source.batch_stride,
                   0,
@@ -48,11 +95,13 @@ void WarpWorker::fill(const Tile& source, const Tile& target, const Block& block
                   warp_.margin,
                   warp_.snap};
     for (Axis axis : {Z, Y, X}) volume.corner += source.box[axis].begin * source.strides[axis];
-    const Triple step = times(warp_.matrix, {0, 0, 1});
+    const bool has_points = target.given.points;
+    const Triple held_shape{source.box[Z].size(), source.box[Y].size(), source.box[X].size()};
+    held_ = has_points && held_shape != warp_.source_shape ? &source.box : nullptr;
+    frame_ = &warp_.frames[target.given.item(block.batch)];
     for (Index z = block.z.begin; z < block.z.end; ++z) {
         for (Index y = block.y.begin; y < block.y.end; ++y) {
-            Triple centre = warp_.origin + times(warp_.matrix, {z, y, block.x.begin});
-            for (Index x = 0; x < block.x.size(); ++x, centre = centre + step) centres_[x] = centre;
+            has_points ? list_points(target, z, y, block.x) : list_indices(z, y, block.x);
             fill_row(volume, block.x.size(), target.at(block.batch, z, y, block.x.begin));
         }
     }

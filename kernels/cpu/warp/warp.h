@@ -7,12 +7,13 @@
 
 #include "common/elements.h"
 #include "common/operations.h"
+#include "points.h"
 
 constexpr int kPositionBits = 32;
 constexpr Index kVoxel = Index(1) << kPositionBits, kHalfVoxel = kVoxel / 2;
 
-// No block is wider than this.
-constexpr Index kLongestRun = 256;
+// A point's position is held within this reach, and a NaN lies beyond it.
+constexpr Index kFarthest = Index(1) << 61, kNowhere = -2 * kFarthest;
 
 // Moves a position onto a whole or half voxel that is within `snap` of it.
 ALWAYS_INLINE Index snapped(Index position, Index snap) {
@@ -54,7 +55,10 @@ struct Run {
 class WarpWorker : public Worker {
   public:
     WarpWorker(const Format& format, const Warp& warp, Scratch& scratch)
-        : format_(format), warp_(warp), centres_(scratch.take<Triple>(kLongestRun)) {}
+        : format_(format),
+          warp_(warp),
+          centres_(scratch.take<Triple>(kLongestRun)),
+          rows_(scratch.take<PointRow>(2)) {}
 
     void fill(const Tile& source, const Tile& target, const Block& block) final;
 
@@ -72,7 +76,10 @@ class WarpWorker : public Worker {
         for (Index z = 1 - counts[Z]; z < counts[Z]; z += 2) {
             for (Index y = 1 - counts[Y]; y < counts[Y]; y += 2) {
                 for (Index x = 1 - counts[X]; x < counts[X]; x += 2) {
-                    visit(centre + times(warp_.half_steps, {z, y, x}));
+                    const auto shift = [&](Axis axis) {
+                        return dot((*frame_)[axis].half_steps, {z, y, x});
+                    };
+                    visit(centre + Triple{shift(Z), shift(Y), shift(X)});
                 }
             }
         }
@@ -82,10 +89,12 @@ class WarpWorker : public Worker {
     const Warp& warp_;
 
   private:
-    static Triple times(const std::array<Triple, 3>& matrix, Triple v) {
-        const auto dot = [v](Triple row) { return row[Z] * v[Z] + row[Y] * v[Y] + row[X] * v[X]; };
-        return {dot(matrix[Z]), dot(matrix[Y]), dot(matrix[X])};
+    static Index dot(const Index* row, Triple v) {
+        return row[Z] * v[Z] + row[Y] * v[Y] + row[X] * v[X];
     }
+    void list_indices(Index z, Index y, Span xs);
+    void list_points(const Tile& target, Index z, Index y, Span xs);
+    void check_held(const Run& run) const;
     bool is_inside(Index position, Axis axis) const;
     bool is_inside(Triple centre) const {
         return is_inside(centre[Z], Z) & is_inside(centre[Y], Y) & is_inside(centre[X], X);
@@ -95,6 +104,10 @@ class WarpWorker : public Worker {
     void write_fill(Byte* to, Index voxels) const;
 
     Triple* centres_;
+    PointRow* rows_;
+    const Frame* frame_ = nullptr;
+    // Where points are given, and the source is only a part of the input, this is that part.
+    const std::array<Span, 3>* held_ = nullptr;
 };
 
 // For a warp that has a curve.

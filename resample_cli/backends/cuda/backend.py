@@ -11,7 +11,7 @@ import cupy
 import numpy as np
 from numpy.typing import NDArray
 
-from resample_cli.backends.base import Array, Wait
+from resample_cli.backends.base import Array, Kernel, Wait
 from resample_cli.backends.cuda.kernel import (
     CUDA_ERRORS,
     CudaKernel,
@@ -20,11 +20,13 @@ from resample_cli.backends.cuda.kernel import (
 )
 from resample_cli.backends.cuda.plan import plan_stages
 from resample_cli.backends.cuda.stage import Voxel
+from resample_cli.backends.spline import SplineWarp
 from resample_cli.core.operations import Operation
+from resample_cli.core.points import Warp
 
 
 class CudaBackend:
-    """Works on the calling thread's current stream. Only `upload` waits for it."""
+    """Works on the calling thread's current stream. Only `upload` and `finish` wait for it."""
 
     def __init__(self, index: int) -> None:
         self.index = index
@@ -35,7 +37,9 @@ class CudaBackend:
 
     def prepare(
         self, operation: Operation, source: np.dtype[Any], target: np.dtype[Any], samples: int
-    ) -> CudaKernel:
+    ) -> Kernel:
+        if isinstance(operation, Warp) and operation.method == "spline":
+            return SplineWarp(self, operation, source, target, samples)
         voxel = Voxel(np.dtype(source), np.dtype(target), samples)
         with self._on_device():
             return CudaKernel(plan_stages(operation, voxel), self.index)
@@ -85,6 +89,10 @@ class CudaBackend:
             target.data.copy_to_host_async(host.ctypes.data, host.nbytes, stream)
             arrival = stream.record(cupy.cuda.Event(block=True, disable_timing=True))
         return arrival.synchronize  # type: ignore[no-any-return]
+
+    def finish(self) -> None:
+        with cupy.cuda.Device(self.index):
+            cupy.cuda.get_current_stream().synchronize()
 
     def _idle_stream(self) -> Any:
         with self._lock:

@@ -12,15 +12,15 @@ from typing import Any, NamedTuple
 import cupy
 import numpy as np
 
-from resample_cli.backends.base import Array
+from resample_cli.backends.base import WHOLE, Array, Place
 from resample_cli.backends.cuda.probe import OUT_OF_MEMORY
 from resample_cli.backends.cuda.program import OPTIONS, Program
 from resample_cli.backends.cuda.stage import Stage, TileLayout, divisor
-from resample_cli.core.operations import Triple
 
 MOST_BLOCKS = (1 << 31) - 1
 _REMEMBERED_CALLS = 64
 _JOB = struct.Struct("=3q6i3q6i12s12s12s4x")  # as in common.cuh
+_GIVEN = struct.Struct("=Q4q3i4x")  # as in points.cuh
 _POOL_ROUNDING = 512
 
 CUDA_ERRORS = (cupy.cuda.runtime.CUDARuntimeError, cupy.cuda.driver.CUDADriverError)
@@ -48,22 +48,16 @@ class CudaKernel:
         self._device = device
         *self._passes, self._last = map(_Launcher, stages)
 
-    def __call__(
-        self,
-        source: Array,
-        target: Array,
-        source_origin: Triple = (0, 0, 0),
-        target_origin: Triple = (0, 0, 0),
-    ) -> None:
+    def __call__(self, source: Array, target: Array, place: Place = WHOLE) -> None:
         with made_current(self._device):
             for launch in self._passes:
                 axis = launch.stage.axis
                 shape = _replaced(source.shape, axis + 1, target.shape[axis + 1])
-                origin = _replaced(source_origin, axis, target_origin[axis])
+                origin = _replaced(place.source, axis, place.target[axis])
                 between = cupy.empty(shape, launch.stage.voxel.target)
-                launch(source, between, source_origin, origin)
-                source, source_origin = between, origin
-            self._last(source, target, source_origin, target_origin)
+                launch(source, between, Place(place.source, origin))
+                source, place = between, Place(origin, place.target)
+            self._last(source, target, place)
 
     def scratch_bytes(self, source_shape: tuple[int, ...], target_shape: tuple[int, ...]) -> int:
         total, shape = 0, source_shape
@@ -94,24 +88,23 @@ class _Launcher:
         self._memory, self._tables = _upload(stage.tables)
         self._calls: dict[object, _Call] = {}
 
-    def __call__(
-        self, source: Array, target: Array, source_origin: Triple, target_origin: Triple
-    ) -> None:
+    def __call__(self, source: Array, target: Array, place: Place) -> None:
         layouts: tuple[Any, ...] = (
-            (source.shape, source.strides, tuple(source_origin), source.data.ptr % 16),
-            (target.shape, target.strides, tuple(target_origin), target.data.ptr % 16),
+            (source.shape, source.strides, tuple(place.source), source.data.ptr % 16),
+            (target.shape, target.strides, tuple(place.target), target.data.ptr % 16),
         )
         call = self._calls.get(layouts)
         if call is None:
             call = self._plan(*(TileLayout.of(*layout) for layout in layouts))
             if call is None:
-                self._launch_halves(source, target, source_origin, target_origin)
+                self._launch_halves(source, target, place)
                 return
             if len(self._calls) >= _REMEMBERED_CALLS:
                 self._calls = {}
             self._calls[layouts] = call
+        given = (_by_value(_given(place)),) if self.stage.takes_points else ()
         try:
-            call.function(call.grid, call.block, (source, target, *call.arguments))
+            call.function(call.grid, call.block, (source, target, *call.arguments, *given))
         except CUDA_ERRORS as error:
             raise_if_out_of_memory(error)
             raise
@@ -127,18 +120,24 @@ class _Launcher:
         values = tuple(map(_by_value, (job, *self._tables, *arguments)))
         return _Call(_compiled(program), (total,), (program.threads,), values)
 
-    def _launch_halves(
-        self, source: Array, target: Array, source_origin: Triple, target_origin: Triple
-    ) -> None:
+    def _launch_halves(self, source: Array, target: Array, place: Place) -> None:
         axis = int(np.argmax(target.shape[:4]))
         half = target.shape[axis] // 2
         for start, stop in ((0, half), (half, None)):
             part = (*[slice(None)] * axis, slice(start, stop))
             if axis == 0:
-                self(source[part], target[part], source_origin, target_origin)
+                items = place.items[part[0]] if len(place.items) > 1 else place.items
+                self(source[part], target[part], place._replace(items=items))
             else:
-                origin = _replaced(target_origin, axis - 1, target_origin[axis - 1] + start)
-                self(source, target[part], source_origin, origin)
+                origin = _replaced(place.target, axis - 1, place.target[axis - 1] + start)
+                points = None if place.points is None else place.points[part]
+                self(source, target[part], place._replace(target=origin, points=points))
+
+
+def _given(place: Place) -> np.void:
+    points, items = place.points, place.items
+    layout = (0,) * 6 if points is None else (points.data.ptr, *points.strides, len(points))
+    return np.void(_GIVEN.pack(*layout, items.start, items.step * (len(items) > 1)))
 
 
 def _by_value(value: np.generic) -> Any:

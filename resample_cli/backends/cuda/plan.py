@@ -6,9 +6,10 @@ from resample_cli.backends.cuda.largest import LargestStage
 from resample_cli.backends.cuda.separable import separable_stages
 from resample_cli.backends.cuda.stage import Stage, Voxel
 from resample_cli.backends.cuda.vote import VoteStage
-from resample_cli.backends.cuda.warp import WarpStage
+from resample_cli.backends.cuda.warp import DisplaceStage, WarpStage
 from resample_cli.core.errors import ResampleError
 from resample_cli.core.operations import Filter2D, Gather, Largest, Operation, Separable, Vote
+from resample_cli.core.points import Displace
 
 # Kernels count along an axis in 32 bits, with room for a halo.
 LONGEST_AXIS = 10**9
@@ -30,6 +31,8 @@ def plan_stages(operation: Operation, voxel: Voxel) -> list[Stage]:
         return [VoteStage(operation, voxel)]
     if isinstance(operation, Filter2D):
         return [filter_stage(operation, voxel)]
+    if isinstance(operation, Displace):
+        return [DisplaceStage(operation, voxel)]
     return [WarpStage(operation, voxel)]
 
 

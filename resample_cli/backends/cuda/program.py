@@ -28,7 +28,8 @@ _C_TYPES = {
 _HEADERS = {
     "vote": ("ballot", "tally", "elect"),
     "vote_wide": ("ballot", "tally"),
-    "warp": ("elect",),
+    "warp": ("elect", "points"),
+    "displace": ("points",),
 }
 
 Setting = int | np.dtype[Any] | tuple[float, ...]

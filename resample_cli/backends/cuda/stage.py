@@ -74,6 +74,7 @@ class Stage:
     """Whatever decides the arithmetic is fixed on construction. `launch` only shares out work."""
 
     tables: tuple[NDArray[Any], ...] = ()
+    takes_points = False  # Its kernel's last argument is the call's points and items.
     # For a stage that others follow: the one axis that it changes, and the type that it writes.
     axis: int
     voxel: Voxel

@@ -1,10 +1,17 @@
-"""Plan warp.cu."""
+"""Plan warp.cu and displace.cu."""
 
 import numpy as np
 
 from resample_cli.backends.cuda.program import Program, Setting
-from resample_cli.backends.cuda.stage import Launch, Stage, TileLayout, Voxel, ceil_div
-from resample_cli.core.operations import SNAP_UNITS, Warp
+from resample_cli.backends.cuda.stage import (
+    Launch,
+    Stage,
+    TileLayout,
+    Voxel,
+    ceil_div,
+    next_power_of_two,
+)
+from resample_cli.core.points import Displace, Warp, fixed_point
 from resample_cli.core.tap_polynomials import tap_polynomials
 
 THREADS, BLOCK_X, PLANES = 256, 16, 16
@@ -14,11 +21,17 @@ MIN_BLOCKS = 4
 class WarpStage(Stage):
     """The point sampler."""
 
+    takes_points = True
+
     def __init__(self, operation: Warp, voxel: Voxel) -> None:
         self.operation, self.voxel = operation, voxel
-        numbers = (operation.matrix, operation.half_steps, operation.origin, operation.source_shape)
+        matrices = operation.matrices
+        parts = (matrices, operation.half_steps, matrices.astype(np.float64).view(np.int64))
+        frames = np.hstack([part.reshape(len(part), -1) for part in parts])
+        self.tables = (frames,) if len(frames) > 1 else ()
+        lengths = np.array(operation.source_shape, np.int64)
         fill = np.array(operation.fill, voxel.target).tobytes().ljust(8, b"\0")
-        self.grid = np.void(b"".join(np.array(n, np.int64).tobytes() for n in numbers) + fill)
+        self.grid = np.void(frames[0].tobytes() + lengths.tobytes() + fill)
 
         curve = (
             tap_polynomials(operation.method, voxel.sum).as_table()
@@ -31,7 +44,10 @@ class WarpStage(Stage):
             "IS_LINEAR": operation.method == "linear",
             "LABEL_BITS": operation.label_bits,
             "HOLDS_EDGES": operation.holds_edges,
-            "SNAP": SNAP_UNITS,
+            "SNAP": operation.snap,
+            "HAS_FRAMES": bool(self.tables),
+            "ARE_POSITIONS": bool((matrices == fixed_point(np.eye(3, 4))).all()),
+            **_point_settings(operation),
         }
         for axis, count, margin in zip("ZYX", operation.subsamples, operation.margin, strict=True):
             self.settings |= {f"SUBSAMPLES_{axis}": count, f"MARGIN_{axis}": margin}
@@ -40,19 +56,50 @@ class WarpStage(Stage):
         planes, rows, length = target.shape
         reach = np.dot(source.shape, (*source.strides[1:], 0)) // self.voxel.source.itemsize
         is_small = reach + source.shape[2] * self.voxel.samples < 1 << 32
+        # A list of points has only one row, or a few.
+        block_x = max(BLOCK_X, THREADS // next_power_of_two(rows))
         program = Program.of(
             "warp",
             **self.voxel.settings(),
             Offset=np.dtype(np.uint32 if is_small else np.uint64),
             **self.settings,
-            BLOCK_X=BLOCK_X,
+            BLOCK_X=block_x,
             PLANES=PLANES,
             MIN_BLOCKS=MIN_BLOCKS,
             THREADS=THREADS,
         )
         blocks = (
             ceil_div(planes, PLANES),
-            ceil_div(rows, THREADS // BLOCK_X),
-            ceil_div(length * self.voxel.samples, BLOCK_X),
+            ceil_div(rows, THREADS // block_x),
+            ceil_div(length * self.voxel.samples, block_x),
         )
-        return Launch(program, blocks, (self.grid,))
+        no_frames = () if self.tables else (np.uint64(0),)
+        return Launch(program, blocks, (*no_frames, self.grid))
+
+
+class DisplaceStage(Stage):
+    """Moves points by a field."""
+
+    takes_points = True
+
+    def __init__(self, operation: Displace, voxel: Voxel) -> None:
+        self.voxel, self.tables = voxel, (operation.as_table(),)
+        self.lengths = tuple(map(np.int32, operation.source_shape))
+        self.program = Program.of(
+            "displace",
+            Source=voxel.source,
+            DEGREE=operation.degree,
+            FILLS_OUTSIDE=operation.fills_outside,
+            THREADS=128,
+            **_point_settings(operation),
+        )
+
+    def launch(self, source: TileLayout, target: TileLayout) -> Launch:
+        planes, rows, length = target.shape
+        blocks = (planes, 1, ceil_div(rows * length, self.program.threads))
+        return Launch(self.program, blocks, self.lengths)
+
+
+def _point_settings(operation: Warp | Displace) -> dict[str, Setting]:
+    point = operation.point_type
+    return {"HAS_POINTS": point is not None, "Point": np.dtype(point)}

@@ -4,7 +4,7 @@ from resample_cli.cli import common as options
 from resample_cli.cli import groups
 from resample_cli.cli.common import GRID, Common, option, with_option_groups
 from resample_cli.cli.execute import execute
-from resample_cli.cli.groups import PartFlags, ValueFlags
+from resample_cli.cli.groups import METHOD, PartFlags, ValueFlags
 from resample_cli.core.resize import METHODS
 from resample_cli.requests.grids import GridOptions
 from resample_cli.requests.resize import Resize
@@ -15,8 +15,6 @@ EXAMPLES = (
     "resample resize ct.nii.gz --orient RAS --spacing 1.5mm --crop-or-pad 192 192 128",
     "resample resize slices/ --stack --scale 1/4 -o small.ome.tif",
 )
-
-_METHOD = "Method"
 
 
 @with_option_groups
@@ -46,7 +44,7 @@ def command(
     method: Annotated[
         str | None,
         option(
-            _METHOD,
+            METHOD,
             "--method",
             "M...",
             f"{', '.join(METHODS)}; or one for each axis. "
@@ -55,7 +53,7 @@ def command(
         ),
     ] = None,
     no_antialias: Annotated[
-        bool, option(_METHOD, "--no-antialias", None, "Do not widen the filter when shrinking.")
+        bool, option(METHOD, "--no-antialias", None, "Do not widen the filter when shrinking.")
     ] = False,
     nan: groups.Nan = None,
 ) -> None:

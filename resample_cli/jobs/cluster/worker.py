@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 from numpy.typing import NDArray
 
 from resample_cli.backends import choice
-from resample_cli.backends.base import Backend
 from resample_cli.core.boxes import Box
 from resample_cli.core.errors import ResampleError
 from resample_cli.core.records import record
@@ -81,7 +80,7 @@ def run_file(assignment: Assignment) -> Result:
 def run_shard(task: ShardAssignment) -> ShardReport:
     shard, draft = task.shard, task.journal.store
     workspace = workspace_for(task.assignment.settings)
-    job, stream, said = _opened_level(task, workspace.backend)
+    job, stream, said = _opened_level(task, workspace)
     receipts = {}
     if shard.level == 0 and isinstance(job.reader, StoreReader):
         receipts = job.reader.new_receipts()
@@ -111,7 +110,7 @@ def run_shard(task: ShardAssignment) -> ShardReport:
     return ShardReport(finished, workspace.backend.name, warnings, set(said), watch)
 
 
-def _opened_level(task: ShardAssignment, backend: Backend) -> tuple[Job, Stream, list[str]]:
+def _opened_level(task: ShardAssignment, workspace: Workspace) -> tuple[Job, Stream, list[str]]:
     """Each thread keeps its last level open: headers, tables and kernels serve many shards.
 
     The list gathers the job's warnings.
@@ -128,7 +127,7 @@ def _opened_level(task: ShardAssignment, backend: Backend) -> tuple[Job, Stream,
         )
         pairs = zip(job.plans, task.values, strict=True)
         job.plans = [replace(plan, values=values) for plan, values in pairs]
-        stream = _opened.stack.enter_context(job.stream(level, draft, backend))
+        stream = _opened.stack.enter_context(job.stream(level, draft, workspace))
         _opened.key, _opened.level = key, (job, stream, said)
     job, stream, said = _opened.level
     return job, stream, said

@@ -16,6 +16,7 @@ from resample_cli.jobs.sidecars.change import Change
 from resample_cli.jobs.sidecars.gradients import new_bval, new_bvec
 
 _SUFFIXES = (".json", ".bval", ".bvec")
+_NO_ONE_TURN = "a field turns each voxel differently, so no .bvec suits the output."
 
 
 class Sidecar(NamedTuple):
@@ -47,6 +48,9 @@ def due_copies(sidecars: Iterable[Sidecar], change: Change, warn: Warn) -> dict[
     """What is to be written, by path."""
     due = {}
     for sidecar in sidecars:
+        if sidecar.source.suffix == ".bvec" and change.turns is None:
+            warn(f"{sidecar.source} is left out: {_NO_ONE_TURN}")
+            continue
         try:
             original = _read(sidecar.source)
             content = _following(sidecar, original, change, warn)
@@ -68,11 +72,9 @@ def due_copies(sidecars: Iterable[Sidecar], change: Change, warn: Warn) -> dict[
 
 
 def warn_of_gradients_left_behind(image: str, change: Change, warn: Warn) -> None:
-    if os.path.lexists(vectors := _beside(image, ".bvec")) and change.turns:
-        warn(
-            f"the axes turn, and {vectors} is stated in the old ones; "
-            "--sidecars writes one for the output."
-        )
+    if os.path.lexists(vectors := _beside(image, ".bvec")) and not change.keeps_directions:
+        cure = _NO_ONE_TURN if change.turns is None else "--sidecars writes one for the output."
+        warn(f"the axes turn, and {vectors} is stated in the old ones; {cure}")
 
 
 def _beside(image: str | Path, suffix: str) -> Path:
@@ -86,8 +88,8 @@ def _read(path: Path) -> bytes:
 
 def _following(sidecar: Sidecar, content: bytes, change: Change, warn: Warn) -> bytes:
     """The content as it must be for the output."""
-    if sidecar.source.suffix == ".bvec":
-        return new_bvec(content, change.gradient_turn, change.frames)
+    if sidecar.source.suffix == ".bvec" and (turns := change.gradient_turns) is not None:
+        return new_bvec(content, turns, change.frames)
     if sidecar.source.suffix == ".bval":
         return new_bval(content, change.frames)
     if stale := stale_keys(content, change):

@@ -19,13 +19,14 @@ def new_bval(content: bytes, frames: Pick | None) -> bytes:
 
 
 def new_bvec(content: bytes, turn: Matrix, frames: Pick | None) -> bytes:
-    """`frames` are the volumes that are kept. None keeps all."""
+    """`turn` is one matrix, or one for each kept volume. `frames` are those; None keeps all."""
     return _rewritten(content, turn, frames)
 
 
 def _rewritten(content: bytes, turn: Matrix, frames: Pick | None) -> bytes:
-    width = len(turn)
-    if frames is None and np.array_equal(turn, np.eye(width)):
+    width = turn.shape[-1]
+    turns = turn.reshape(-1, width, width)
+    if frames is None and (turns == np.eye(width)).all():
         return content
     table = _read(content)
     if width not in table.shape:
@@ -36,12 +37,12 @@ def _rewritten(content: bytes, turn: Matrix, frames: Pick | None) -> bytes:
     # A square table has a column for each volume, as in FSL.
     has_row_each = len(table) != width
     columns = table.T if has_row_each else table
+    listed = columns.shape[1]
+    if listed != frames.length if frames else len(turns) not in (1, listed):
+        raise ResampleError(f"it lists {listed} volumes, unlike the image; mend it.")
     if frames is not None:
-        listed = columns.shape[1]
-        if frames.length != listed:
-            raise ResampleError(f"it lists {listed} volumes, unlike the image; mend it.")
         columns = columns[:, list(frames.indices)]
-    columns = turn @ columns
+    columns = (turns @ columns.T[..., None])[..., 0].T
     return _text(columns.T if has_row_each and columns.shape[1] != width else columns)
 
 

@@ -1,0 +1,148 @@
+"""The nodes of a field, read once and then served in any order."""
+
+from __future__ import annotations
+
+import math
+import tempfile
+import threading
+import weakref
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from resample_cli import native
+from resample_cli.core import boxes
+from resample_cli.core.boxes import Box
+from resample_cli.core.curves import Floats
+from resample_cli.core.errors import writing
+from resample_cli.formats import raw
+from resample_cli.formats.disk import nearest_folder
+from resample_cli.planning.fingerprint import fingerprint
+from resample_cli.streaming.budget import Budget
+from resample_cli.transforms.links import Nodes
+
+_MOST_CELLS, _LEAST_CELL_SIDE = 1 << 15, 2
+# An infinite node counts as this far, so that sums of bounds stay numbers.
+_FARTHEST = 1e30
+
+
+class FieldCache(threading.local):
+    """Each thread keeps its last job's fields, as a batch or a store's shards often share them."""
+
+    def __init__(self) -> None:
+        self._kept: dict[str, NodeStore] = {}
+
+    def stores_for(
+        self, fields: Sequence[Nodes], budget: Budget, folder: Path, check: Callable[[], None]
+    ) -> list[NodeStore]:
+        """A quarter of the budget holds those that fit. `check` raises to end the reading."""
+        keys = list(map(fingerprint, fields))
+        self._kept = {key: store for key, store in self._kept.items() if key in keys}
+        for key, nodes in zip(keys, fields, strict=True):
+            if key not in self._kept:
+                room = budget.quarter - sum(store.memory_bytes for store in self._kept.values())
+                store = NodeStore(nodes, room, folder)
+                for box, values in nodes.blocks(min(budget.codec, 4 << 20), budget.threads):
+                    check()
+                    store.add(box, values)
+                self._kept[key] = store
+        return [self._kept[key] for key in keys]
+
+
+class NodeStore:
+    """A field in memory, or else in a temporary file. Triples and components are Z Y X."""
+
+    def __init__(self, nodes: Nodes, most_bytes: int, folder: Path) -> None:
+        self.shape, self.dtype = nodes.size_xyz[::-1], nodes.dtype
+        self.extremes = Extremes(self.shape)
+        # Components are stored one after another, X first, as files mostly have them.
+        self._stored_shape = (3, *self.shape)
+        nbytes = math.prod(self._stored_shape) * self.dtype.itemsize
+        self.memory_bytes = nbytes if nbytes <= most_bytes else 0
+        if self.memory_bytes:
+            self._array = np.zeros(self._stored_shape, self.dtype)
+            return
+        with writing("a temporary copy of a field beside the output"):
+            self._file = tempfile.TemporaryFile(buffering=0, dir=nearest_folder(folder))  # noqa: SIM115
+            weakref.finalize(self, self._file.close)
+            self._file.truncate(nbytes)
+
+    def add(self, box: Box, values: NDArray[Any]) -> None:
+        """Take a block of `Nodes.blocks`."""
+        if self.memory_bytes:
+            stored = self._array[boxes.slices(box)]
+            stored[...] = values
+        else:
+            self._write(box, stored := np.ascontiguousarray(values, self.dtype))
+        self.extremes.add(box, stored)
+
+    def _write(self, box: Box, values: NDArray[Any]) -> None:
+        shape = self._stored_shape
+        cut = max((axis for axis, span in enumerate(box) if len(span) < shape[axis]), default=0)
+        with writing("a temporary copy of a field beside the output"):
+            for run in boxes.cut(box, (*[1] * cut, *shape[cut:])):
+                self._file.seek(boxes.flat_span(run, shape).start * values.itemsize)
+                raw.write_exactly(self._file, values[boxes.slices(run, box)])
+
+    def read(self, box: Box, threads: int) -> NDArray[Any]:
+        """As a tile of three samples."""
+        stored = (range(3), *box)
+        if self.memory_bytes:
+            planar = self._array[boxes.slices(stored)]
+        else:
+            planar = np.empty(boxes.shape_of(stored), self.dtype)
+            raw.read_box(self._file, 0, self._stored_shape, stored, planar)
+        tile = np.empty((1, *boxes.shape_of(box), 3), self.dtype)
+        native.load().rearrange(np.moveaxis(planar[::-1], 0, -1), tile[0], threads)
+        return tile
+
+
+class Extremes:
+    """The least and the greatest of each component, in each cell of a coarse grid."""
+
+    def __init__(self, shape: Sequence[int]) -> None:
+        self._side = _LEAST_CELL_SIDE
+        while math.prod(counts := boxes.block_counts(shape, [self._side] * 3)) > _MOST_CELLS:
+            self._side += 1 + self._side // 16
+        # The first axis has the negated least, and then the greatest. NaN stands for no number.
+        self._reach = np.full((2, 3, *counts), np.nan)
+        self._widest: dict[tuple[int, ...], Floats] = {}
+
+    def add(self, box: Box, values: NDArray[Any]) -> None:
+        cells = boxes.slices((box[0], *boxes.blocks_touched(box[1:], [self._side] * 3)))
+        for reach, extreme, sign in zip(self._reach, (np.fmin, np.fmax), (-1, 1), strict=True):
+            found = values
+            for axis, span in enumerate(box[1:], 1):
+                starts = range(-span.start % self._side or self._side, len(span), self._side)
+                parts = np.split(found, starts, axis)
+                found = np.stack([extreme.reduce(part, axis) for part in parts], axis)
+            reach[cells] = np.fmax(reach[cells], sign * found.clip(-_FARTHEST, _FARTHEST))
+
+    def within(self, box: Box) -> Floats:
+        """The least and the greatest vector among these nodes. With no number, they are NaN."""
+        cells = self._reach[:, ::-1, *boxes.slices(boxes.blocks_touched(box, [self._side] * 3))]
+        return np.asarray(np.fmax.reduce(cells.reshape(2, 3, -1), axis=2) * [[-1], [1]])
+
+    def widest(self, shape: Sequence[int]) -> Floats:
+        """An upper bound on how far apart those two are, for any box of this shape."""
+        pairs = zip(shape, self._reach.shape[2:], strict=True)
+        window = tuple(min((n + 2 * self._side - 2) // self._side, most) for n, most in pairs)
+        if window not in self._widest:
+            reach = self._reach[:, ::-1]
+            for axis, length in enumerate(window, 2):
+                reach = _running_greatest(reach.swapaxes(0, axis), length).swapaxes(0, axis)
+            widths = reach.sum(axis=0).reshape(3, -1)
+            self._widest[window] = np.nan_to_num(np.fmax.reduce(widths, axis=1))
+        return self._widest[window]
+
+
+def _running_greatest(values: Floats, window: int) -> Floats:
+    """Of each run of `window` entries along the first axis. Each round doubles the runs."""
+    covered = 1
+    while covered < window:
+        step = min(covered, window - covered)
+        values, covered = np.fmax(values[:-step], values[step:]), covered + step
+    return values
