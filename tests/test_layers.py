@@ -11,6 +11,7 @@ from resample_cli.formats.table import FORMATS
 PACKAGE = Path(__file__).parents[1] / "resample_cli"
 MAY_IMPORT = {
     "cli": {"preview", "jobs", "requests", "formats", "backends", "core"},
+    "images": {"preview", "jobs", "requests", "library", "formats", "core"},
     "preview": {"jobs", "requests", "planning", "formats", "codecs", "core"},
     "jobs": {"requests", "streaming", "planning", "formats", "codecs", "backends", "core"},
     "requests": {"planning", "transforms", "formats", "codecs", "backends", "core"},

@@ -74,13 +74,16 @@ class Backend(Protocol):
         """Give the calling thread the device and an idle stream, to overlap with earlier work."""
 
     def upload(self, host: NDArray[Any]) -> Array:
-        """The array on the device. `host` may be reused on return."""
+        """The array on the device. `host` may be reused on return.
+
+        Here and below, `host` may also be a part of a caller's array on the device.
+        """
 
     def target_for(self, host: NDArray[Any]) -> Array:
         """An array on the device to compute into, for `download` to bring to `host`."""
 
     def download(self, target: Array, host: NDArray[Any]) -> Wait:
-        """Start copying to `host`, which is C-contiguous. Any thread may wait for the end."""
+        """Start copying to `host`. Any thread may wait for the end."""
 
     def finish(self) -> None:
         """Wait for the calling thread's work, so that later streams may use its results."""

@@ -13,7 +13,7 @@ from resample_cli.cli.variadic import VariadicCommand
 from resample_cli.core.errors import ResampleError
 
 # Each is a module here with a function `command` and its `EXAMPLES`.
-COMMANDS = ("resize", "convert", "up3d", "upfirdn", "pyramid", "info", "filter", "devices")
+COMMANDS = ("resize", "convert", "warp", "up3d", "upfirdn", "pyramid", "info", "filter", "devices")
 
 _EXAMPLES = ("resample resize ct.nii.gz --spacing 1mm", "resample up3d scan.nii --scale 2 2 2")
 

@@ -5,7 +5,6 @@ from contextlib import ExitStack, nullcontext
 
 import typer
 
-from resample_cli.cli import preview
 from resample_cli.cli.common import Common
 from resample_cli.cli.report import report, tally
 from resample_cli.cli.terminal import note
@@ -14,6 +13,7 @@ from resample_cli.jobs.partners import with_shared_partners
 from resample_cli.jobs.result import Result
 from resample_cli.jobs.runner import Runner
 from resample_cli.jobs.tasks import find_tasks
+from resample_cli.preview import files as previews
 from resample_cli.requests.base import Request
 
 
@@ -29,7 +29,7 @@ def execute(common: Common, request: Request) -> None:
         copies_sidecars=common.sidecars,
         skips_existing=settings.skip_existing,
     )
-    pictures = preview.picture_paths(common.preview, tasks, settings)
+    pictures = previews.picture_paths(common.preview, tasks, settings)
     results = [Result(task) for task in tasks]
     with ExitStack() as stack:
         runner = stack.enter_context(Runner(request, settings, may_fork=True, note=note))
@@ -43,7 +43,7 @@ def execute(common: Common, request: Request) -> None:
             progress.start()
         for result in finished:
             if result.task in pictures and not result.error:
-                preview.draw(result, pictures[result.task], request, settings, runner.drafts)
+                previews.draw(result, pictures[result.task], request, settings, runner.drafts)
             with progress.aside(result) if progress else nullcontext():
                 report(result, request, common.as_json, common.quiet, common.dry_run)
     if any(result.error for result in results):

@@ -4,7 +4,6 @@ import codecs
 import os
 import sys
 from contextlib import suppress
-from pathlib import Path
 from select import select
 from typing import BinaryIO
 
@@ -13,11 +12,6 @@ from resample_cli.formats.disk import special_kind
 
 _WRITER_SECONDS = 5
 _MOST_READ = 1 << 16
-
-
-def check_extension(path: Path | None, option: str, extension: str) -> None:
-    if path is not None and path.suffix.lower() != extension:
-        raise UsageError(f"{option} must end in {extension}, not '{path}'.")
 
 
 def listed_paths(source: str) -> list[str]:

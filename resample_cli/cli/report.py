@@ -2,10 +2,9 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
 
 from resample_cli.cli import terminal
-from resample_cli.jobs.grid_report import grid_fields, grid_text, shapes_text
+from resample_cli.jobs.grid_report import grid_text, shapes_text
 from resample_cli.jobs.result import Result
 from resample_cli.requests.base import Request
 
@@ -24,7 +23,7 @@ def report(result: Result, request: Request, as_json: bool, quiet: bool, dry_run
         for number, line in enumerate(result.chain if dry_run else (), 1):
             terminal.note(f"  {number}. {line}")
     if as_json:
-        terminal.emit_json(_record(result, request.makes_levels))
+        terminal.emit_json(result.record(request.makes_levels))
     elif not result.error:
         terminal.emit(str(result.task.output))
 
@@ -38,21 +37,6 @@ def tally(results: Sequence[Result], dry_run: bool) -> str:
         f"{counts['ok']:,} {'planned' if dry_run else 'done'}, {counts['skipped']:,} skipped, "
         f"{len(failed):,} failed: {', '.join(failed[:_MOST_NAMED])}{more}"
     )
-
-
-def _record(result: Result, has_levels: bool) -> dict[str, Any]:
-    return {
-        "input": result.task.input,
-        "output": result.task.output and str(result.task.output),
-        "status": result.status,
-        **grid_fields(None if result.error else result.image),
-        "method": result.method,
-        **({"levels": None if result.error else result.levels or None} if has_levels else {}),
-        "device": result.device,
-        "seconds": round(result.seconds, 4),
-        "warnings": result.warnings,
-        "error": result.error and f"{result.task.input}: {result.error}",
-    }
 
 
 def _summary(result: Result, dry_run: bool) -> str:

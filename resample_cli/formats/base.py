@@ -44,7 +44,7 @@ class ReadOptions:
 class WriteOptions:
     """How an output is to be stored."""
 
-    extension: str  # in lower case, such as ".nii.gz" or ".ome.tif"
+    extension: str  # in lower case, such as ".nii.gz" or ".ome.tif"; empty for a result in memory
     dtype: np.dtype[Any] | None = None  # if set, real values are stored unscaled in this type
     compress: str | None = None  # none, deflate, zstd or lzw; None leaves it to the format
     is_voted: bool = False  # The method was `label`, which shows that the output holds labels.
@@ -73,6 +73,8 @@ class Reader(ABC):
     is_sequential: bool = False
     # The shape that is decoded at once, where reading a part of it costs as much as the whole.
     chunk: tuple[int, ...] | None = None
+    # Where the voxels lie in memory, this NumPy or CuPy array has the image's shape.
+    array: Any = None
 
     @abstractmethod
     def read(self, box: Box, out: NDArray[Any], resources: Resources) -> None:
@@ -124,6 +126,8 @@ class Output(ABC):
 
     levels: Sequence[Level]
     file_bytes: int | None = None  # It is known ahead only where nothing is compressed.
+    # An output in memory has one for each level once it is begun. Slabs are computed into these.
+    arrays: Sequence[Any] = ()
 
     def begin(self, path: Path) -> None:  # noqa: B027
         """Prepare for the levels' writers. What an interrupted run wrote stays."""
@@ -161,3 +165,14 @@ class LevelledFormat(Format, Protocol):
 
     def chunk_xyz(self, image: Image, options: WriteOptions) -> tuple[int, int, int]:
         """The chunks that the image would be stored in. A pyramid ends once a level fits one."""
+
+
+class Held(Protocol):
+    """An image in memory, which stands where a path would. As text, it is its name in messages."""
+
+    def open_reader(self, options: ReadOptions, warn: Warn) -> Reader: ...
+
+    def plan_output(
+        self, source: Image, grids: Sequence[OutputGrid], options: WriteOptions, warn: Warn
+    ) -> Output:
+        """As a format does, for a result of the same kind."""

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol, cast
 from resample_cli.core.errors import ResampleError
 
 if TYPE_CHECKING:
-    from resample_cli.formats.base import Format, Reader, ReadOptions, Warn
+    from resample_cli.formats.base import Format, Held, Reader, ReadOptions, Warn
 
 
 class SetFormat(Protocol):
@@ -200,11 +200,12 @@ def _second_halves(paths: Sequence[str], header: str, voxels: str) -> set[str]:
     }
 
 
-def open_image(location: str, options: ReadOptions, warn: Warn) -> Reader:
-    spec = input_format(location)
-    if options.level and not spec.reads_levels:
+def open_image(location: str | Held, options: ReadOptions, warn: Warn) -> Reader:
+    if options.level and not (isinstance(location, str) and input_format(location).reads_levels):
         raise ResampleError(f"--input-level {options.level} is not there: it has only level 0.")
-    reader = spec.load().open_reader(location, options, warn)
+    if not isinstance(location, str):
+        return location.open_reader(options, warn)
+    reader = input_format(location).load().open_reader(location, options, warn)
     for axis, length in options.lengths:
         if reader.image.length(axis) != length:
             reader.close()

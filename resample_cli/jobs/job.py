@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
@@ -17,6 +17,8 @@ from resample_cli.core.errors import ResampleError, writing
 from resample_cli.core.values import SampleType
 from resample_cli.formats.base import (
     MOST_INFLATION,
+    Format,
+    Held,
     Reader,
     ReadOptions,
     Warn,
@@ -24,7 +26,7 @@ from resample_cli.formats.base import (
     ignore,
 )
 from resample_cli.formats.disk import free_disk_bytes, identity
-from resample_cli.formats.table import extension_of, open_image, output_format
+from resample_cli.formats.table import FormatSpec, extension_of, open_image, output_format
 from resample_cli.jobs.tasks import Task
 from resample_cli.requests.base import Request
 from resample_cli.requests.settings import Settings
@@ -40,19 +42,37 @@ def open_input(task: Task, options: ReadOptions, warn: Warn) -> Reader:
         from resample_cli.formats.stack import open_stack
 
         return open_stack(task.slices, options, warn)
-    return open_image(task.input, options, warn)
+    return open_image(task.held or task.input, options, warn)
+
+
+class Destination(NamedTuple):
+    """What plans an output, and where that goes."""
+
+    format: Format | Held
+    spec: FormatSpec | None  # A result in memory has none.
+    path: Path
+
+    @classmethod
+    def of(cls, path: Path | None) -> Destination:
+        if path is None or (spec := output_format(path)) is None:
+            raise ResampleError(f"its output {path} names no format to write; name one with -o.")
+        return cls(spec.load(), spec, path)
 
 
 @contextmanager
-def open_job(task: Task, request: Request, settings: Settings, warn: Warn) -> Iterator[Job]:
+def open_job(
+    task: Task, request: Request, settings: Settings, warn: Warn, into: Destination | None = None
+) -> Iterator[Job]:
     with closing(open_input(task, settings.reading, warn)) as reader:
-        assert task.output is not None
+        into = into or Destination.of(task.output)
         own = request.with_partners({**request.partners, **dict(task.partners)})
         # The partners that all inputs share were checked before anything ran.
         partner_files = map(Path, set(own.files) - set(request.files))
-        _check_inputs_survive(task.output, [*reader.files, *partner_files])
+        # No one has checked them against the output of an image in memory.
+        shared_files = map(Path, request.files if task.held else ())
+        _check_inputs_survive(into.path, [*reader.files, *partner_files, *shared_files])
         reopen = partial(open_input, task, settings.reading, ignore)
-        yield Job(reader, reopen, task.output, own, settings, warn)
+        yield Job(reader, reopen, into, own, settings, warn)
 
 
 def _check_inputs_survive(path: Path, files: list[Path]) -> None:
@@ -77,14 +97,14 @@ class Job:
         self,
         reader: Reader,
         reopen: Callable[[], Reader],
-        path: Path,
+        into: Destination,
         request: Request,
         settings: Settings,
         warn: Warn,
     ) -> None:
         self.reopen = reopen
         self.reader = reader
-        self.path = path
+        self.path = path = into.path
         self.warn = warn
         self._request = request
         whole = replace(reader.image, is_labels=True) if request.values.labels else reader.image
@@ -94,13 +114,12 @@ class Job:
         dtype = settings.dtype
         if dtype is not None and (dtype.kind == "c") != (source.dtype.kind == "c"):
             raise ResampleError(f"--dtype {dtype} cannot hold its {source.dtype}; leave it out.")
-        if (spec := output_format(path)) is None:
-            raise ResampleError(f"its output {path} names no format to write; name one with -o.")
-        request.check_output(extension_of(path))
-        if (settings.chunks or settings.ngff) and not spec.is_store:
-            raise ResampleError(
-                f"--chunks and --ngff do not apply to its {spec.name} output; leave them out."
-            )
+        if (spec := into.spec) is not None:
+            request.check_output(extension_of(path))
+            if (settings.chunks or settings.ngff) and not spec.is_store:
+                raise ResampleError(
+                    f"--chunks and --ngff do not apply to its {spec.name} output; leave them out."
+                )
 
         options = WriteOptions(
             extension_of(path), dtype, settings.compress, chunks=settings.chunks, ngff=settings.ngff
@@ -114,7 +133,7 @@ class Job:
             keeps_values=first.values.keeps_range,
         )
         grids = [plan.grid.in_whole(part.matrix) for plan in self.plans]
-        self.output = spec.load().plan_output(part.uncropped(whole), grids, options, warn)
+        self.output = into.format.plan_output(part.uncropped(whole), grids, options, warn)
         self.images = [level.image for level in self.output.levels]
         self._warn_of_another_fill()
         if self.total_bytes > MAX_OUTPUT_BYTES:
@@ -165,7 +184,8 @@ class Job:
                 self.writer(level, draft, workspace) as write,
             ):
                 tilings = stream.tilings(workspace.budget, self.warn, self.path.parent)
-                watch = stream.run(tilings, write, workspace, self.path.parent)
+                array = self.output.arrays[level] if self.output.arrays else None
+                watch = stream.run(tilings, write, workspace, self.path.parent, array)
                 stream.reader.verify()
                 watch.report(self.warn)
         with writing(self.path):

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from resample_cli.core.errors import explain
 from resample_cli.formats.image import Image
+from resample_cli.jobs.grid_report import grid_fields
 from resample_cli.jobs.tasks import Task
 
 
@@ -34,6 +35,7 @@ class Result:
     # Of all levels, before compression. Read while the task runs, for the progress bar.
     total_bytes: int = 0
     done_bytes: float = 0
+    on_advance: Callable[[float], None] | None = None  # It is told each further share of the task.
 
     def warn(self, message: str) -> None:
         if message not in self.warnings:
@@ -41,10 +43,27 @@ class Result:
 
     def advance(self, nbytes: float) -> None:
         self.done_bytes += nbytes
+        if self.on_advance:
+            self.on_advance(nbytes / max(self.total_bytes, 1))
 
     def describe(self, source: Image | None, image: Image | None) -> None:
         # A format's own metadata would outlive its file, and may not cross to another process.
         self.source, self.image = (i and replace(i, metadata=None) for i in (source, image))
+
+    def record(self, has_levels: bool) -> dict[str, Any]:
+        """The keys of `--json`."""
+        return {
+            "input": self.task.input,
+            "output": self.task.output and str(self.task.output),
+            "status": self.status,
+            **grid_fields(None if self.error else self.image),
+            "method": self.method,
+            **({"levels": None if self.error else self.levels or None} if has_levels else {}),
+            "device": self.device,
+            "seconds": round(self.seconds, 4),
+            "warnings": self.warnings,
+            "error": self.error and f"{self.task.input}: {self.error}",
+        }
 
     @contextmanager
     def catching(self) -> Iterator[None]:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import ClassVar, Self
 
 from resample_cli.core.errors import ResampleError, explain
-from resample_cli.formats.base import Warn, WriteOptions
+from resample_cli.formats.base import Held, Warn, WriteOptions
 from resample_cli.formats.disk import check_not_special
 from resample_cli.formats.image import Image
 from resample_cli.formats.part import Part
@@ -38,20 +38,24 @@ class Request(ABC):
         mask = self.selection.crop_to
         self.partners = {} if mask is None else {"--crop-to": mask}
 
-    def with_partners(self, paths: Mapping[str, str]) -> Self:
+    def with_partners(self, paths: Mapping[str, str | Held]) -> Self:
         """A copy in which these partners are open. Others may be opened by a later call."""
         request = copy.copy(self)
         request.partners = {key: text for key, text in self.partners.items() if key not in paths}
         for option, path in paths.items():
+            named = (path,) if isinstance(path, str) else ()
             try:
-                check_not_special(path)
+                for each in named:
+                    check_not_special(each)
                 files = request._open_partner(option, path)
             except Exception as error:
-                raise ResampleError(f"{flag_of(option)} {path}: {explain(error, path)}") from None
-            request.files += (path, *map(str, files))
+                raise ResampleError(
+                    f"{flag_of(option)} {path}: {explain(error, str(path))}"
+                ) from None
+            request.files += (*named, *map(str, files))
         return request
 
-    def _open_partner(self, option: str, path: str) -> Iterable[Path]:
+    def _open_partner(self, option: str, path: str | Held) -> Iterable[Path]:
         """Keep what the plans need of it, and give the files that it is made of."""
         mask = Mask(path)
         self.selection = self.selection.with_mask(mask)

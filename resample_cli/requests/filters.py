@@ -13,7 +13,10 @@ from resample_cli.formats.disk import check_not_special
 from resample_cli.requests import parsing
 
 
-def read_filter(text: str) -> str | Floats:
+def read_filter(text: str | Floats) -> str | Floats:
+    if not isinstance(text, str):
+        with parsing.blaming("--filter"):
+            return checked_filter(text)
     if text in FILTER_NAMES:
         return text
     if re.fullmatch(r"([-+.,/\de\s]|nan|inf)*", text, re.IGNORECASE):

@@ -13,7 +13,7 @@ from resample_cli.core import boxes
 from resample_cli.core.errors import ResampleError, explain
 from resample_cli.core.units import Length
 from resample_cli.core.values import SampleType, holes_in
-from resample_cli.formats.base import Reader, ReadOptions, Warn, ignore
+from resample_cli.formats.base import Held, Reader, ReadOptions, Warn, ignore
 from resample_cli.formats.image import Image, Matrix
 from resample_cli.formats.table import open_image
 from resample_cli.planning.world import index_matrix, placed
@@ -27,7 +27,7 @@ _SLIVER = 1e-3
 class Mask:
     """An image whose voxels count where they are neither zero nor missing."""
 
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str | Held) -> None:
         self._path = path
         with closing(self._open()) as reader:
             self._image, self.files = reader.image, reader.files
@@ -42,7 +42,7 @@ class Mask:
                 self._reaches[matrix.tobytes()] = self._reach(matrix)
             except (OSError, ResampleError) as error:
                 raise ResampleError(
-                    f"--crop-to {self._path}: {explain(error, self._path)}"
+                    f"--crop-to {self._path}: {explain(error, str(self._path))}"
                 ) from None
         lows, highs = self._reaches[matrix.tobytes()]
         margins = for_each_axis(margin, image, "--margin") if margin else [None] * 3

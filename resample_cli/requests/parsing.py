@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from fractions import Fraction
+from pathlib import Path
 
 from resample_cli.core.errors import ResampleError, UsageError
 from resample_cli.core.grid import MAX_AXIS_LENGTH
@@ -123,3 +124,8 @@ def device(text: str) -> str:
     if not re.fullmatch(r"auto|cpu|cuda(:[0-9]{1,4})?", text):
         raise UsageError(f"--device takes auto, cpu, cuda or cuda:N, not '{text}'.")
     return text
+
+
+def check_extension(path: Path | None, option: str, extension: str) -> None:
+    if path is not None and path.suffix.lower() != extension:
+        raise UsageError(f"{option} must end in {extension}, not '{path}'.")

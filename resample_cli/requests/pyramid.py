@@ -22,6 +22,7 @@ from resample_cli.requests.selection import Selection
 from resample_cli.requests.values import ValueOptions
 
 MOST_LEVELS = 64
+_SMALLEST_IN_MEMORY = (64, 64, 64)
 
 
 class Pyramid(Request):
@@ -49,7 +50,11 @@ class Pyramid(Request):
 
     def plans(self, image: Image, output: WriteOptions, warn: Warn) -> list[Plan]:
         methods = [self.method or ("label" if image.is_labels else "area")] * 3
-        chunk = cast(LevelledFormat, load_format(output.extension)).chunk_xyz(image, output)
+        chunk = (
+            cast(LevelledFormat, load_format(output.extension)).chunk_xyz(image, output)
+            if output.extension
+            else _SMALLEST_IN_MEMORY
+        )
         grids = tuple(AxisGrid.unchanged(length) for length in image.size_xyz)
         copy = plan_sampling(grid_of(grids), AxisMapping.everywhere(grids), methods, antialias=True)
         suspects = self.method is None and not image.is_labels

@@ -26,7 +26,7 @@ class Upfirdn(Request):
 
     def __init__(
         self,
-        filter: str,
+        filter: str | Floats,
         up: str = "1",
         down: str = "1",
         pad: str = "same",

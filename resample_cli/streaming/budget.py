@@ -17,6 +17,7 @@ class Budget:
 
     total: int
     threads: int
+    least_tile: int = 0
 
     @property
     def quarter(self) -> int:
@@ -29,4 +30,4 @@ class Budget:
     @property
     def preferred_tile(self) -> int:
         """Enough to keep the threads busy. More only delays the overlap, and misses the cache."""
-        return min(max(2 * self.threads, 8), 32) * MIB
+        return max(min(max(2 * self.threads, 8), 32) * MIB, self.least_tile)

@@ -67,13 +67,17 @@ class _VanishingLabels(Watch):
             warn(f"labels vanish on the new grid: {', '.join(names)}{more}.")
 
 
+def _on_host(tile: Any) -> NDArray[Any]:
+    return tile if isinstance(tile, np.ndarray) else tile.get()
+
+
 def _spelled(value: Any) -> str:
     return str(value + 0).removesuffix(".0")
 
 
 def _distinct(tile: NDArray[Any]) -> NDArray[Any]:
     """The tile's voxels, each once. `thin_out` drops most repeats, so few are left to sort."""
-    voxels = np.ascontiguousarray(tile).reshape(-1, tile.shape[-1])
+    voxels = np.ascontiguousarray(_on_host(tile)).reshape(-1, tile.shape[-1])
     kept, found = np.empty_like(voxels[: _PART_BYTES // voxels[0].nbytes + 1]), []
     for start in range(0, len(voxels), len(kept)):
         part = voxels[start : start + len(kept)]
@@ -99,7 +103,7 @@ class _UndeclaredLabels(Watch):
         for start in range(0, len(voxels), _ENOUGH_EVIDENCE):
             if not self.is_whole or self.foreground > _ENOUGH_EVIDENCE:
                 return
-            self._weigh(voxels[start : start + _ENOUGH_EVIDENCE])
+            self._weigh(_on_host(voxels[start : start + _ENOUGH_EVIDENCE]))
 
     def _weigh(self, part: NDArray[Any]) -> None:
         background = part.min()

@@ -123,7 +123,9 @@ class SpreadAudit:
         self._kernels: list[Kernel] = []
 
     def __call__(self, source: Array, target: Array, place: Place, losses: Losses) -> None:
-        if losses.has_spread or (self._source.hole is None and not np.isnan(source.min())):
+        # A NaN that has spread shows in both tiles, so the smaller one is searched first.
+        shows = target if target.dtype.kind == "f" and target.size < source.size else source
+        if losses.has_spread or (self._source.hole is None and not np.isnan(shows.min())):
             return
         holes = holes_in(source, self._source).any(axis=-1, keepdims=True)
         if not holes.any():

@@ -52,7 +52,10 @@ class SlabMaker:
         self._step, self._tiling, self._workspace = step, tiling, workspace
         self._name, self._losses, self._see_input = name, losses, see_input
 
-    def slabs(self, reader: Reader, spill_folder: Path) -> Generator[Slab, None, None]:
+    def slabs(
+        self, reader: Reader, spill_folder: Path, into: Array = None
+    ) -> Generator[Slab, None, None]:
+        """If the step's whole output is to lie in one array, `into` is that."""
         tiling, workspace = self._tiling, self._workspace
         reads = self._reads_to_cache(reader)
         with (
@@ -63,8 +66,11 @@ class SlabMaker:
             closing(self._sources(read, reading)) as sources,
         ):
             buffers = workspace.buffers.in_turn(f"{self._name} slab", tiling.slab_bytes)
-            for box, buffer in zip(tiling.slabs(), buffers, strict=False):
-                host = shaped(buffer, box, self._step.target.dtype)
+            dtype = self._step.target.dtype
+            for box in tiling.slabs():
+                host = (
+                    shaped(next(buffers), box, dtype) if into is None else into[boxes.slices(box)]
+                )
                 with workspace.backend.streaming():
                     wait_for_data = self._compute(box, sources, host)
                 yield Slab(box, host, wait_for_data)
@@ -97,17 +103,21 @@ class SlabMaker:
         """Each piece's input. Asking for one frees the last one's buffer for the next read."""
         ahead: deque[Future[tuple[Box, Array]]] = deque()
         buffers = self._workspace.buffers.in_turn(f"{self._name} source", self._tiling.source_bytes)
-        for piece, buffer in zip(self._tiling.all_pieces(), buffers, strict=False):
-            ahead.append(reading.submit(self._read, read, piece, buffer))
+        for piece in self._tiling.all_pieces():
+            box = self._step.source_box(piece)
+            tile = self._step.view.in_place(box)
+            buffer = next(buffers) if tile is None else None
+            ahead.append(reading.submit(self._read, read, box, tile, buffer))
             if len(ahead) == BUFFERS:
                 yield ahead.popleft().result()
         while ahead:
             yield ahead.popleft().result()
 
-    def _read(self, read: Read, piece: Box, buffer: NDArray[np.uint8]) -> tuple[Box, Array]:
-        box = self._step.source_box(piece)
-        source = shaped(buffer, box, self._step.source.dtype)
-        self._step.view.read(read, box, source, self._workspace.budget.threads)
+    def _read(self, read: Read, box: Box, source: Array, buffer: Any) -> tuple[Box, Array]:
+        """It is given the tile where that lies, or else a buffer for it."""
+        if source is None:
+            source = shaped(buffer, box, self._step.source.dtype)
+            self._step.view.read(read, box, source, self._workspace.budget.threads)
         self._see_input(source)
         return box, source
 

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from resample_cli import native
+from resample_cli.backends.base import Array
 from resample_cli.core import boxes
 from resample_cli.core.boxes import Box
 from resample_cli.core.taps import Indices
@@ -37,7 +38,9 @@ class SourceView:
         is_sequential: bool = False,
         part: Part | None = None,
         arrangement: Arrangement | None = None,
+        array: Array = None,
     ) -> None:
+        """`array` is `Reader.array`."""
         part, arrangement = part or Part(), arrangement or Arrangement()
         self.image, self.is_sequential = part.of(stored), is_sequential
         self._stored, self._chunk = stored, chunk
@@ -58,6 +61,22 @@ class SourceView:
         # It takes this many more arrays of a box's size to read one.
         widening = -(-stored.shape[-1] // len(self._maps[-1]))
         self.copies = 0 if self.is_direct else widening if self._are_ranges else 2 * widening
+        self._is_in_memory = array is not None
+        # Where a view of the array will do, this is the whole of it.
+        self._array = None
+        if array is not None and self._are_ranges:
+            self._array, self.copies = self._turned(array[*map(_as_slice, self._maps)]), 0
+
+    def in_place(self, box: Box) -> Array | None:
+        """The box where it lies, if a back end can take it from there."""
+        if self._array is None:
+            return None
+        tile = self._array[boxes.slices(box)]
+        if not isinstance(tile, np.ndarray):
+            return tile
+        rows = tile[(0,) * (tile.ndim - 2)]
+        suits = tile.flags.aligned and rows.flags.c_contiguous and min(tile.strides) >= 0
+        return tile if suits else None
 
     def stored_boxes(self, box: Box) -> Iterator[Box]:
         """What must be read for a box: several parts where its indices have gaps."""
@@ -67,6 +86,8 @@ class SourceView:
         """About how many bytes it takes to fetch or decode a box of this shape."""
         stored = self._stored
         extents = [*self._in_stored_order(shape, 1)[:-1], stored.shape[-1]]
+        if self._is_in_memory:
+            return stored.dtype.itemsize * math.prod(extents)
         if self._chunk is not None:
             decoded = zip(extents, self._chunk, stored.shape, strict=True)
             return stored.dtype.itemsize * math.prod(min(n + c - 1, most) for n, c, most in decoded)
@@ -79,6 +100,9 @@ class SourceView:
         return cost
 
     def read(self, read: Read, box: Box, out: NDArray[Any], threads: int) -> None:
+        if isinstance(self._array, np.ndarray):
+            native.load().rearrange(self._array[boxes.slices(box)], out, threads)
+            return
         wanted = self._wanted(box)
         needed = self._needed(wanted)
         if self.is_direct:
@@ -93,9 +117,11 @@ class SourceView:
                 data = data[*[slice(None)] * axis, slice(len(indices))]
             elif not np.array_equal(indices, present):
                 data = data.take(np.searchsorted(present, indices), axis)
+        native.load().rearrange(self._turned(data), out, threads)
+
+    def _turned(self, data: Array) -> Array:
         lacking = [axis for axis in range(data.ndim) if axis not in self._stored_axes]
-        turned = data.transpose(lacking + self._stored_axes)[(0,) * len(lacking)]
-        native.load().rearrange(turned, out, threads)
+        return data.transpose(lacking + self._stored_axes)[(0,) * len(lacking)]
 
     def _read_packed(self, read: Read, needed: list[Any]) -> NDArray[Any]:
         """Only the needed indices of each stored axis, side by side."""
@@ -139,6 +165,10 @@ def _composed(selected: Sequence[int], arranged: IndexMap | None) -> IndexMap:
     if isinstance(arranged, range):
         return range(arranged.start + selected[0], arranged.stop + selected[0], arranged.step)
     return arranged + selected[0] if selected[0] else arranged
+
+
+def _as_slice(indices: Any) -> slice:
+    return slice(indices.start, indices.stop if indices.stop >= 0 else None, indices.step)
 
 
 def _runs(indices: IndexMap) -> list[range]:

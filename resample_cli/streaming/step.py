@@ -30,7 +30,13 @@ def prepare_steps(
 ) -> list[Step]:
     """A step for each sampling. Values stay unrounded from the first step to the last."""
     view = SourceView(
-        reader.image, target.axes, reader.chunk, reader.is_sequential, plan.part, plan.arrangement
+        reader.image,
+        target.axes,
+        reader.chunk,
+        reader.is_sequential,
+        plan.part,
+        plan.arrangement,
+        reader.array,
     )
     source, values = view.image, plan.values
     target = replace(target, straight_alpha=source.straight_alpha)

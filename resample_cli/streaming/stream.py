@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from resample_cli.backends.base import Array
 from resample_cli.codecs.parallel import Inline, OrderedQueue
 from resample_cli.core import boxes
 from resample_cli.core.boxes import Box
@@ -76,9 +77,17 @@ class Stream:
         return tilings
 
     def run(
-        self, tilings: Sequence[Tiling], write: Write, workspace: Workspace, spill_folder: Path
+        self,
+        tilings: Sequence[Tiling],
+        write: Write,
+        workspace: Workspace,
+        spill_folder: Path,
+        into: Array = None,
     ) -> Watch:
-        """The result holds what was noticed about the values on the way."""
+        """The result holds what was noticed about the values on the way.
+
+        `into` is the level's array, if the output lies in memory.
+        """
         first, last = self._steps[0].voxels, self._steps[-1].voxels
         losses = Losses(first.source, last.target)
         watch = Watches(label_watch(self._values, first), losses)
@@ -107,10 +116,11 @@ class Stream:
             for number, (step, tiling) in enumerate(zip(self._steps, tilings, strict=True)):
                 name = f"step {number}"
                 sees = Watch().see_input if number else see_input
-                slabs = SlabMaker(step, tiling, share, name, losses, sees).slabs(
-                    reader, spill_folder
-                )
-                if tiling.reordering is not None:
+                maker = SlabMaker(step, tiling, share, name, losses, sees)
+                own = into if step is self._steps[-1] else None
+                slabs = maker.slabs(reader, spill_folder, own)
+                # An array takes its slabs in any order.
+                if tiling.reordering is not None and own is None:
                     slabs = reordered(slabs, tiling, step.target.dtype, share, name, spill_folder)
                 reader = stack.enter_context(closing(SlabReader(step.target, slabs)))
             writer = ThreadPoolExecutor(1, "write") if tilings[-1].count > 1 else Inline()

@@ -73,6 +73,8 @@ class CudaBackend:
                     self._spare_streams.append(stream)
 
     def upload(self, host: NDArray[Any]) -> Array:
+        if isinstance(host, cupy.ndarray):
+            return cupy.ascontiguousarray(host)
         host = np.ascontiguousarray(host)
         with cupy.cuda.Device(self.index):
             array, stream = cupy.empty(host.shape, host.dtype), cupy.cuda.get_current_stream()
@@ -81,12 +83,15 @@ class CudaBackend:
         return array
 
     def target_for(self, host: NDArray[Any]) -> Array:
-        return self.empty(host.shape, host.dtype)
+        return host if isinstance(host, cupy.ndarray) else self.empty(host.shape, host.dtype)
 
     def download(self, target: Array, host: NDArray[Any]) -> Wait:
         with cupy.cuda.Device(self.index):
             stream = cupy.cuda.get_current_stream()
-            target.data.copy_to_host_async(host.ctypes.data, host.nbytes, stream)
+            if isinstance(host, np.ndarray) and host.flags.c_contiguous:
+                target.data.copy_to_host_async(host.ctypes.data, host.nbytes, stream)
+            elif target is not host:
+                host[...] = target.get()
             arrival = stream.record(cupy.cuda.Event(block=True, disable_timing=True))
         return arrival.synchronize  # type: ignore[no-any-return]
 

@@ -7,12 +7,12 @@ import typer
 from resample_cli.cli import terminal
 from resample_cli.cli.common import option
 from resample_cli.cli.filter_options import Down, Up
-from resample_cli.cli.paths import check_extension
 from resample_cli.core.curves import Floats
 from resample_cli.core.errors import ResampleError, UsageError
 from resample_cli.core.filters import FILTER_NAMES, RADIAL_NAMES, named_filter
 from resample_cli.jobs.drafts import Drafts
 from resample_cli.requests import parsing
+from resample_cli.requests.parsing import check_extension
 
 EXAMPLES = (
     "resample filter lanczos --up 2 -o lanczos.npy",

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from resample_cli.cli.paths import check_extension
 from resample_cli.core.errors import ResampleError, UsageError, explain, writing
 from resample_cli.formats.disk import is_taken
 from resample_cli.jobs.drafts import Drafts
@@ -11,6 +10,7 @@ from resample_cli.jobs.naming import Naming, check_placeholders
 from resample_cli.jobs.result import Result
 from resample_cli.jobs.tasks import Task
 from resample_cli.requests.base import Request
+from resample_cli.requests.parsing import check_extension
 from resample_cli.requests.settings import Settings
 
 
