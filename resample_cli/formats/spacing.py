@@ -25,6 +25,14 @@ def corner_affine(spacing: tuple[float | None, ...]) -> Matrix | None:
     return affine
 
 
+def placed(image: Image) -> Image:
+    """The image with an affine, if it has a voxel size. With no position, voxel 0 lies at 0."""
+    if image.affine is not None or None in image.spacing[:2]:
+        return image
+    affine = np.diag([*(size or 1.0 for size in image.spacing), 1.0])
+    return replace(image, affine=affine)
+
+
 def converted(size: float | None, unit: str | None, target: str | None) -> float | None:
     """A length in another unit. It is unknown there unless both units are understood."""
     if size is None or not is_convertible(unit, target):

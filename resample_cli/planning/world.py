@@ -1,21 +1,12 @@
 """Relating two images through the world that their headers place them in."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from resample_cli.core.errors import ResampleError
 from resample_cli.core.units import METRES
 from resample_cli.formats.base import Warn
 from resample_cli.formats.image import Image, Matrix
-
-
-def placed(image: Image) -> Image:
-    """The image with an affine, if it has a voxel size. With no position, voxel 0 lies at 0."""
-    if image.affine is not None or None in image.spacing[:2]:
-        return image
-    affine = np.diag([*(size or 1.0 for size in image.spacing), 1.0])
-    return replace(image, affine=affine)
+from resample_cli.formats.spacing import placed
 
 
 def index_matrix(image: Image, reference: Image, warn: Warn) -> Matrix:

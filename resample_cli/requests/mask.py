@@ -15,8 +15,9 @@ from resample_cli.core.units import Length
 from resample_cli.core.values import SampleType, holes_in
 from resample_cli.formats.base import Reader, ReadOptions, Warn, ignore
 from resample_cli.formats.image import Image, Matrix
+from resample_cli.formats.spacing import placed
 from resample_cli.formats.table import open_image
-from resample_cli.planning.world import index_matrix, placed
+from resample_cli.planning.world import index_matrix
 from resample_cli.requests.sizing import for_each_axis, in_voxels
 
 _TILE_SAMPLES = 1 << 22

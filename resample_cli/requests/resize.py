@@ -14,10 +14,10 @@ from resample_cli.core.operations import sum_dtype
 from resample_cli.core.resize import check_methods
 from resample_cli.formats.base import ReadOptions, Warn, WriteOptions, ignore
 from resample_cli.formats.image import Image
+from resample_cli.formats.spacing import placed
 from resample_cli.formats.table import open_image
 from resample_cli.planning.plan import Plan
 from resample_cli.planning.planner import plan_sampling
-from resample_cli.planning.world import placed
 from resample_cli.requests import parsing
 from resample_cli.requests.base import Request
 from resample_cli.requests.grids import GridOptions, warn_of_grid
