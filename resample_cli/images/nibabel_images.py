@@ -57,8 +57,8 @@ class HeldNibabel:
             array = proxy.get_unscaled() if is_plain_proxy else np.asarray(proxy)
             dtype = _WIDENED.get(array.dtype.name, array.dtype.newbyteorder("="))
             self._stored = array.astype(dtype, copy=False)
-        scaling = (proxy.slope, proxy.inter) if is_plain_proxy else (1, 0)
-        image = self._described(self._stored.dtype, *scaling, options, warn)
+        slope, intercept = (proxy.slope, proxy.inter) if is_plain_proxy else (1, 0)
+        image = self._described(self._stored.dtype, slope, intercept, options, warn)
         return ArrayReader(image, self._stored.T[..., None].view(image.dtype).reshape(image.shape))
 
     def _described(
