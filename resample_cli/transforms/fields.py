@@ -41,7 +41,7 @@ def read_field(path: Path, convention: str) -> Transform:
     elif marks:
         transform = _read_nifti(image, nodes, marks, convention)
     elif not convention and _is_vector_image(image, nodes):
-        # No header says more than that these are vectors, and those who store fields so are ITK's.
+        # ITK and Slicer store LPS offsets so, in formats that have no place to mark them.
         to_mm = float(unit_ratio(image.unit, "mm"))
         transform = _dense(image, nodes, "ITK", "itk", LPS * to_mm)
     else:

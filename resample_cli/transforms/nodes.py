@@ -137,7 +137,7 @@ def _make_real(stored: NDArray[Any], real: NDArray[Any], image: Image) -> None:
     if stored.dtype != real.dtype:
         real[...] = stored
     if (image.slope, image.intercept) != (1, 0):
-        # A value that overflows gives the fill, like any other that is not finite.
+        # A value that overflows is passed on as infinite, like one that is stored so.
         with np.errstate(all="ignore"):
             real *= image.slope
             real += image.intercept
