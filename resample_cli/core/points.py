@@ -134,7 +134,7 @@ def fixed_point(voxels: Floats) -> Indices:
 
 @record
 class Displace:
-    """Move points by a field, as `transforms.links.Field` defines, all in float64.
+    """Move points by a field, as `transforms.links.Deformation` defines, all in float64.
 
     The source holds the field's nodes, and the target the moved points, each as three samples. A
     point starts as its own index or, with a `point_type`, as the one that the call gives it. One

@@ -126,8 +126,8 @@ class Output(ABC):
 
     levels: Sequence[Level]
     file_bytes: int | None = None  # It is known ahead only where nothing is compressed.
-    # An output in memory has one for each level once it is begun. Slabs are computed into these.
-    arrays: Sequence[Any] = ()
+    # An output in memory has an array for each level once it is begun. Slabs are computed into these.
+    in_memory: Sequence[Any] = ()
 
     def begin(self, path: Path) -> None:  # noqa: B027
         """Prepare for the levels' writers. What an interrupted run wrote stays."""
@@ -167,7 +167,7 @@ class LevelledFormat(Format, Protocol):
         """The chunks that the image would be stored in. A pyramid ends once a level fits one."""
 
 
-class Held(Protocol):
+class HeldImage(Protocol):
     """An image in memory, which stands where a path would. As text, it is its name in messages."""
 
     def open_reader(self, options: ReadOptions, warn: Warn) -> Reader: ...

@@ -43,17 +43,17 @@ class ArrayOutput(Output):
         self.file_bytes, self._allocate = 0, allocate
 
     def begin(self, path: Path) -> None:
-        self.arrays = [self._allocate(each.image.shape, each.image.dtype) for each in self.levels]
+        self.in_memory = [self._allocate(each.image.shape, each.image.dtype) for each in self.levels]
 
     def writer(self, path: Path, level: int, resources: Resources) -> Writer:
         return _ArrayWriter()
 
     def reader(self, path: Path, level: int) -> Reader:
-        return ArrayReader(self.levels[level].image, self.arrays[level])
+        return ArrayReader(self.levels[level].image, self.in_memory[level])
 
 
 class _ArrayWriter:
-    """Slabs are computed straight into `Output.arrays`, which leaves nothing to do."""
+    """Slabs are computed straight into `Output.in_memory`, which leaves nothing to do."""
 
     def write(self, box: Box, data: NDArray[Any]) -> None:
         pass

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol, cast
 from resample_cli.core.errors import ResampleError
 
 if TYPE_CHECKING:
-    from resample_cli.formats.base import Format, Held, Reader, ReadOptions, Warn
+    from resample_cli.formats.base import Format, HeldImage, Reader, ReadOptions, Warn
 
 
 class SetFormat(Protocol):
@@ -200,7 +200,7 @@ def _second_halves(paths: Sequence[str], header: str, voxels: str) -> set[str]:
     }
 
 
-def open_image(location: str | Held, options: ReadOptions, warn: Warn) -> Reader:
+def open_image(location: str | HeldImage, options: ReadOptions, warn: Warn) -> Reader:
     if options.level and not (isinstance(location, str) and input_format(location).reads_levels):
         raise ResampleError(f"--input-level {options.level} is not there: it has only level 0.")
     if not isinstance(location, str):

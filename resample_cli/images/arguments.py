@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from resample_cli.core.errors import UsageError
-from resample_cli.formats.base import Held
+from resample_cli.formats.base import HeldImage
 from resample_cli.formats.image import Image
 from resample_cli.images.volume import HeldVolume, Volume
 from resample_cli.library.arrays import to_host
@@ -28,7 +28,7 @@ Channels: TypeAlias = int | str | Sequence[int | str]
 Transforms: TypeAlias = PathLike | ArrayLike | Sequence[PathLike | ArrayLike]
 
 
-class HeldKind(Held, Protocol):
+class HeldKind(HeldImage, Protocol):
     """A caller's image, which also makes results of its own kind."""
 
     gpu: int | None  # Its voxels lie on this one, and so will the result's.

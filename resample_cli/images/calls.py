@@ -36,7 +36,7 @@ _PACKAGE = str(Path(__file__).parent)
 _FOR_FILES = ("compress", "chunks", "ngff", "sidecars", "cluster", "dry_run", "preview")
 
 
-class Call:
+class CommandCall:
     """The arguments of one call, by name. Those that a command lacks count as None."""
 
     def __init__(self, arguments: Mapping[str, Any]) -> None:
@@ -185,7 +185,7 @@ class Call:
             raise ResampleError(f"{failed[0].task.input}: {failed[0].error}{more}")
         progress.finish()
 
-    def __enter__(self) -> Call:
+    def __enter__(self) -> CommandCall:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:

@@ -20,7 +20,7 @@ from resample_cli.images.arguments import (
     text,
     transforms_of,
 )
-from resample_cli.images.calls import Call
+from resample_cli.images.calls import CommandCall
 from resample_cli.images.volume import Volume
 from resample_cli.requests.grids import GridOptions
 from resample_cli.requests.pyramid import Pyramid
@@ -122,7 +122,7 @@ def resize(
     Raises:
         ResampleError: For any fault of the arguments or the input.
     """
-    with Call(locals()) as call:
+    with CommandCall(locals()) as call:
         sizing = text(scale), text(size), text(spacing), align
         grid = GridOptions(*sizing, text(orient, ","), deoblique, text(crop_or_pad), text(fill))
         options = call.partner("like"), text(method), antialias
@@ -170,7 +170,7 @@ def convert(
 
     The arguments and the result are as for `resize`.
     """
-    with Call(locals()) as call:
+    with CommandCall(locals()) as call:
         grid = text(orient, ","), text(crop_or_pad), text(fill)
         return call.run(Convert(*grid, call.selection(), call.values()))
 
@@ -229,7 +229,7 @@ def warp(
 
     The other arguments, and the result, are as for `resize`.
     """
-    with Call(locals()) as call:
+    with CommandCall(locals()) as call:
         options = call.partner("like"), text(spacing), method, antialias, text(fill), modulate
         return call.run(
             Warping(transforms_of(transform), *options, call.selection(), call.values())
@@ -273,7 +273,7 @@ def up3d(
 
     The arguments and the result are as for `resize`.
     """
-    with Call(locals()) as call:
+    with CommandCall(locals()) as call:
         return call.run(Up3d(text(scale), text(size), call.selection()))
 
 
@@ -327,7 +327,7 @@ def upfirdn(
 
     The other arguments, and the result, are as for `resize`.
     """
-    with Call(locals()) as call:
+    with CommandCall(locals()) as call:
         numbers = text(up), text(down), text(pad), text(gain)
         return call.run(Upfirdn(filter_of(filter), *numbers, flip_filter, edge, call.selection()))
 
@@ -377,7 +377,7 @@ def pyramid(
 
     The other arguments are as for `resize`. Without `output`, the result is a list of images.
     """
-    with Call(locals()) as call:
+    with CommandCall(locals()) as call:
         return call.run(Pyramid(levels, method, call.selection(), call.values()))
 
 
@@ -407,7 +407,7 @@ def read(
     progress: Callable[[float], object] | None = None,
 ) -> Volume:
     """An image, or a part of it, as real values. The arguments are as for `resize`."""
-    with Call({"source": path, **locals()}) as call:
+    with CommandCall({"source": path, **locals()}) as call:
         grid = text(orient, ","), text(crop_or_pad), text(fill)
         volume: Volume = call.run(Convert(*grid, call.selection(), call.values()), as_volume=True)
         return volume
@@ -433,5 +433,5 @@ def info(
 
     The arguments are as for `resize`.
     """
-    with Call(locals()) as call:
+    with CommandCall(locals()) as call:
         return call.describe(Convert(selection=call.selection()))

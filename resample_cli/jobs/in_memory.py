@@ -10,7 +10,7 @@ from typing import Any
 
 from resample_cli.backends.choice import open_backend
 from resample_cli.core.errors import ResampleError
-from resample_cli.formats.base import Held
+from resample_cli.formats.base import HeldImage
 from resample_cli.formats.image import Image
 from resample_cli.jobs.job import Destination, open_job
 from resample_cli.jobs.result import Result
@@ -26,7 +26,7 @@ _TILE_BYTES = 256 * MIB
 
 
 def run_in_memory(
-    result: Result, kind: Held, request: Request, settings: Settings
+    result: Result, kind: HeldImage, request: Request, settings: Settings
 ) -> list[tuple[Image, Any]]:
     """Each level's image and array, as `kind` plans them. A fault is left in `result`."""
     task = result.task
@@ -37,7 +37,7 @@ def run_in_memory(
         with open_job(task, request, settings, result.warn, destination) as job:
             result.total_bytes = job.total_bytes
             job.run(job.path, workspace)
-            return list(zip(job.images, job.output.arrays, strict=True))
+            return list(zip(job.images, job.output.in_memory, strict=True))
 
     with timed(result), ThreadPoolExecutor(settings.threads, "codec") as pool:
         if task.error:

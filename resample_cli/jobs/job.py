@@ -18,7 +18,7 @@ from resample_cli.core.values import SampleType
 from resample_cli.formats.base import (
     MOST_INFLATION,
     Format,
-    Held,
+    HeldImage,
     Reader,
     ReadOptions,
     Warn,
@@ -48,7 +48,7 @@ def open_input(task: Task, options: ReadOptions, warn: Warn) -> Reader:
 class Destination(NamedTuple):
     """What plans an output, and where that goes."""
 
-    format: Format | Held
+    format: Format | HeldImage
     spec: FormatSpec | None  # A result in memory has none.
     path: Path
 
@@ -184,7 +184,7 @@ class Job:
                 self.writer(level, draft, workspace) as write,
             ):
                 tilings = stream.tilings(workspace.budget, self.warn, self.path.parent)
-                array = self.output.arrays[level] if self.output.arrays else None
+                array = self.output.in_memory[level] if self.output.in_memory else None
                 watch = stream.run(tilings, write, workspace, self.path.parent, array)
                 stream.reader.verify()
                 watch.report(self.warn)

@@ -10,7 +10,7 @@ from functools import cache, partial
 from pathlib import Path
 
 from resample_cli.core.errors import ResampleError, UsageError
-from resample_cli.formats.base import Held, ReadOptions, ignore
+from resample_cli.formats.base import HeldImage, ReadOptions, ignore
 from resample_cli.formats.disk import check_not_special, place_of, real_path
 from resample_cli.formats.table import (
     one_path_for_each_image,
@@ -38,7 +38,7 @@ class Task:
     subfolder: str = ""  # It says where the input lies within the folder that the user named.
     partners: tuple[tuple[str, str], ...] = ()  # These are its own: each an option and a path.
     sidecars: tuple[Sidecar, ...] | None = None  # It is None without --sidecars.
-    held: Held | None = None  # If the input lies in memory, `input` is only its name.
+    held: HeldImage | None = None  # If the input lies in memory, `input` is only its name.
 
     @property
     def reads(self) -> list[str]:

@@ -8,7 +8,7 @@ import numpy as np
 from resample_cli.core import affine
 from resample_cli.core.points import Displace
 from resample_cli.formats.image import Matrix
-from resample_cli.transforms.links import Field, Linear, Link
+from resample_cli.transforms.links import Deformation, Linear, Link
 
 # Outputs that lie this near to a field's nodes are on them, and then draw on no others.
 _SAME_NODE = 2e-5
@@ -36,7 +36,7 @@ def ending_in_voxels(links: Sequence[Link]) -> tuple[Link, ...]:
     if len(links) == 1:
         return tuple(links)
     *before, field, last = links
-    assert isinstance(field, Field) and isinstance(last, Linear)
+    assert isinstance(field, Deformation) and isinstance(last, Linear)
     first = last.matrices[0]
     base = first @ np.vstack([field.base[:3], (0, 0, 0, 1)])
     rest = last.matrices @ np.linalg.inv(first)
@@ -60,7 +60,7 @@ def moves_of(links: Sequence[Link], size: Sequence[int], holds_edges: bool) -> l
     """An operation for each field, with the matrices that come before it."""
     moves: list[Displace] = []
     for before, field in zip(links[::2], links[1::2], strict=False):
-        assert isinstance(before, Linear) and isinstance(field, Field)
+        assert isinstance(before, Linear) and isinstance(field, Deformation)
         to_grid = field.to_grid @ before.matrices
         if not moves and (np.abs(to_grid - to_grid.round()) @ (*size, 1) < _SAME_NODE).all():
             to_grid = to_grid.round()

@@ -24,7 +24,7 @@ from resample_cli.core.taps import TapTable
 from resample_cli.core.upfirdn import FilterAxis, upfirdn_operation
 from resample_cli.planning import chains
 from resample_cli.planning.mappings import PointMapping
-from resample_cli.transforms.links import Field, Linear
+from resample_cli.transforms.links import Deformation, Linear
 
 Spans = Sequence[range]
 
@@ -213,8 +213,8 @@ class AtPoints(Sampling):
         return self.mapping.size
 
     @property
-    def fields(self) -> list[Field]:
-        return [link for link in self.mapping.links if isinstance(link, Field)]
+    def fields(self) -> list[Deformation]:
+        return [link for link in self.mapping.links if isinstance(link, Deformation)]
 
     @property
     def matrices(self) -> Floats:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import ClassVar, Self
 
 from resample_cli.core.errors import ResampleError, explain
-from resample_cli.formats.base import Held, Warn, WriteOptions
+from resample_cli.formats.base import HeldImage, Warn, WriteOptions
 from resample_cli.formats.disk import check_not_special
 from resample_cli.formats.image import Image
 from resample_cli.formats.part import Part
@@ -38,7 +38,7 @@ class Request(ABC):
         mask = self.selection.crop_to
         self.partners = {} if mask is None else {"--crop-to": mask}
 
-    def with_partners(self, paths: Mapping[str, str | Held]) -> Self:
+    def with_partners(self, paths: Mapping[str, str | HeldImage]) -> Self:
         """A copy in which these partners are open. Others may be opened by a later call."""
         request = copy.copy(self)
         request.partners = {key: text for key, text in self.partners.items() if key not in paths}
@@ -55,7 +55,7 @@ class Request(ABC):
             request.files += (*named, *map(str, files))
         return request
 
-    def _open_partner(self, option: str, path: str | Held) -> Iterable[Path]:
+    def _open_partner(self, option: str, path: str | HeldImage) -> Iterable[Path]:
         """Keep what the plans need of it, and give the files that it is made of."""
         mask = Mask(path)
         self.selection = self.selection.with_mask(mask)

@@ -13,7 +13,7 @@ from resample_cli.core import boxes
 from resample_cli.core.errors import ResampleError, explain
 from resample_cli.core.units import Length
 from resample_cli.core.values import SampleType, holes_in
-from resample_cli.formats.base import Held, Reader, ReadOptions, Warn, ignore
+from resample_cli.formats.base import HeldImage, Reader, ReadOptions, Warn, ignore
 from resample_cli.formats.image import Image, Matrix
 from resample_cli.formats.spacing import placed
 from resample_cli.formats.table import open_image
@@ -28,7 +28,7 @@ _SLIVER = 1e-3
 class Mask:
     """An image whose voxels count where they are neither zero nor missing."""
 
-    def __init__(self, path: str | Held) -> None:
+    def __init__(self, path: str | HeldImage) -> None:
         self._path = path
         with closing(self._open()) as reader:
             self._image, self.files = reader.image, reader.files

@@ -12,7 +12,7 @@ import numpy as np
 from resample_cli.core.errors import ResampleError, UsageError
 from resample_cli.core.operations import sum_dtype
 from resample_cli.core.resize import check_methods
-from resample_cli.formats.base import Held, ReadOptions, Warn, WriteOptions, ignore
+from resample_cli.formats.base import HeldImage, ReadOptions, Warn, WriteOptions, ignore
 from resample_cli.formats.image import Image
 from resample_cli.formats.spacing import placed
 from resample_cli.formats.table import open_image
@@ -42,7 +42,7 @@ class Regridding(Request):
         if like is not None:
             self.partners["--like"] = like
 
-    def _open_partner(self, option: str, path: str | Held) -> Iterable[Path]:
+    def _open_partner(self, option: str, path: str | HeldImage) -> Iterable[Path]:
         if option != "--like":
             return super()._open_partner(option, path)
         with closing(open_image(path, ReadOptions(), ignore)) as reader:

@@ -13,7 +13,7 @@ import numpy as np
 from resample_cli.core import affine, boxes
 from resample_cli.core.errors import ResampleError, UsageError
 from resample_cli.core.points import POINT_METHODS
-from resample_cli.formats.base import Held, Warn, WriteOptions
+from resample_cli.formats.base import HeldImage, Warn, WriteOptions
 from resample_cli.formats.grid import OutputGrid
 from resample_cli.formats.image import Image, Matrix
 from resample_cli.formats.part import Part
@@ -74,7 +74,7 @@ class Warping(Regridding):
             else:
                 self.transforms[option] = transform_of(given)
 
-    def _open_partner(self, option: str, path: str | Held) -> Iterable[Path]:
+    def _open_partner(self, option: str, path: str | HeldImage) -> Iterable[Path]:
         if not isinstance(prefixes := self.transforms.get(option), str):
             return super()._open_partner(option, path)
         transform = read_transform(prefixes, str(path))

@@ -16,7 +16,7 @@ from resample_cli.formats.spacing import placed
 from resample_cli.formats.table import open_image
 from resample_cli.transforms import fnirt
 from resample_cli.transforms.geometry import LPS, field_on
-from resample_cli.transforms.links import Field
+from resample_cli.transforms.links import Deformation
 from resample_cli.transforms.nodes import HeldNodes, ImageNodes
 from resample_cli.transforms.placing import world_matrix
 from resample_cli.transforms.prefixes import FSL, POSITIONS, RAS, check_convention
@@ -123,7 +123,7 @@ def _read_niftyreg(image: Image, nodes: ImageNodes, kind: float, convention: str
     return replace(transform, links=(_niftyreg_spline(image, nodes),), grid=None)
 
 
-def _niftyreg_spline(image: Image, nodes: ImageNodes) -> Field:
+def _niftyreg_spline(image: Image, nodes: ImageNodes) -> Deformation:
     """Its taps end at the centres of the reference's first voxels, which a finer grid passes.
 
     A tap that counted as zero there would drag positions towards the origin, so the grid is

@@ -8,7 +8,7 @@ from resample_cli.core.errors import ResampleError
 from resample_cli.formats.image import Image, Matrix
 from resample_cli.formats.nifti.marks import HeaderMarks
 from resample_cli.transforms import geometry
-from resample_cli.transforms.links import Field
+from resample_cli.transforms.links import Deformation
 from resample_cli.transforms.nodes import ImageNodes
 from resample_cli.transforms.placing import fsl_matrix
 from resample_cli.transforms.transform import Transform
@@ -42,7 +42,7 @@ def read_fnirt(grid: Image, nodes: ImageNodes, marks: HeaderMarks | None) -> Tra
     return Transform((link,), "FNIRT" if marks else "FSL", "fsl", grid=grid)
 
 
-def _spline(nodes: ImageNodes, marks: HeaderMarks) -> Field:
+def _spline(nodes: ImageNodes, marks: HeaderMarks) -> Deformation:
     """The header holds the knots' spacing in voxels, the reference's voxel size and a matrix."""
     knots, voxel = np.rint(marks.pixdim), np.array(marks.parameters)
     if marks.sform is None or not all(1e-30 < size < 1e30 for size in (*knots, *voxel)):
@@ -50,7 +50,7 @@ def _spline(nodes: ImageNodes, marks: HeaderMarks) -> Field:
             "its header has lost the matrix or the voxel size that FNIRT keeps there; use the "
             "file as FNIRT wrote it."
         )
-    return Field(
+    return Deformation(
         nodes=nodes,
         # The first knot lies one step before the first voxel, unless every voxel has a knot.
         to_grid=geometry.affine_from(np.diag(1 / (knots * voxel)), np.where(knots > 1, 1.0, 0.0)),

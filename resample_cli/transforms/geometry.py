@@ -6,7 +6,7 @@ import numpy as np
 
 from resample_cli.core.errors import ResampleError
 from resample_cli.formats.image import Image, Matrix, tidy
-from resample_cli.transforms.links import Field, Linear, Nodes
+from resample_cli.transforms.links import Deformation, Linear, Nodes
 
 # It turns LPS into RAS, and back.
 LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
@@ -101,7 +101,7 @@ def field_on(
     holds_positions: bool = False,
     degree: int = 1,
     margin: float = -0.5,
-) -> Field:
+) -> Deformation:
     """`affine` places the nodes, and `to_points` turns their values into the points' own axes.
 
     The field holds up to `margin` nodes inside the outer ones. By default, that is half a node
@@ -110,7 +110,7 @@ def field_on(
     size = nodes.size_xyz
     low = [margin if axis < rank else -np.inf for axis in range(3)]
     high = [size[axis] - 1 - margin if axis < rank else np.inf for axis in range(3)]
-    return Field(
+    return Deformation(
         nodes=nodes,
         to_grid=inverse(flattened(affine) if rank == 2 else affine),
         base=np.diag([float(axis >= rank or not holds_positions) for axis in range(4)]),
@@ -122,7 +122,7 @@ def field_on(
     )
 
 
-def itk_spline(nodes: Nodes, affine: Matrix, rank: int, degree: int) -> Field:
+def itk_spline(nodes: Nodes, affine: Matrix, rank: int, degree: int) -> Deformation:
     """ITK's spline moves a point only where all of its taps are on the grid."""
     margin = (degree - 1) / 2 - _FACE_NOISE
     return field_on(nodes, affine, LPS, rank, degree=degree, margin=margin)

@@ -43,7 +43,7 @@ class Linear:
 
 
 @record
-class Field:
+class Deformation:
     """Takes the point p to `base @ p + mix @ u`, where u is the nodes' value at `to_grid @ p`.
 
     For offsets, `base` is the identity. For positions, it is zero along the axes that u gives.
@@ -63,4 +63,4 @@ class Field:
     fills_outside: bool  # Elsewhere, the output takes the fill. Otherwise u is zero there.
 
 
-Link = Linear | Field
+Link = Linear | Deformation

@@ -18,7 +18,7 @@ from resample_cli.core.errors import ResampleError, UsageError
 from resample_cli.formats.base import ignore
 from resample_cli.planning.fingerprint import fingerprint
 from resample_cli.transforms.chain import resolve, split_prefixes
-from resample_cli.transforms.links import Field
+from resample_cli.transforms.links import Deformation
 
 ROWS = "1 0 0 0\n0 1 0 0\n0 0 1 0\n0 0 0 1\n"
 ITK = "#Insight Transform File V1.0\nTransform: {}\nParameters: {}\nFixedParameters: {}\n"
@@ -281,7 +281,7 @@ def test_fuzzed_files_give_a_chain_or_a_sentence(files, argument):
         files(argument).write_bytes(changed)
         try:
             for link in resolve([read(argument)], image, image, 1, ignore).links:
-                if isinstance(link, Field):
+                if isinstance(link, Deformation):
                     assert np.isfinite([link.to_grid, link.base]).all()
                     assert all_nodes(link.nodes).shape[1:] == link.nodes.size_xyz[::-1]
                 else:
