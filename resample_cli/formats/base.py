@@ -38,6 +38,7 @@ class ReadOptions:
     level: int = 0  # It picks a level of a pyramid, where 0 is the full size.
     # Some of `axes` are given a length. A format may split one stored axis into several by these.
     lengths: tuple[tuple[str, int], ...] = ()
+    upright: bool = False  # The output has no orientation tag, so a picture's EXIF one is applied.
 
 
 @record
