@@ -56,11 +56,13 @@ def chunks_of(file: io.FileIO) -> Iterator[PngChunk]:
     position = len(SIGNATURE)
     while len(head := os.pread(file.fileno(), _HEAD.size, position)) == _HEAD.size:
         length, name = _HEAD.unpack(head)
-        if name == b"IEND":
-            return
         if not name.isalpha():
             break
         start = position + _HEAD.size
-        yield PngChunk(name, range(start, start + length))
+        chunk = PngChunk(name, range(start, start + length))
+        if name == b"IEND":
+            chunk.data(file)
+            return
+        yield chunk
         position = start + length + _CRC_BYTES
     raise damaged("it has no end mark")
