@@ -12,6 +12,7 @@ from resample_cli.core.records import record
 from resample_cli.formats.image import Image, tidy
 from resample_cli.formats.spacing import corner_affine
 from resample_cli.formats.tiff import colour
+from resample_cli.formats.tiff.axes import StoredAxes
 from resample_cli.formats.tiff.metadata import Calibration, TiffMetadata
 from resample_cli.formats.tiff.resolution import default_dpi_doubt
 from resample_cli.formats.tiff.tags import SHORT, Field, Tag, numeric
@@ -114,8 +115,10 @@ def _metadata(header: PictureHeader) -> PictureMetadata:
     # A picture that states no colour space is taken to be in sRGB, so that one is not missed.
     has_colour_space = header.colour_space and b"sRGB" not in header.colour_space
     only_in_png = {PALETTE_ALPHA: header.palette_alpha, COLOUR_SPACE: has_colour_space}
+    axes = "YXS" if header.samples > 1 else "YX"
     return PictureMetadata(
         kind="plain",
+        axes=StoredAxes(axes, axes, (header.height, header.width, header.samples)[: len(axes)]),
         calibration=header.calibration,
         fields={field.code: field for field in fields},
         unkept=(*(name for name in only_in_png if only_in_png[name]), *header.unkept),
