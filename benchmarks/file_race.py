@@ -140,10 +140,10 @@ def check_gzip(path: Path) -> str:
     return f"{path.stat().st_size / len(zlib.compress(content, 1)):.2f} of zlib level 1"
 
 
-def run_race(name: str, folder: Path, runs: int) -> None:
-    prepare, out_name = JOBS[name]
-    out = folder / out_name
-    race = prepare(folder, out)
+COLUMNS = "Job", "Tool", "Seconds", "Times ours", "Peak MiB", "Output MiB", "Check"
+
+
+def run_race(name: str, race: Race, out: Path, runs: int) -> None:
     costs: dict[str, list[Cost]] = {tool: [] for tool in race.commands}
     notes = {}
     for turn in range(runs):  # in turns, so that a busy moment hits all alike
@@ -192,9 +192,11 @@ def main() -> None:
     parser.add_argument("jobs", nargs="*", default=JOBS, help=", ".join(JOBS))
     parser.add_argument("--runs", type=int, default=7)
     arguments = parser.parse_args()
-    header("Job", "Tool", "Seconds", "Times ours", "Peak MiB", "Output MiB", "Check")
+    header(*COLUMNS)
     for name in arguments.jobs:
-        run_race(name, arguments.folder, arguments.runs)
+        prepare, out_name = JOBS[name]
+        out = arguments.folder / out_name
+        run_race(name, prepare(arguments.folder, out), out, arguments.runs)
     start_up(arguments.folder)
 
 

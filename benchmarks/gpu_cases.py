@@ -31,6 +31,7 @@ class Job:
     tolerance: float = 2e-4  # of the largest value; PyTorch's positions are float32
     error: Callable[[Any, Any, Any], float] | None = None  # from torch, the input and our result
     fill: Callable[[Shape], Any] | None = None
+    other_bytes: int = 0  # It reads these besides its input.
 
 
 @dataclass
@@ -205,6 +206,31 @@ def rotated(odd: int) -> Job:
     return job
 
 
+def at_coordinates(method: str, odd: int) -> Job:
+    """A small turn and a smooth bend, as a registration gives. The rim is left dark."""
+    shape = less((384,) * 3, odd)
+    z, y, x = cupy.indices(shape, np.float32)
+    bent = [z + 0.05 * (y - 192), y - 0.05 * (z - 192) + 0.04 * (x - 192), x - 0.04 * (y - 192)]
+    coordinates = cupy.stack(bent) + 3 * cupy.sin(cupy.stack([x, z, y]) / 40)
+    job = Job(
+        shape,
+        lambda x: resample_cli.sample(x, coordinates, method=method),
+        tolerance=5e-4,
+        fill=lambda shape: cupy.pad(cupy.random.random(less(shape, 24), np.float32), 12),
+    )
+    order = {"linear": 1, "spline": 3}[method]
+    job.cupyx = lambda x: ndimage.map_coordinates(x, coordinates, order=order, mode="nearest")
+    if method == "linear":
+        grid = (
+            cupy.ascontiguousarray(cupy.moveaxis(coordinates[::-1], 0, -1)) / (shape[0] - 1) * 2 - 1
+        )
+        job.torch = lambda torch, x: torch.nn.functional.grid_sample(
+            x[None, None], torch.from_dlpack(grid)[None], align_corners=True
+        )[0, 0]
+    job.other_bytes = coordinates.nbytes
+    return job
+
+
 def upfirdn(side: int, taps: int, up: int, down: int, rank: int, odd: int) -> Job:
     line = named_filter("lanczos" if taps == 12 else "linear", [up], [down])
     f = line if rank == 1 else np.outer(line, line)
@@ -244,6 +270,8 @@ CASES = {
     "bilinear x2": Case(lambda odd: doubled((16, *less((4096, 4096), odd)), 2), "80%"),
     "cubic to a quarter": Case(quarter, "50%"),
     "rotated, linear": Case(rotated, "2x"),
+    "coordinates, linear": Case(lambda odd: at_coordinates("linear", odd), "70%"),
+    "coordinates, spline": Case(lambda odd: at_coordinates("spline", odd), "3x"),
     "up 2, 4x4": Case(lambda odd: upfirdn(2048, 4, 2, 1, 2, odd), "88%"),
     "up 2, 12x12": Case(lambda odd: upfirdn(2048, 12, 2, 1, 2, odd), "55%"),
     "up 2, 12 separable": Case(lambda odd: upfirdn(2048, 12, 2, 1, 1, odd), "75%"),

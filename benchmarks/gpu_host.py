@@ -1,6 +1,6 @@
 """Whole commands on a machine with a GPU and many cores.
 
-    python benchmarks/gpu_host.py FOLDER [devices] [stages] [threads]
+    python benchmarks/gpu_host.py FOLDER [devices] [series] [stages] [threads]
 
 Times are medians of three runs, or of as many as the variable RUNS says.
 FOLDER needs 20 GB, and the machine 32 GB of memory.
@@ -131,6 +131,27 @@ def devices(folder: Path) -> None:
             row([f"`{job}`", threads, *times, f"{auto / min(cpu, gpu) - 1:+.0%}"])
 
 
+def series(folder: Path) -> None:
+    """A long series through a field and a matrix for each volume, on four cores."""
+    (field, matrix), (source, like, motion) = (
+        phantoms.registration(folder),
+        phantoms.series(folder, 1000),
+    )
+    out, chain = folder / "out.nii", ("-t", field, "-t", matrix, "-t", motion)
+    warp = resample(
+        "warp", source, "--like", like, *chain, "--method", "spline", "-o", out, "--json"
+    )
+    cores = ",".join(map(str, sorted(os.sched_getaffinity(0))[:4]))
+    header("1,000 volumes by spline, with --device", "Seconds", "Runs on")
+    for device in ("cuda", "cpu", "cuda", "auto"):  # The first run compiles the kernels.
+        remove(out)
+        start = time.perf_counter()
+        command = ["taskset", "-c", cores, *map(str, warp), "--device", device]
+        record = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
+        row([device, f"{time.perf_counter() - start:.2f}", record["device"]])
+    remove(out)
+
+
 def slabs_of(path: Path, resources: Resources) -> Iterator[tuple[Box, np.ndarray]]:
     """All in one buffer."""
     with closing(open_reader(path)) as reader:
@@ -212,7 +233,8 @@ def threads(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    make_inputs(Path(sys.argv[1]))
-    parts = {part.__name__: part for part in (devices, stages, threads)}
+    if sys.argv[2:] != ["series"]:
+        make_inputs(Path(sys.argv[1]))
+    parts = {part.__name__: part for part in (devices, series, stages, threads)}
     for name in sys.argv[2:] or parts:
         parts[name](Path(sys.argv[1]))

@@ -62,7 +62,7 @@ def make_input(job: Job, dtype: str | None = None) -> Any:
 
 
 def time_and_share(job: Job, x: Any, speed: float) -> tuple[float, float]:
-    moved = x.nbytes + job.ours(x).nbytes
+    moved = x.nbytes + job.other_bytes + job.ours(x).nbytes
     ours = milliseconds(partial(job.ours, x))
     return ours, moved / speed / ours
 

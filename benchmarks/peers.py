@@ -127,5 +127,70 @@ def ngff_resize(source: str, target: str, *size: str) -> None:
     _save_ngff(target, ngff_zarr.resample(identity, grid, image), [], "dask_bin_shrink")
 
 
+def _read_itk_matrices(path: str) -> list[Any]:
+    import SimpleITK as sitk
+
+    with open(path) as file:  # noqa: PTH123
+        rows = [list(map(float, line.split()[1:])) for line in file if "Parameters" in line]
+    pairs = zip(rows[::2], rows[1::2], strict=True)
+    return [sitk.AffineTransform(numbers[:9], numbers[9:], centre) for numbers, centre in pairs]
+
+
+def _shared_transform(field: str, matrix: str) -> Any:
+    import SimpleITK as sitk
+
+    offsets = sitk.DisplacementFieldTransform(sitk.ReadImage(field, sitk.sitkVectorFloat64))
+    return sitk.CompositeTransform([sitk.ReadTransform(matrix), offsets])
+
+
+def simpleitk_series(
+    source: str, target: str, like: str, field: str, matrix: str, motion: str
+) -> None:
+    import SimpleITK as sitk
+
+    series, grid = sitk.ReadImage(source), sitk.ReadImage(like)
+    # The shared part becomes one field on the output's grid, so that no volume pays for it twice.
+    where = grid.GetSize(), grid.GetOrigin(), grid.GetSpacing(), grid.GetDirection()
+    offsets = sitk.TransformToDisplacementField(
+        _shared_transform(field, matrix), sitk.sitkVectorFloat64, *where
+    )
+    shared = sitk.DisplacementFieldTransform(offsets)
+    volumes = [
+        sitk.Resample(series[..., number], grid, sitk.CompositeTransform([own, shared]))
+        for number, own in enumerate(_read_itk_matrices(motion))
+    ]
+    sitk.WriteImage(sitk.JoinSeries(volumes), target)
+
+
+def scipy_series(source: str, target: str, like: str, field: str, matrix: str, motion: str) -> None:
+    """As fMRIPrep does it: the shared coordinates once, and then volumes on a pool of threads."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    import nibabel as nib
+    import numpy as np
+    import SimpleITK as sitk
+    from nibabel.affines import apply_affine, from_matvec
+    from scipy.ndimage import map_coordinates
+
+    series, grid, lps = nib.load(source), sitk.ReadImage(like), np.diag([-1, -1, 1, 1])
+    where = grid.GetSize(), grid.GetOrigin(), grid.GetSpacing(), grid.GetDirection()
+    offsets = sitk.TransformToDisplacementField(
+        _shared_transform(field, matrix), sitk.sitkVectorFloat64, *where
+    )
+    points = sitk.GetArrayFromImage(sitk.PhysicalPointSource(sitk.sitkVectorFloat64, *where))
+    points += sitk.GetArrayViewFromImage(offsets)
+
+    def resampled(volume: Any, own: Any) -> Any:
+        in_world = from_matvec(np.reshape(own.GetMatrix(), (3, 3)), own.TransformPoint((0, 0, 0)))
+        at = apply_affine(np.linalg.inv(series.affine) @ lps @ in_world, points)
+        return map_coordinates(volume, np.moveaxis(at, -1, 0)[::-1], order=3, mode="grid-constant")
+
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        volumes = list(
+            pool.map(resampled, np.asarray(series.dataobj).T, _read_itk_matrices(motion))
+        )
+    nib.save(nib.Nifti1Image(np.stack(volumes).T, nib.load(like).affine), target)
+
+
 if __name__ == "__main__":
     globals()[sys.argv[1]](*sys.argv[2:])

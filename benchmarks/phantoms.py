@@ -70,3 +70,53 @@ def organs(path: Path, shape: Shape, spacing: Sequence[float], count: int) -> Pa
             labels[box][sum(((i - c) / r) ** 2 for i, c, r in axes) < 1] = 1 + number % count
         nib.save(nib.Nifti1Image(labels.T, np.diag([*spacing, 1])), path)
     return path
+
+
+def field(path: Path, shape: Shape, spacing: Sequence[float], reach: float = 4) -> Path:
+    """Smooth offsets of up to `reach` mm, stored as by ANTs. Like its own, they hardly pack."""
+    if not path.exists():
+        z, y, x = (
+            index / length
+            for index, length in zip(np.ogrid[tuple(map(slice, shape))], shape, strict=True)
+        )
+        waves = [np.sin(7 * x + 5 * y + n) * np.cos(9 * z - 4 * x * y + 2 * n) for n in range(3)]
+        image = nib.Nifti1Image((np.float32(waves) * np.float32(reach))[:, None].T, None)
+        image.set_qform(np.diag([*spacing, 1]), code=1)
+        image.set_sform(np.diag([*spacing, 1]), code=1)
+        image.header.set_intent("vector")
+        nib.save(image, path)
+    return path
+
+
+def itk_matrices(path: Path, count: int, angle: float, middle: Sequence[float]) -> Path:
+    """Each turns by up to `angle` about this point of RAS, and shifts by a millimetre or so."""
+    rng, lines = np.random.default_rng(count), ["#Insight Transform File V1.0"]
+    for number in range(count):
+        turn = nib.eulerangles.euler2mat(*rng.uniform(-angle, angle, 3))
+        lines += [
+            f"#Transform {number}",
+            "Transform: AffineTransform_double_3_3",
+            "Parameters: " + " ".join(map(str, [*turn.ravel(), *rng.uniform(-1, 1, 3)])),
+            "FixedParameters: " + " ".join(map(str, np.multiply(middle, (-1, -1, 1)))),
+        ]
+    path.write_text("\n".join([*lines, ""]))
+    return path
+
+
+HEAD_SHAPE = (189, 233, 197)
+
+
+def registration(folder: Path) -> tuple[Path, Path]:
+    """A head's field of 1 mm, and the matrix that follows it."""
+    folder.mkdir(parents=True, exist_ok=True)
+    warp = field(folder / "1Warp.nii.gz", HEAD_SHAPE, (1, 1, 1))
+    return warp, itk_matrices(folder / "affine.txt", 1, 0.15, (98, 116, 94))
+
+
+def series(folder: Path, volumes: int) -> tuple[Path, Path, Path]:
+    """A functional run, a template of 2 mm, and a matrix for each volume."""
+    return (
+        scan(folder / f"bold{volumes}.nii", (volumes, 60, 96, 96), "int16", (2.1, 2.4, 3.2)),
+        scan(folder / "template2.nii", (97, 115, 97), "uint8", (2, 2, 2)),
+        itk_matrices(folder / f"motion{volumes}.tfm", volumes, 0.02, (98, 116, 94)),
+    )

@@ -127,7 +127,7 @@ class Output(ABC):
 
     levels: Sequence[Level]
     file_bytes: int | None = None  # It is known ahead only where nothing is compressed.
-    # An output in memory has an array for each level once it is begun. Slabs are computed into these.
+    # Once begun, an output in memory has an array for each level. Slabs are computed into these.
     in_memory: Sequence[Any] = ()
 
     def begin(self, path: Path) -> None:  # noqa: B027

@@ -43,7 +43,9 @@ class ArrayOutput(Output):
         self.file_bytes, self._allocate = 0, allocate
 
     def begin(self, path: Path) -> None:
-        self.in_memory = [self._allocate(each.image.shape, each.image.dtype) for each in self.levels]
+        self.in_memory = [
+            self._allocate(each.image.shape, each.image.dtype) for each in self.levels
+        ]
 
     def writer(self, path: Path, level: int, resources: Resources) -> Writer:
         return _ArrayWriter()

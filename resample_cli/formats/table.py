@@ -37,6 +37,7 @@ class FormatSpec(NamedTuple):
     store_kind: str = ""
     store_markers: tuple[str, ...] = ()
     reads_urls: bool = False
+    keeps_orientation_tag: bool = False  # It can say that a picture is to be shown turned.
     reads_levels: bool = False  # Its reader heeds `ReadOptions.level`.
     levelled: tuple[str, ...] = ()  # These extensions hold pyramids, by a `LevelledFormat`.
 
@@ -80,6 +81,7 @@ FORMATS = (
             **dict.fromkeys((".ome.btf", ".companion.ome", *_MAKERS_TIFFS), ".ome.tif"),
         },
         has_sets=True,
+        keeps_orientation_tag=True,
         reads_levels=True,
         levelled=(".ome.tif", ".ome.tiff"),
     ),
@@ -92,7 +94,13 @@ FORMATS = (
     FormatSpec(
         "MRC", "mrc", (".mrc", ".rec", ".map", ".mrcs"), {".map.gz": ".map", ".mrc.gz": ".mrc"}
     ),
-    FormatSpec("PNG", "pictures", (".png",), dict.fromkeys((".jpg", ".jpeg", ".bmp"), ".png")),
+    FormatSpec(
+        "PNG",
+        "pictures",
+        (".png",),
+        dict.fromkeys((".jpg", ".jpeg", ".bmp"), ".png"),
+        keeps_orientation_tag=True,
+    ),
     FormatSpec("ND2", "nd2", (), {".nd2": ".ome.tif"}),
     FormatSpec("CZI", "czi", (), {".czi": ".ome.tif"}),
     FormatSpec("LIF", "lif", (), {".lif": ".ome.tif"}),

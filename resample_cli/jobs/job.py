@@ -63,7 +63,9 @@ class Destination(NamedTuple):
 def open_job(
     task: Task, request: Request, settings: Settings, warn: Warn, into: Destination | None = None
 ) -> Iterator[Job]:
-    with closing(open_input(task, settings.reading, warn)) as reader:
+    spec = output_format(task.output) if task.output else None
+    reading = replace(settings.reading, upright=not (spec and spec.keeps_orientation_tag))
+    with closing(open_input(task, reading, warn)) as reader:
         into = into or Destination.of(task.output)
         own = request.with_partners({**request.partners, **dict(task.partners)})
         # The partners that all inputs share were checked before anything ran.
@@ -71,7 +73,7 @@ def open_job(
         # No one has checked them against the output of an image in memory.
         shared_files = map(Path, request.files if task.held else ())
         _check_inputs_survive(into.path, [*reader.files, *partner_files, *shared_files])
-        reopen = partial(open_input, task, settings.reading, ignore)
+        reopen = partial(open_input, task, reading, ignore)
         yield Job(reader, reopen, into, own, settings, warn)
 
 
@@ -106,7 +108,7 @@ class Job:
         self.reader = reader
         self.path = path = into.path
         self.warn = warn
-        self._request = request
+        self.request = request
         whole = replace(reader.image, is_labels=True) if request.values.labels else reader.image
         part = request.selection.part_of(whole, warn)
         self.source = source = part.of(whole)
@@ -162,9 +164,9 @@ class Job:
 
     def measure(self, workspace: Workspace, folder: Path) -> None:
         """Complete the plans, where they depend on the input's values."""
-        if self._request.values.needs_measuring:
+        if self.request.values.needs_measuring:
             measurer = Measurer(self.reopen, self.plans[0].part, workspace, folder)
-            self.plans = self._request.values.measured(self.plans, self.source, measurer, self.warn)
+            self.plans = self.request.values.measured(self.plans, self.source, measurer, self.warn)
 
     def count_tiles(self, workspace: Workspace) -> int:
         total = 0

@@ -13,9 +13,10 @@ from numpy.typing import NDArray
 
 from resample_cli.codecs.parallel import Resources
 from resample_cli.core.records import record
-from resample_cli.formats.base import ignore
+from resample_cli.formats.base import ReadOptions, ignore
 from resample_cli.formats.image import Image, Matrix
 from resample_cli.formats.part import Part
+from resample_cli.formats.table import open_image
 from resample_cli.jobs.grid_report import grid_text
 from resample_cli.jobs.job import open_job
 from resample_cli.jobs.tasks import Task
@@ -43,6 +44,15 @@ class Side:
 
 
 @record
+class Backdrop:
+    """The reference's own voxels, in the planes that are drawn of the output."""
+
+    image: Image
+    planes: list[Section]
+    matrix: Matrix  # It gives its positions for the output's indices, along the same axes.
+
+
+@record
 class Comparison:
     """The same cuts through an input and its output."""
 
@@ -51,6 +61,7 @@ class Comparison:
     title: str
     are_labels: bool
     is_rescaled: bool  # The two sides' values cannot be compared.
+    backdrop: Backdrop | None
 
 
 def compare(task: Task, request: Request, settings: Settings) -> Comparison:
@@ -74,12 +85,24 @@ def compare(task: Task, request: Request, settings: Settings) -> Comparison:
         wanted = _planes(source.image, matrix[:3] @ (*middle, 1), cuts)
         wanted.append(_around(source.image, detail_cut, matrix[:3] @ (*centre, 1), reach))
         *source_planes, source_detail = source.sections(wanted)
+        backdrop = None
+        if job.request.like is not None:
+            like = Drawn(
+                partial(open_image, job.request.like, ReadOptions(), ignore), Part(), resources
+            )
+            to_like = np.linalg.inv(like.matrix) @ plan.grid.matrix @ target.matrix
+            cuts = [_same_cut(each.axes, to_like) for each in planes]
+            # A format without a body's axes may have turned the output against its reference.
+            if (np.diag(to_like) > 0).all():
+                sections = like.sections(_planes(like.image, to_like[:3] @ (*middle, 1), cuts))
+                backdrop = Backdrop(like.image, sections, to_like)
         return Comparison(
             Side(source.image, source_planes, source_detail),
             Side(target.image, planes, detail),
             f"{grid_text(job.source)} to {grid_text(job.images[level])}, {plan.method}",
             plan.values.are_labels or job.source.is_labels,
             plan.values.rescale is not None or "sum" in plan.method,
+            backdrop,
         )
 
 

@@ -28,6 +28,7 @@ class Request(ABC):
     name: ClassVar[str]  # The command's name ends the name of an output by default.
     default_extension: ClassVar[str] = "{ext}"
     makes_levels: ClassVar[bool] = False
+    like: str | HeldImage | None = None  # Once the reference is open, this is where it lies.
     files: tuple[str, ...] = ()  # The open partners are read from these, so none may be replaced.
 
     def __init__(

@@ -48,7 +48,7 @@ class Regridding(Request):
         with closing(open_image(path, ReadOptions(), ignore)) as reader:
             if placed(reader.image).affine is None:
                 raise ResampleError("it has no position or voxel size; use --size instead.")
-            self.reference = reader.image
+            self.like, self.reference = path, reader.image
             return reader.files
 
 

@@ -20,7 +20,7 @@ from resample_cli.transforms.text import CUT_SHORT
 _PIECE_BYTES = 256 << 10
 
 
-class _StoredChunk(NamedTuple):
+class _EncodedChunk(NamedTuple):
     """Where a chunk lies. The last one of a dataset is padded to the full length."""
 
     path: Path
@@ -56,7 +56,7 @@ def byte_runs(dataset: h5py.Dataset, most_bytes: int, threads: int) -> Generator
             yield from pending.popleft().result()
 
 
-def _chunks_of(dataset: h5py.Dataset) -> list[_StoredChunk]:
+def _chunks_of(dataset: h5py.Dataset) -> list[_EncodedChunk]:
     (count,) = dataset.chunks
     path, length = Path(dataset.file.filename), count * dataset.dtype.itemsize
     found: list[h5py.h5d.StoreInfo] = []
@@ -66,12 +66,12 @@ def _chunks_of(dataset: h5py.Dataset) -> list[_StoredChunk]:
     if len(found) != len(starts) or [each.chunk_offset[0] for each in found] != list(starts):
         raise ResampleError(f"a part of its field was never written, {CUT_SHORT}")
     return [
-        _StoredChunk(path, each.byte_offset, each.size, length, not each.filter_mask)
+        _EncodedChunk(path, each.byte_offset, each.size, length, not each.filter_mask)
         for each in found
     ]
 
 
-def _pieces(chunk: _StoredChunk, piece_bytes: int) -> Iterator[memoryview]:
+def _pieces(chunk: _EncodedChunk, piece_bytes: int) -> Iterator[memoryview]:
     pieces = _stored_pieces(chunk, piece_bytes)
     total = 0
     for piece in _inflated(pieces, piece_bytes) if chunk.is_deflated else pieces:
@@ -83,7 +83,7 @@ def _pieces(chunk: _StoredChunk, piece_bytes: int) -> Iterator[memoryview]:
         raise ResampleError(f"a chunk of its field has the wrong length, {CUT_SHORT}")
 
 
-def _stored_pieces(chunk: _StoredChunk, piece_bytes: int) -> Iterator[bytes]:
+def _stored_pieces(chunk: _EncodedChunk, piece_bytes: int) -> Iterator[bytes]:
     with chunk.path.open("rb") as file:
         file.seek(chunk.offset)
         left = chunk.stored_bytes

@@ -4,6 +4,7 @@ import PIL.Image
 import pytest
 import tifffile
 from files import listing, nifti, save
+from nibabel.affines import from_matvec
 from support import fail, random_array, run, succeed
 
 from resample_cli.preview import pictures
@@ -116,3 +117,21 @@ def test_a_part_of_a_body_is_drawn_upright_with_its_letters(tmp_path, panels, na
         for panel in (panels[f"{plane} before"], panels[f"{plane} after"]):
             np.testing.assert_array_equal(panel.get_array()[..., 0], values)
             assert "".join(text.get_text() for text in panel.axes.texts) == letters
+
+
+@pytest.mark.parametrize("command", ["resize", "warp"])
+def test_the_results_edges_are_drawn_over_the_reference(tmp_path, panels, command):
+    cube = np.pad(np.full((8, 8, 8), 9, np.uint8), 8)
+    like = save(
+        tmp_path / "like.nii",
+        behind := (random_array((12, 12, 12), "int8") > 0) * 1.0,
+        np.diag([2, 2, 2, 1]),
+    )
+    np.savetxt(tmp_path / "same.txt", np.eye(4))
+    options = ["-t", f"ras:{tmp_path}/same.txt"] * (command == "warp")
+    options += "--like", like, "--spacing", 1, "--labels", "--preview", tmp_path / "a.png"
+    succeed(command, save(tmp_path / "a.nii", cube, from_matvec(np.eye(3), [-0.5] * 3)), *options)
+    below, edges = panels["axial: edges over the reference"].axes.images
+    np.testing.assert_array_equal(below.get_array()[..., 0], behind[6])
+    assert list(edges.get_extent()) == list(below.get_extent()) == [0, 24, 0, 24]
+    assert np.flatnonzero(edges.get_array()[12, :, 3]).tolist() == [7, 8, 15, 16]
