@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Protocol, cast
 
 from resample_cli.core.errors import ResampleError
+from resample_cli.formats.disk import is_folder, special_kind
 
 if TYPE_CHECKING:
     from resample_cli.formats.base import Format, Reader, ReadOptions, Warn
+
+_LAST_RANK = 2
+_SIGNATURE_BYTES = 512
 
 
 class SetFormat(Protocol):
@@ -29,8 +33,8 @@ class FormatSpec(NamedTuple):
     module: str  # Its name in this package.
     written: tuple[str, ...]  # The extensions that are read and written.
     only_read: Mapping[str, str]  # The others, each with the one that it is written as.
-    # Where an image may be two files: how the extensions of its header and its voxels begin.
-    halves: tuple[str, str] | None = None
+    # Where an image may be two files of one stem: the endings of its header, and of its voxels.
+    halves: tuple[tuple[str, ...], tuple[str, ...]] | None = None
     has_sets: bool = False  # An image may be any number of files, and its module is a `SetFormat`.
     # Where an image is a store, which is a folder: its kind, and the files that mark one. Any
     # number of processes may write the blocks of a store at once.
@@ -39,6 +43,13 @@ class FormatSpec(NamedTuple):
     reads_urls: bool = False
     reads_levels: bool = False  # Its reader heeds `ReadOptions.level`.
     levelled: tuple[str, ...] = ()  # These extensions hold pyramids, by a `LevelledFormat`.
+    # A folder means its images of the lowest rank. Some extensions may rank last all the same.
+    folder_rank: int = _LAST_RANK
+    ranked_last: tuple[str, ...] = ()
+    # A folder's files are together one input, and its module is a `joined.JoinedFormat`.
+    joins_files: bool = False
+    signature: bytes = b""  # This pattern knows the start of its files, whatever their names.
+    shared: tuple[str, ...] = ()  # Files that have a signature may bear these extensions too.
 
     @property
     def is_store(self) -> bool:
@@ -47,18 +58,24 @@ class FormatSpec(NamedTuple):
     def marks(self, folder: Path) -> bool:
         return any((folder / name).is_file() for name in self.store_markers)
 
+    def shares_extension(self, name: str | Path) -> bool:
+        return extension_of(name) in self.shared
+
     def load(self) -> Format:
         return cast("Format", import_module(f"{__package__}.{self.module}"))
 
 
 _MAKERS_TIFFS = (".lsm", ".stk", ".svs", ".qptiff", ".ndpi", ".scn", ".bif", ".tf2", ".tf8")
+_RAW_ENDINGS = (".raw", ".raw.gz", ".raw.bz2", ".zraw", ".img", ".img.gz", ".hex", ".txt")
 FORMATS = (
     FormatSpec(
         "NIfTI",
         "nifti",
         written=(".nii", ".nii.gz"),
         only_read={".hdr": ".nii", ".img": ".nii", ".hdr.gz": ".nii.gz", ".img.gz": ".nii.gz"},
-        halves=(".hdr", ".img"),
+        halves=((".hdr", ".hdr.gz"), (".img", ".img.gz")),
+        folder_rank=0,
+        shared=(".img",),
     ),
     FormatSpec(
         "OME-Zarr",
@@ -70,6 +87,7 @@ FORMATS = (
         reads_urls=True,
         reads_levels=True,
         levelled=(".ome.zarr",),
+        folder_rank=0,
     ),
     FormatSpec(
         "TIFF",
@@ -82,12 +100,27 @@ FORMATS = (
         has_sets=True,
         reads_levels=True,
         levelled=(".ome.tif", ".ome.tiff"),
+        folder_rank=0,
+        ranked_last=_MAKERS_TIFFS,
     ),
-    FormatSpec("DICOM", "dicom", (), dict.fromkeys((".dcm", ".dicom", ".ima"), ".nii.gz")),
     FormatSpec(
-        "NRRD", "nrrd", (".nrrd", ".seg.nrrd"), {".nhdr": ".nrrd", ".seg.nhdr": ".seg.nrrd"}
+        "DICOM",
+        "dicom",
+        written=(),
+        only_read=dict.fromkeys((".dcm", ".dicom", ".ima"), ".nii.gz"),
+        folder_rank=1,
+        joins_files=True,
+        # An old file has no preamble, and is known by its first group and a standard UID.
+        signature=rb".{128}DICM|[\x02\x08]\0.*1\.2\.840\.10008\.",
     ),
-    FormatSpec("MetaImage", "metaimage", (".mha",), {".mhd": ".mha"}),
+    FormatSpec(
+        "NRRD",
+        "nrrd",
+        written=(".nrrd", ".seg.nrrd"),
+        only_read={".nhdr": ".nrrd", ".seg.nhdr": ".seg.nrrd"},
+        halves=((".nhdr",), _RAW_ENDINGS),
+    ),
+    FormatSpec("MetaImage", "metaimage", (".mha",), {".mhd": ".mha"}, ((".mhd",), _RAW_ENDINGS)),
     FormatSpec("MGH", "mgh", (".mgh", ".mgz"), {".mgh.gz": ".mgz"}),
     FormatSpec(
         "MRC", "mrc", (".mrc", ".rec", ".map", ".mrcs"), {".map.gz": ".map", ".mrc.gz": ".mrc"}
@@ -103,6 +136,7 @@ _BY_EXTENSION = {each: spec for spec in FORMATS for each in (*spec.written, *spe
 _EXTENSIONS = sorted(_BY_EXTENSION, key=len, reverse=True)
 OUTPUT_EXTENSIONS = tuple(sorted(extension for spec in FORMATS for extension in spec.written))
 LEVELLED_EXTENSIONS = tuple(extension for spec in FORMATS for extension in spec.levelled)
+(JOINED,) = (spec for spec in FORMATS if spec.joins_files)
 
 
 def split_extension(name: str) -> tuple[str, str]:
@@ -137,10 +171,21 @@ def names_a_store(output: str | Path) -> bool:
     return spec is not None and spec.is_store
 
 
-def written_as(extension: str) -> str:
+def written_as(location: str) -> str:
     """The extension that an input's output takes by default."""
-    spec = format_named(extension)
+    extension = split_extension(Path(location).name)[1]
+    spec = format_named(extension) if is_url(location) else local_format(Path(location))
+    if spec is JOINED:
+        return next(iter(JOINED.only_read.values()))
     return spec.only_read.get(extension.lower(), extension) if spec else extension
+
+
+def folder_rank(name: str) -> int:
+    """By its name alone."""
+    spec = format_named(name)
+    if spec is None or extension_of(name) in spec.ranked_last:
+        return _LAST_RANK
+    return spec.folder_rank
 
 
 def is_url(location: str) -> bool:
@@ -155,6 +200,25 @@ def store_format(folder: Path) -> FormatSpec | None:
     return next((spec for spec in FORMATS if spec.marks(folder)), None)
 
 
+def file_format(path: Path) -> FormatSpec | None:
+    """By its name or, where that does not settle it, by its first bytes."""
+    named = format_named(path.name)
+    if (named and not named.shares_extension(path.name)) or special_kind(path):
+        return named
+    try:
+        with path.open("rb", buffering=0) as file:
+            start = file.read(_SIGNATURE_BYTES)
+    except OSError:
+        return named
+    signed = (spec for spec in FORMATS if spec.signature)
+    return next((spec for spec in signed if re.match(spec.signature, start, re.DOTALL)), named)
+
+
+def local_format(path: Path) -> FormatSpec | None:
+    """A folder that is no store can be one image only by joining its files."""
+    return (store_format(path) or JOINED) if is_folder(path) else file_format(path)
+
+
 def input_format(location: str) -> FormatSpec:
     spec = format_named(location)
     if is_url(location):
@@ -165,7 +229,7 @@ def input_format(location: str) -> FormatSpec:
         raise ResampleError(f"only {names} is read from a URL; download the file first.")
     # A file that is missing should be reported as that, and not as one of an unknown format.
     os.stat(location)  # noqa: PTH116
-    if spec := spec or store_format(Path(location)):
+    if spec := local_format(Path(location)):
         return spec
     raise ResampleError(
         f"its extension names no known format; use one of {', '.join(sorted(_EXTENSIONS))}."
@@ -175,30 +239,42 @@ def input_format(location: str) -> FormatSpec:
 def one_path_for_each_image(paths: Sequence[str]) -> list[str]:
     """The paths in their order, less the further files of an image that is listed already."""
     specs = [format_named(path) for path in paths]
-    redundant: set[str] = set()
+    redundant = second_halves(paths)
     for spec in FORMATS:
         own = [path for path, its in zip(paths, specs, strict=True) if its is spec]
-        if spec.halves:
-            redundant |= _second_halves(own, *spec.halves)
         if spec.has_sets and len(own) > 1:
             redundant |= cast("SetFormat", spec.load()).redundant_paths(own)
     return [path for path in paths if path not in redundant]
 
 
-def _second_halves(paths: Sequence[str], header: str, voxels: str) -> set[str]:
+def second_halves(paths: Sequence[str]) -> set[str]:
     """The files of voxels whose header is listed too."""
-    parts = [(path, *split_extension(path)) for path in paths]
-    stems = {stem for _, stem, ending in parts if ending.lower().startswith(header)}
-    return {
-        path for path, stem, ending in parts if ending.lower().startswith(voxels) and stem in stems
-    }
+
+    def stems(endings: tuple[str, ...]) -> dict[str, str]:
+        return {
+            path: path[: -len(ending)]
+            for ending in endings
+            for path in paths
+            if path.lower().endswith(ending)
+        }
+
+    halves = set()
+    for header_endings, voxel_endings in filter(None, (spec.halves for spec in FORMATS)):
+        if headed := set(stems(header_endings).values()):
+            halves |= {path for path, stem in stems(voxel_endings).items() if stem in headed}
+    return halves
 
 
 def open_image(location: str, options: ReadOptions, warn: Warn) -> Reader:
     spec = input_format(location)
+    return checked_reader(spec, options, lambda: spec.load().open_reader(location, options, warn))
+
+
+def checked_reader(spec: FormatSpec, options: ReadOptions, opener: Callable[[], Reader]) -> Reader:
+    """Open an image, and refuse the options that its format did not heed."""
     if options.level and not spec.reads_levels:
         raise ResampleError(f"--input-level {options.level} is not there: it has only level 0.")
-    reader = spec.load().open_reader(location, options, warn)
+    reader = opener()
     for axis, length in options.lengths:
         if reader.image.length(axis) != length:
             reader.close()

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable
 from pathlib import Path
 
 from resample_cli.core.errors import UsageError
@@ -69,7 +68,7 @@ class Naming:
 
     def output_for(self, location: str, subfolder: str = "") -> Path:
         """`subfolder` is where the input lies within the folder that the user named."""
-        output = Path(filled_in(self.pattern, location, written_as))
+        output = Path(filled_in(self.pattern, location, written_as(location)))
         return output.parent / subfolder / output.name if self.mirrors else output
 
 
@@ -77,11 +76,18 @@ def has_placeholders(text: str) -> bool:
     return _PLACEHOLDER.search(text) is not None
 
 
-def filled_in(pattern: str, location: str, extension_for: Callable[[str], str] = str) -> str:
+def with_own_name(location: str) -> Path:
+    """A path such as . or .. does not say what its folder is called."""
     path = Path(location)
-    stem, extension = split_extension(path.name)
+    return path.resolve() if path.name in ("", "..") else path
+
+
+def filled_in(pattern: str, location: str, extension: str | None = None) -> str:
+    """{ext} is the input's own extension, unless another is given."""
+    path = with_own_name(location)
+    stem, own = split_extension(path.name)
     folder = "." if is_url(location) else str(path.parent)
-    parts = {"dir": folder, "stem": stem, "ext": extension_for(extension)}
+    parts = {"dir": folder, "stem": stem, "ext": own if extension is None else extension}
 
     def value(match: re.Match[str]) -> str:
         return _confined(folder) if match[1] == "dir" and match.start() else parts[match[1]]
