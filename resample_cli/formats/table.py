@@ -13,7 +13,7 @@ from resample_cli.core.errors import ResampleError
 from resample_cli.formats.disk import is_folder, special_kind
 
 if TYPE_CHECKING:
-    from resample_cli.formats.base import Format, Reader, ReadOptions, Warn
+    from resample_cli.formats.base import Format, Held, Reader, ReadOptions, Warn
 
 _LAST_RANK = 2
 _SIGNATURE_BYTES = 512
@@ -150,7 +150,7 @@ def split_extension(name: str) -> tuple[str, str]:
 
 def extension_of(name: str | Path) -> str:
     """In lower case."""
-    return split_extension(str(name).rstrip("/"))[1].lower()
+    return split_extension(split_query(str(name))[0].rstrip("/"))[1].lower()
 
 
 def format_named(name: str | Path) -> FormatSpec | None:
@@ -173,7 +173,7 @@ def names_a_store(output: str | Path) -> bool:
 
 def written_as(location: str) -> str:
     """The extension that an input's output takes by default."""
-    extension = split_extension(Path(location).name)[1]
+    extension = split_extension(Path(split_query(location)[0]).name)[1]
     spec = format_named(extension) if is_url(location) else local_format(Path(location))
     if spec is JOINED:
         return next(iter(JOINED.only_read.values()))
@@ -190,6 +190,12 @@ def folder_rank(name: str) -> int:
 
 def is_url(location: str) -> bool:
     return re.match(r"\w[\w+:]+://", location) is not None
+
+
+def split_query(location: str) -> tuple[str, str]:
+    """A URL up to its "?", and what follows that. A local name may hold a "?" of its own."""
+    path, _, query = location.partition("?")
+    return (path, query) if is_url(location) else (location, "")
 
 
 def store_format(folder: Path) -> FormatSpec | None:
@@ -265,15 +271,23 @@ def second_halves(paths: Sequence[str]) -> set[str]:
     return halves
 
 
-def open_image(location: str, options: ReadOptions, warn: Warn) -> Reader:
+def open_image(location: str | Held, options: ReadOptions, warn: Warn) -> Reader:
+    if not isinstance(location, str):
+        _check_is_first_level(options)
+        return location.open_reader(options, warn)
     spec = input_format(location)
     return checked_reader(spec, options, lambda: spec.load().open_reader(location, options, warn))
 
 
+def _check_is_first_level(options: ReadOptions) -> None:
+    if options.level:
+        raise ResampleError(f"--input-level {options.level} is not there: it has only level 0.")
+
+
 def checked_reader(spec: FormatSpec, options: ReadOptions, opener: Callable[[], Reader]) -> Reader:
     """Open an image, and refuse the options that its format did not heed."""
-    if options.level and not spec.reads_levels:
-        raise ResampleError(f"--input-level {options.level} is not there: it has only level 0.")
+    if not spec.reads_levels:
+        _check_is_first_level(options)
     reader = opener()
     for axis, length in options.lengths:
         if reader.image.length(axis) != length:

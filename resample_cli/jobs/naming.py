@@ -16,6 +16,7 @@ from resample_cli.formats.table import (
     names_a_store,
     output_format,
     split_extension,
+    split_query,
     written_as,
 )
 from resample_cli.requests.base import Request
@@ -84,7 +85,7 @@ def with_own_name(location: str) -> Path:
 
 def filled_in(pattern: str, location: str, extension: str | None = None) -> str:
     """{ext} is the input's own extension, unless another is given."""
-    path = with_own_name(location)
+    path = with_own_name(split_query(location)[0])
     stem, own = split_extension(path.name)
     folder = "." if is_url(location) else str(path.parent)
     parts = {"dir": folder, "stem": stem, "ext": own if extension is None else extension}
