@@ -13,7 +13,7 @@ from resample_cli.core.errors import ResampleError
 from resample_cli.formats.disk import is_folder, special_kind
 
 if TYPE_CHECKING:
-    from resample_cli.formats.base import Format, Held, Reader, ReadOptions, Warn
+    from resample_cli.formats.base import Format, HeldImage, Reader, ReadOptions, Warn
 
 _LAST_RANK = 2
 _SIGNATURE_BYTES = 512
@@ -271,7 +271,7 @@ def second_halves(paths: Sequence[str]) -> set[str]:
     return halves
 
 
-def open_image(location: str | Held, options: ReadOptions, warn: Warn) -> Reader:
+def open_image(location: str | HeldImage, options: ReadOptions, warn: Warn) -> Reader:
     if not isinstance(location, str):
         _check_is_first_level(options)
         return location.open_reader(options, warn)
