@@ -28,6 +28,7 @@ def execute(common: Common, request: Request) -> None:
         is_stack=common.stack,
         copies_sidecars=common.sidecars,
         skips_existing=settings.skip_existing,
+        preview=common.preview,
     )
     pictures = previews.picture_paths(common.preview, tasks, settings)
     results = [Result(task) for task in tasks]

@@ -14,6 +14,7 @@ from typing import Any
 # Each library tries these when it is imported, and does without those that are missing.
 _UNWANTED = {
     "nibabel": ("scipy", "pydicom", "h5py"),
+    "pydicom": ("PIL", "requests", "tqdm", "gdcm", "pylibjpeg", "libjpeg", "openjpeg", "jpeg_ls"),
     "zarr": ("cupy",),
     "cupy": ("scipy", "ml_dtypes"),
 }

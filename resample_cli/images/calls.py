@@ -98,6 +98,7 @@ class CommandCall:
     ) -> Report | list[Report]:
         get = self._get
         naming = Naming.parse(_path(get("output"), "output"), request)
+        pattern = None if get("preview") is None else _path(get("preview"), "preview")
         if held is None:
             tasks = find_tasks(
                 locations,
@@ -107,6 +108,7 @@ class CommandCall:
                 is_stack=bool(get("stack")),
                 copies_sidecars=bool(get("sidecars")),
                 skips_existing=settings.skip_existing,
+                preview=pattern,
             )
         elif not naming.is_one_file or get("sidecars") or settings.cluster:
             raise UsageError(
@@ -115,7 +117,6 @@ class CommandCall:
             )
         else:
             tasks = [Task(str(held), Path(naming.pattern), held=held)]
-        pattern = None if get("preview") is None else _path(get("preview"), "preview")
         pictures = previews.picture_paths(pattern, tasks, settings)
         with self._watching(tasks) as results, Runner(request, settings) as runner:
             for result in runner.start(results):

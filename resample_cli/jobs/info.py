@@ -15,7 +15,7 @@ from resample_cli.jobs.grid_report import grid_fields
 from resample_cli.jobs.job import open_input
 from resample_cli.jobs.partners import partners_for, patterns_of
 from resample_cli.jobs.result import Result
-from resample_cli.jobs.tasks import Task, find_inputs
+from resample_cli.jobs.tasks import Task, find_inputs, stacked
 from resample_cli.planning.orientation import body_letters, oblique_degrees
 from resample_cli.requests.base import Request
 
@@ -30,7 +30,7 @@ def inputs_to_describe(
 ) -> list[Task]:
     tasks, patterns = find_inputs(locations, search), patterns_of(request)
     if is_stack and tasks and not any(task.error for task in tasks):
-        tasks = [Task(locations[0], slices=tuple(task.input for task in tasks))]
+        tasks = [stacked(locations[0], tasks)]
     return [replace(task, partners=partners_for(task.input, patterns)) for task in tasks]
 
 

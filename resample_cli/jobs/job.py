@@ -26,6 +26,7 @@ from resample_cli.formats.base import (
     ignore,
 )
 from resample_cli.formats.disk import free_disk_bytes, identity
+from resample_cli.formats.joined import open_joined
 from resample_cli.formats.table import FormatSpec, extension_of, open_image, output_format
 from resample_cli.jobs.tasks import Task
 from resample_cli.requests.base import Request
@@ -38,6 +39,8 @@ MAX_OUTPUT_BYTES = 1 << 50
 
 
 def open_input(task: Task, options: ReadOptions, warn: Warn) -> Reader:
+    if task.members:
+        return open_joined(task.members, options, warn, task.stacks_members)
     if task.slices:
         from resample_cli.formats.stack import open_stack
 

@@ -37,6 +37,9 @@ class Result:
     done_bytes: float = 0
     on_advance: Callable[[float], None] | None = None  # It is told each further share of the task.
 
+    def __post_init__(self) -> None:
+        self.warnings += self.task.warnings
+
     def warn(self, message: str) -> None:
         if message not in self.warnings:
             self.warnings.append(message)
@@ -72,4 +75,5 @@ class Result:
             yield
         except Exception as error:
             self.status, self.error = "failed", explain(error, self.task.input)
-            self.warnings.clear()  # They speak of an output that does not exist.
+            # The job's own warnings speak of an output that does not exist.
+            self.warnings[:] = self.task.warnings

@@ -40,7 +40,7 @@ def new_header(image: Image, warn: Warn) -> Header:
     return Header(fields, letters=letters)
 
 
-def state_geometry(fields: Nifti1Header, image: Image, warn: Warn) -> Image:
+def state_geometry(fields: Nifti1Header, image: Image, is_anatomical: bool, warn: Warn) -> Image:
     """Write the image's geometry in a unit that NIfTI has, and return the image in that unit."""
     unit = _nearest_unit(image.unit)
     ratio = float(unit_ratio(image.unit, unit))
@@ -61,7 +61,7 @@ def state_geometry(fields: Nifti1Header, image: Image, warn: Warn) -> Image:
         )
         warn(f"{lacking}, so other programs will take it as mm.")
     affine = image.affine_in(unit)
-    geometry.set_geometry(fields, [size or 1.0 for size in spacing], affine)
+    geometry.set_geometry(fields, [size or 1.0 for size in spacing], affine, is_anatomical)
     codes = {name: code for code, name in SPACE_UNITS.items()}
     geometry.set_space_unit(fields, codes[unit] if unit else 0)
     return replace(image, spacing=spacing, unit=unit, affine=affine)

@@ -18,7 +18,7 @@ _SROWS = ("srow_x", "srow_y", "srow_z")
 _QUATERNION = ("quatern_b", "quatern_c", "quatern_d")
 _QOFFSETS = ("qoffset_x", "qoffset_y", "qoffset_z")
 _FORM_FIELDS = (*_SROWS, *_QUATERNION, *_QOFFSETS, "qform_code", "sform_code")
-_ALIGNED_CODE = 2
+_SCANNER_CODE, _ALIGNED_CODE = 1, 2
 # A quaternion in float32 can be off by this much of a voxel at the far corner.
 _SAME_PLACE = 0.1
 # Sizes count as equal within this share, since scanners round directions to a few digits.
@@ -211,12 +211,15 @@ def set_space_unit(fields: Nifti1Header, code: int) -> None:
     fields["xyzt_units"] = int(fields["xyzt_units"]) & ~SPACE_BITS | code
 
 
-def set_geometry(fields: Nifti1Header, sizes: list[float], affine: Matrix | None) -> None:
+def set_geometry(
+    fields: Nifti1Header, sizes: list[float], affine: Matrix | None, is_anatomical: bool
+) -> None:
     """State a geometry that comes from another format, in both forms where the qform can."""
     fields["qform_code"] = fields["sform_code"] = 0
     if affine is not None:
-        fields.set_sform(affine, _ALIGNED_CODE)
+        code = _SCANNER_CODE if is_anatomical else _ALIGNED_CODE
+        fields.set_sform(affine, code)
         directions = affine[:3, :3] / sizes
         if np.allclose(directions.T @ directions, np.eye(3), atol=1e-6):
-            fields.set_qform(affine, _ALIGNED_CODE)
+            fields.set_qform(affine, code)
     fields["pixdim"][1:4] = sizes

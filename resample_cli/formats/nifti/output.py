@@ -116,7 +116,8 @@ def _state_geometry(
 ) -> Image:
     origin = (grid.reference or source).metadata
     if not isinstance(origin, Header):
-        image = convert.state_geometry(header.fields, image, warn)
+        is_anatomical = (grid.reference or source).is_anatomical
+        image = convert.state_geometry(header.fields, image, is_anatomical, warn)
     else:
         geometry.copy_geometry(origin.fields, header.fields)
         if grid.reference is None or not np.array_equal(grid.matrix, np.eye(4)):
