@@ -14,7 +14,7 @@ function(add_build name)
                                              VISIBILITY_INLINES_HIDDEN ON)
   target_include_directories(${module} PRIVATE kernels/cpu)
   # Left to itself, the compiler would fuse a product in one loop and not in its twin.
-  target_compile_options(${module} PRIVATE -Wall -Wextra -ffp-contract=off -fno-math-errno ${ARGN})
+  target_compile_options(${module} PRIVATE -Wall -Wextra -ffp-contract=off -fno-math-errno -fno-trapping-math ${ARGN})
   target_compile_definitions(${module} PRIVATE MODULE_NAME="${module}" MODULE_INIT=PyInit_${module})
   target_link_libraries(${module} PRIVATE Threads::Threads)
   install(TARGETS ${module} LIBRARY DESTINATION resample_cli/native)

@@ -272,15 +272,20 @@ __device__ i64 onto_edges(i64 position, Axis axis) {
     return min(max(position, i64(axis.margin) << 32), i64(axis.length - 1 - axis.margin) << 32);
 }
 
+template <class T>
+__device__ i64 rounded(T position) {
+    return is_same<T, float> ? __float2ll_rn(position) : __double2ll_rn(position);
+}
+
 // With ARE_POSITIONS the matrix is the identity, and a point needs no arithmetic in float64.
 __device__ i64 position_of(const Point (&point)[3], const Frame& frame, int axis) {
     if constexpr (ARE_POSITIONS && !HOLDS_EDGES) {
         const Point position = point[axis] * Point(0x1p32);
-        return fabs(position) < Point(FARTHEST) ? i64(position) : NOWHERE;
+        return fabs(position) < Point(FARTHEST) ? rounded(position) : NOWHERE;
     } else {
         const double position = times(frame.for_points[axis], point);
         if (position != position) return NOWHERE;
-        return i64(fmin(fmax(position, double(-FARTHEST)), double(FARTHEST)));
+        return rounded(fmin(fmax(position, double(-FARTHEST)), double(FARTHEST)));
     }
 }
 

@@ -3,11 +3,6 @@
 
 #include "warp.h"
 
-template <class Sum>
-ALWAYS_INLINE Sum fraction_of(Index position) {
-    return Sum(position & (kVoxel - 1)) * Sum(1.0 / kVoxel);
-}
-
 // A curve of at most `Lanes` taps, laid out so that all their weights are computed at once.
 template <class Sum, Index Lanes>
 class Curve {
@@ -38,6 +33,16 @@ class Curve {
         std::memcpy(weights, &all, sizeof all);
     }
 
+    // The same for one tap, and for a vector of positions.
+    ALWAYS_INLINE Vector<Sum> weight(Index tap, Vector<Sum> t, Vector<Sum> u) const {
+        const Vector<Sum> v = by_t_[tap] ? t : u;
+        Vector<Sum> bend = splat(coefficients_[0][tap]);
+        for (Index i = 1; i < coefficient_count_; ++i) {
+            bend = multiply_add(bend, v, splat(coefficients_[i][tap]));
+        }
+        return multiply_add(t * u, bend, at_start_[tap] * u + at_end_[tap] * t);
+    }
+
     Index taps;
     Span on_a_voxel;  // These taps have weight where the position is a whole number.
 
@@ -55,14 +60,14 @@ struct PointTaps {
     Index first, count;
     Sum weights[Lanes];
 
-    ALWAYS_INLINE PointTaps(const Curve<Sum, Lanes>& curve, const Volume& volume, Triple position,
+    ALWAYS_INLINE PointTaps(const Curve<Sum, Lanes>& curve, const Volume& volume, Index position,
                             Axis axis) {
         const Index length = volume.shape[axis], margin = volume.margin[axis] * kVoxel;
-        const Index p = std::clamp(snapped(position[axis], volume.snap), margin - kHalfVoxel,
-                                   length * kVoxel - margin - kHalfVoxel);
+        const Index p =
+            std::clamp(position, margin - kHalfVoxel, length * kVoxel - margin - kHalfVoxel);
         const bool is_on_a_voxel = std::uint32_t(p) == 0;
         // Each of the two fractions is rounded from the exact position, so neither loses digits.
-        curve.weigh(fraction_of<Sum>(p), is_on_a_voxel ? 1 : fraction_of<Sum>(-p), weights);
+        curve.weigh(share_of_voxel<Sum>(p), is_on_a_voxel ? 1 : share_of_voxel<Sum>(-p), weights);
         first = (p >> kPositionBits) + 1 - curve.taps / 2;
         count = curve.taps;
         if (is_on_a_voxel) {

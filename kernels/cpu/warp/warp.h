@@ -1,55 +1,46 @@
 // What the methods of Warp share: walking the rows of a block through the input.
 //
-// A *position* is in input voxels, as an integer with 32 bits of fraction, so that stepping along a
-// row is exact. The centres of a row are listed first, and then sampled in *runs* of those that
-// lie inside the input. The rest of the row is fill.
+// The centres of a row are listed first, and then sampled in *runs* of those that lie inside the
+// input. The rest of the row is fill. A run is taken in a few passes, so that all but the reading
+// of voxels is vector code.
 #pragma once
 
+#include "centres.h"
 #include "common/elements.h"
 #include "common/operations.h"
-#include "points.h"
-
-constexpr int kPositionBits = 32;
-constexpr Index kVoxel = Index(1) << kPositionBits, kHalfVoxel = kVoxel / 2;
-
-// A point's position is held within this reach, and a NaN lies beyond it.
-constexpr Index kFarthest = Index(1) << 61, kNowhere = -2 * kFarthest;
-
-// Moves a position onto a whole or half voxel that is within `snap` of it.
-ALWAYS_INLINE Index snapped(Index position, Index snap) {
-    const Index past = (position + snap) & (kHalfVoxel - 1);
-    return past <= 2 * snap ? position + snap - past : position;
-}
-
-ALWAYS_INLINE Triple operator+(Triple a, Triple b) {
-    return {a[Z] + b[Z], a[Y] + b[Y], a[X] + b[X]};
-}
 
 // One batch of the source tile, addressed by indices in the whole image.
 struct Volume {
     const Byte* data;
     Index corner;
     Triple strides, shape, margin;
-    Index snap;
 
     const Byte* at(Index z, Index y, Index x) const {
         return data + (z * strides[Z] + y * strides[Y] + x * strides[X] - corner);
     }
-    Index nearest_index(Index position) const {
-        return (position + kHalfVoxel + snap) >> kPositionBits;
-    }
-    const Byte* nearest(Triple p) const {
-        return at(nearest_index(p[Z]), nearest_index(p[Y]), nearest_index(p[X]));
-    }
-    // Between the first voxel's centre and the last one's.
-    Index clamped(Triple position, Axis axis) const {
-        return std::clamp<Index>(snapped(position[axis], snap), 0, (shape[axis] - 1) * kVoxel);
-    }
 };
 
-struct Run {
-    const Triple* centres;
-    Index length;
+// The eight voxels around each position of a run, with the upper Z, Y and X as bits 4, 2 and 1 of
+// their number. Where an upper one has no weight, the lower one stands in its place.
+template <class T>
+struct Corners {
+    alignas(kCacheLine) T values[8][kLongestRun];
+
+    // The positions are clamped. `skip` is the bytes from a voxel's start to the sample.
+    __attribute__((noinline)) void read_around(const Volume volume, const Positions& __restrict at,
+                                               Index count, Index skip) __restrict {
+        for (Index i = 0; i < count; ++i) {
+            const auto step = [&](Axis axis) {
+                return -Index(at[axis].fractions[i] != 0) & volume.strides[axis];
+            };
+            const Index z = step(Z), y = step(Y), x = step(X);
+            const Byte* lowest =
+                volume.at(at[Z].voxels[i], at[Y].voxels[i], at[X].voxels[i]) + skip;
+            UNROLLED for (int n = 0; n < 8; ++n) {
+                values[n][i] = read<T>(lowest + (n >> 2) * z + (n >> 1 & 1) * y + (n & 1) * x);
+            }
+        }
+    }
 };
 
 class WarpWorker : public Worker {
@@ -57,21 +48,25 @@ class WarpWorker : public Worker {
     WarpWorker(const Format& format, const Warp& warp, Scratch& scratch)
         : format_(format),
           warp_(warp),
-          centres_(scratch.take<Triple>(kLongestRun)),
+          lists_(scratch.take<Positions>(2)),
           rows_(scratch.take<PointRow>(2)) {}
 
     void fill(const Tile& source, const Tile& target, const Block& block) final;
 
   protected:
-    virtual void sample(const Volume& volume, const Run& run, Byte* to) = 0;
+    // The run is a span of the row's centres.
+    virtual void sample(const Volume& volume, Span run, Byte* to) = 0;
+
+    // The run's centres, shifted and snapped, and counted from 0. The next call overwrites them.
+    Positions& positions_of(Span run, Triple shift = {});
 
     double subsample_count() const {
         return double(warp_.subsamples[Z]) * warp_.subsamples[Y] * warp_.subsamples[X];
     }
 
-    // Calls visit(position) for each sub-sample around this centre.
+    // Calls visit(shift) with the way from a centre to each of its sub-samples.
     template <class Visit>
-    void for_each_subsample(Triple centre, Visit visit) const {
+    void for_each_subsample(Visit visit) const {
         const Triple counts = warp_.subsamples;
         for (Index z = 1 - counts[Z]; z < counts[Z]; z += 2) {
             for (Index y = 1 - counts[Y]; y < counts[Y]; y += 2) {
@@ -79,7 +74,7 @@ class WarpWorker : public Worker {
                     const auto shift = [&](Axis axis) {
                         return dot((*frame_)[axis].half_steps, {z, y, x});
                     };
-                    visit(centre + Triple{shift(Z), shift(Y), shift(X)});
+                    visit(Triple{shift(Z), shift(Y), shift(X)});
                 }
             }
         }
@@ -92,23 +87,18 @@ class WarpWorker : public Worker {
     static Index dot(const Index* row, Triple v) {
         return row[Z] * v[Z] + row[Y] * v[Y] + row[X] * v[X];
     }
-    void list_indices(Index z, Index y, Span xs);
-    void list_points(const Tile& target, Index z, Index y, Span xs);
-    void check_held(const Run& run) const;
-    bool is_inside(Index position, Axis axis) const;
-    bool is_inside(Triple centre) const {
-        return is_inside(centre[Z], Z) & is_inside(centre[Y], Y) & is_inside(centre[X], X);
-    }
-    void move_onto_edges(Triple& centre) const;
+    void list_centres(const Tile& target, Index z, Index y, Span xs);
+    void mark_outside(Index length, Byte* __restrict is_outside);
     void fill_row(const Volume& volume, Index length, Byte* to);
     void write_fill(Byte* to, Index voxels) const;
 
-    Triple* centres_;
+    Positions* lists_;
     PointRow* rows_;
     const Frame* frame_ = nullptr;
     // Where points are given, and the source is only a part of the input, this is that part.
     const std::array<Span, 3>* held_ = nullptr;
 };
 
-// For a warp that has a curve.
+// The first is for a warp that has a curve, and the second for any other.
 std::unique_ptr<Worker> make_interpolator(const Format&, const Warp&, Scratch&);
+std::unique_ptr<Worker> make_picker(const Format&, const Warp&, Scratch&);
