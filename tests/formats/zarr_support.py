@@ -148,3 +148,40 @@ def serving(folder):
         finally:
             server.stopped.set()
             server.shutdown()
+
+
+def checked(store):
+    """The levels' arrays and OME's attributes, once ome-zarr-models has accepted the store."""
+    group = zarr.open_group(store, mode="r")
+    version = {2: "v04", 3: "v05"}[group.metadata.zarr_format]
+    pytest.importorskip(f"ome_zarr_models.{version}").Image.from_zarr(group)
+    ome = group.attrs.get("ome") or dict(group.attrs)
+    return [group[level["path"]] for level in ome["multiscales"][0]["datasets"]], ome
+
+
+def placements(ome):
+    """Each level's scale and translation."""
+    steps = [level["coordinateTransformations"] for level in ome["multiscales"][0]["datasets"]]
+    return [(scale["scale"], shift["translation"]) for scale, shift in steps]
+
+
+def save_levels(path, levels, names="zyx", units=(), zarr_format=3, ome=(), **array_options):
+    """`levels` maps an array's path to its data, its scale and perhaps its translation."""
+    axes = [{"name": name, "type": TYPES.get(name, "space")} for name in names]
+    for axis, unit in zip(axes, units, strict=False):
+        axis.update({"unit": unit} if unit else {})
+    datasets = []
+    for key, (_, *numbers) in levels.items():
+        pairs = zip(("scale", "translation"), numbers, strict=False)
+        steps = [{"type": kind, kind: values} for kind, values in pairs]
+        datasets.append({"path": key} | ({"coordinateTransformations": steps} if steps else {}))
+    entry = {"axes": axes, "datasets": datasets}
+    if zarr_format == 3:
+        attributes = {"ome": {"version": "0.5", "multiscales": [entry], **dict(ome)}}
+        array_options["dimension_names"] = list(names)
+    else:
+        attributes = {"multiscales": [entry | {"version": "0.4"}], **dict(ome)}
+    group = zarr.create_group(path, zarr_format=zarr_format, attributes=attributes)
+    for key, (data, *_) in levels.items():
+        group.create_array(key, data=data, **array_options)
+    return path

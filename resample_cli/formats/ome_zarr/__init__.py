@@ -1,4 +1,4 @@
-"""OME-Zarr: versions up to 0.5 are read, and 0.5 is written.
+"""OME-Zarr: versions up to 0.5 are read, and 0.4 and 0.5 are written.
 
 The libraries of the `zarr` extra are imported only by the calls that need them.
 """
@@ -30,7 +30,7 @@ def plan_output(
 
 
 def chunk_xyz(image: Image, options: WriteOptions) -> tuple[int, int, int]:
-    return chunk_zyx(image)[::-1]
+    return chunk_zyx(image, options.chunks)[::-1]
 
 
 def _require_extra() -> None:

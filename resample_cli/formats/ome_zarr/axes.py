@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from resample_cli.core.errors import ResampleError
 from resample_cli.core.units import unit_named
 from resample_cli.formats.base import ReadOptions, Warn
+from resample_cli.formats.image import tidy
 from resample_cli.formats.ome_zarr.codecs import Json
 
 _TYPES = {"t": "time", "c": "channel", "z": "space", "y": "space", "x": "space"}
@@ -25,6 +26,12 @@ class Axis(NamedTuple):
     def unit(self) -> str | None:
         """As the store spells it."""
         return str(self.entry.get("unit") or "").strip() or None
+
+    def stepped(self, step: float, first: float) -> "Axis":
+        """The axis whose entries stand `step` apart on this one, from position `first` on."""
+        scale = self.scale if step == 1 else tidy(self.scale * step)
+        translation = tidy(self.translation + self.scale * first) if first else self.translation
+        return Axis(self.entry, scale, translation)
 
 
 def default_axis(letter: str) -> Axis:
@@ -62,7 +69,7 @@ def stored_axes(multiscale: Json, rank: int, options: ReadOptions, warn: Warn) -
 
 
 def transformations(multiscale: Json) -> list[Json]:
-    """Those of the finest level, in the order in which they act."""
+    """Those of its first level, in the order in which they act."""
     holders = multiscale["datasets"][0], multiscale
     return [step for holder in holders for step in holder.get("coordinateTransformations") or ()]
 

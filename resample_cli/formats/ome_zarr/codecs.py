@@ -10,6 +10,8 @@ from resample_cli.core.errors import ResampleError
 
 Json = dict[str, Any]
 
+_BIT_SHUFFLE = 2
+
 
 def compressor_for(choice: str | None, dtype: np.dtype[Any]) -> Json | None:
     """The codec that --compress names."""
@@ -32,6 +34,15 @@ def compressor_for(choice: str | None, dtype: np.dtype[Any]) -> Json | None:
     if choice == "none":
         return None
     raise ResampleError(f"OME-Zarr has no {choice}; use --compress zstd, deflate or none.")
+
+
+def in_zarr_2(compressor: Json) -> Json:
+    """An answer of `compressor_for`, as numcodecs spells it."""
+    # A zstd frame shows by itself that it has a checksum, and older readers refuse that key.
+    settings = compressor["configuration"].items()
+    kept = {key: value for key, value in settings if key not in ("typesize", "checksum")}
+    shuffle = {"shuffle": _BIT_SHUFFLE} if "shuffle" in kept else {}
+    return {"id": compressor["name"]} | kept | shuffle
 
 
 def codec_of(compressor: Json | None) -> Codec:

@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 import re
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from resample_cli.core.errors import ResampleError
 from resample_cli.core.records import record
-from resample_cli.core.units import METRES, unit_named, unit_ratio
+from resample_cli.core.units import seconds_in, unit_named
 from resample_cli.formats.base import ReadOptions, Warn
 from resample_cli.formats.image import Image, Matrix, tidy
 from resample_cli.formats.ome_zarr.axes import Axis, stored_axes, transformations
 from resample_cli.formats.ome_zarr.codecs import Json
 from resample_cli.formats.ome_zarr.layout import AxisLayout
-from resample_cli.formats.ome_zarr.unit_names import SECONDS
-from resample_cli.formats.spacing import checked, with_spacing
+from resample_cli.formats.spacing import checked, converted, with_spacing
 
 if TYPE_CHECKING:
     import zarr
@@ -34,16 +34,26 @@ class GroupMetadata:
     axes: dict[str, Axis]  # by letter
 
 
+def group_of(image: Image) -> GroupMetadata:
+    """It is empty for an image of another format."""
+    own = image.metadata
+    return own if isinstance(own, GroupMetadata) else GroupMetadata({}, None, {})
+
+
 def ome_attributes(attributes: Json) -> Json:
     """From version 0.5 on they stand under a key of their own."""
     return dict(attributes.get("ome", attributes))
 
 
+def version_of(attributes: Json, entry: Json) -> str:
+    return str(ome_attributes(attributes).get("version", entry.get("version", "0.4")))
+
+
 def describe(
     attributes: Json, entry: Json, array: zarr.Array[Any], options: ReadOptions, warn: Warn
 ) -> AxisLayout:
-    ome = ome_attributes(attributes)
-    version = str(ome.get("version", entry.get("version", "0.4")))
+    """`array` is that of the entry's first dataset."""
+    ome, version = ome_attributes(attributes), version_of(attributes, entry)
     if version[:3] not in _VERSIONS:
         raise ResampleError(f"it is OME-Zarr {version}, and only versions up to 0.5 are read.")
     dtype = np.dtype(array.dtype).newbyteorder("=")
@@ -53,18 +63,12 @@ def describe(
     letters = "".join(axes)
     image_axes = "".join(letter for letter in letters if letter not in "ZYX") + "ZYXS"
     lengths = dict(zip(letters, array.shape, strict=True))
-    spacing, unit, affine = _geometry(axes)
     is_placed = any(step["type"] == "translation" for step in transformations(entry))
     image = Image(
         axes=image_axes,
         shape=tuple(lengths.get(letter, 1) for letter in image_axes),
         dtype=dtype,
         spatial_rank=3 if "Z" in letters else 2,
-        spacing=spacing,
-        unit=unit,
-        affine=affine,
-        assumed_origin=None if is_placed else "centre",
-        frame_seconds=_frame_seconds(axes.get("T")),
         channel_names=_channel_texts(ome, "label", lengths.get("C", 1)),
         channel_colours=_channel_colours(ome, lengths.get("C", 1)),
         is_labels="image-label" in ome,
@@ -72,14 +76,33 @@ def describe(
         metadata=GroupMetadata(attributes, entry.get("name"), axes),
         metadata_only=_metadata_only(attributes, ome, axes.get("T")),
     )
+    image = replace(calibrated(image, axes), assumed_origin=None if is_placed else "centre")
     image = checked(with_spacing(image, options.spacing))
     _warn_of_units(axes, image, warn)
     return AxisLayout(image, letters)
 
 
+def calibrated(image: Image, axes: dict[str, Axis]) -> Image:
+    """With the geometry that these axes state, and no other. An output is planned by this too."""
+    spacing, unit, affine = _geometry(axes)
+    return replace(
+        image,
+        spacing=spacing,
+        unit=unit,
+        affine=affine,
+        frame_seconds=_frame_seconds(axes.get("T")),
+        is_anatomical=False,
+        spacing_doubt=None,
+        is_unit_assumed=False,
+        assumed_origin=None,
+        forms_agree=None,
+        map_system=None,
+    )
+
+
 def _metadata_only(attributes: Json, ome: Json, time: Axis | None) -> tuple[str, ...]:
     parts = {
-        "frame interval, whose unit is unknown": time and time.unit and time.unit not in SECONDS,
+        "frame interval, whose unit is unknown": time and time.unit and not seconds_in(time.unit),
         "display settings": ome.get("omero"),
         "label colours and properties": {"colors", "properties"} & set(ome.get("image-label", ())),
         "other attributes": set(attributes) - set(OME_KEYS),
@@ -99,21 +122,17 @@ def _geometry(axes: dict[str, Axis]) -> tuple[tuple[float | None, ...], str | No
     spacing: list[float | None] = [None] * 3
     affine = np.eye(4)
     for index, (axis, own_unit) in enumerate(zip(space, units, strict=True)):
-        ratio = float(unit_ratio(own_unit, unit))
-        affine[index, index] = converted(axis.scale, ratio) or 1
-        affine[index, 3] = converted(axis.translation, ratio)
+        scale = converted(axis.scale, own_unit, unit)
+        affine[index, index] = scale or axis.scale or 1
+        affine[index, 3] = converted(axis.translation, own_unit, unit) or axis.translation
         # A scale must be stated, so a bare 1 means that none is known.
-        if axis.scale and (own_unit or axis.scale != 1) and _converts(own_unit, unit):
-            spacing[index] = abs(float(affine[index, index]))
+        if scale and (own_unit or scale != 1):
+            spacing[index] = abs(scale)
     return tuple(spacing), unit, affine if any(spacing) or affine[:3, 3].any() else None
 
 
 def _length_unit(axis: Axis) -> str | None:
     return axis.unit and (unit_named(axis.unit) or axis.unit)
-
-
-def _converts(unit: str | None, target: str | None) -> bool:
-    return unit == target or {unit, target} <= METRES.keys()
 
 
 def _warn_of_units(axes: dict[str, Axis], image: Image, warn: Warn) -> None:
@@ -125,14 +144,10 @@ def _warn_of_units(axes: dict[str, Axis], image: Image, warn: Warn) -> None:
             )
 
 
-def converted(length: float, ratio: float) -> float:
-    return length if ratio == 1 else tidy(length * ratio)
-
-
 def _frame_seconds(axis: Axis | None) -> float | None:
-    if axis is None or axis.unit not in SECONDS or axis.scale <= 0:
+    if axis is None or axis.scale <= 0 or not (seconds := seconds_in(axis.unit or "")):
         return None
-    return converted(axis.scale, SECONDS[axis.unit])
+    return axis.scale if seconds == 1 else tidy(axis.scale * seconds)
 
 
 def _channel_texts(ome: Json, key: str, count: int) -> tuple[str, ...]:

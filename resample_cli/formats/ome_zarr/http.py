@@ -4,11 +4,12 @@ fsspec lends its session and its event loop. Its own requests would not do, sinc
 take any failure for an absent file.
 """
 
+import copy
 import string
 import time
 from collections.abc import Mapping
 from http import HTTPStatus
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 from urllib.parse import quote
 
 import aiohttp
@@ -43,6 +44,15 @@ class HttpFiles(StoreFiles):
         # A signature in the query must reach the server letter for letter.
         self._query = query and "?" + quote(query, safe=string.punctuation)
         self._system = fsspec.filesystem(self._base.scheme, get_client=_new_session)
+
+    @property
+    def name(self) -> str:
+        return self._base.name
+
+    def parent(self) -> Self:
+        above = copy.copy(self)
+        above._base = self._base.parent
+        return above
 
     def read(self, key: str, span: slice = WHOLE) -> bytes | None:
         reply = self._ask("GET", key, span)

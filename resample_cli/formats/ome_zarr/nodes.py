@@ -14,6 +14,10 @@ _GROUP_DOCUMENTS = {3: "zarr.json", 2: ".zgroup"}
 _ARRAY_DOCUMENTS = {3: "zarr.json", 2: ".zarray"}
 
 
+class NoGroup(ResampleError):
+    """Nothing is at a path, or an array is."""
+
+
 @record
 class Node:
     """A group or an array."""
@@ -38,7 +42,7 @@ class Node:
         return None
 
     def array(self, path: str) -> Node:
-        parts = [part for part in path.replace("\\", "/").split("/") if part]
+        parts = path_parts(path)
         if ".." in parts:
             raise ResampleError(f"its level '{path}' lies outside its group; mend its metadata.")
         prefix = self.prefix + "".join(f"{part}/" for part in parts)
@@ -46,6 +50,10 @@ class Node:
         if document is None or document.get("node_type", "array") != "array":
             raise ResampleError(f"its level '{path}' is missing; copy the store again.")
         return Node(self.files, prefix, self.zarr_format, document)
+
+
+def path_parts(path: str) -> list[str]:
+    return [part for part in path.replace("\\", "/").split("/") if part]
 
 
 def root_group(files: StoreFiles) -> Node:
@@ -56,7 +64,7 @@ def root_group(files: StoreFiles) -> Node:
                 return root
         except AccessDenied as error:
             denial = error
-    raise denial or ResampleError(
+    raise denial or NoGroup(
         "there is no Zarr group there; give the folder that holds the image's levels."
     )
 

@@ -1,6 +1,5 @@
 """Plans a store of one level or several, and offers the steps that build it."""
 
-import json
 import shutil
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,16 +9,29 @@ import numpy as np
 
 from resample_cli.codecs.parallel import Resources
 from resample_cli.core.boxes import Box
-from resample_cli.formats.base import Level, Output, Reader, Warn, WriteOptions, Writer, ignore
+from resample_cli.formats.base import (
+    Level,
+    Output,
+    Reader,
+    Warn,
+    WriteOptions,
+    Writer,
+    ignore,
+    warn_of_conversion,
+)
 from resample_cli.formats.grid import OutputGrid
 from resample_cli.formats.image import Image
-from resample_cli.formats.ome_zarr import attributes, codecs
-from resample_cli.formats.ome_zarr.chunking import block_shape, cells
+from resample_cli.formats.ome_zarr import codecs
+from resample_cli.formats.ome_zarr.attributes import group_attributes
+from resample_cli.formats.ome_zarr.chunking import cells, check_chunks, chunk_zyx
 from resample_cli.formats.ome_zarr.codecs import Json
 from resample_cli.formats.ome_zarr.damage import faults_explained
+from resample_cli.formats.ome_zarr.describe import GroupMetadata, calibrated
+from resample_cli.formats.ome_zarr.documents import NEWEST, ZARR_FORMATS, encoded, group_files
 from resample_cli.formats.ome_zarr.layout import AxisLayout
-from resample_cli.formats.ome_zarr.level import ArrayPlan, shard_key
+from resample_cli.formats.ome_zarr.level import ArrayPlan
 from resample_cli.formats.ome_zarr.nodes import Node
+from resample_cli.formats.ome_zarr.placement import axes_of_levels
 from resample_cli.formats.ome_zarr.reader import ZarrReader
 from resample_cli.formats.ome_zarr.store_files import FolderFiles
 from resample_cli.formats.ome_zarr.stored_array import StoredArray
@@ -29,71 +41,69 @@ from resample_cli.formats.ome_zarr.writer import UNFINISHED_FOLDER, WholeFile, o
 class ZarrOutput(Output):
     """A store with an array for each level."""
 
-    def __init__(self, arrays: Sequence[ArrayPlan], group_attributes: Json) -> None:
+    def __init__(self, arrays: Sequence[ArrayPlan], attributes: Json, version: str) -> None:
         self.arrays = tuple(arrays)
-        self.levels = [Level(array.image, block_shape(array.image)) for array in arrays]
-        self._attributes = group_attributes
+        self.levels = [Level(array.image, array.block) for array in arrays]
+        self._attributes, self._version = attributes, version
 
     def begin(self, path: Path) -> None:
         (path / UNFINISHED_FOLDER).mkdir(parents=True, exist_ok=True)
-        _write_group(path, {})
-        for number, array in enumerate(self.arrays):
-            _write_json(path, f"{number}/zarr.json", array.metadata())
+        _write_files(path, group_files({}, self._version))
+        nodes = (self._node(path, level) for level in range(len(self.arrays)))
+        _write_files(path, {node.array_key: encoded(node.document) for node in nodes})
 
     def writer(self, path: Path, level: int, resources: Resources) -> Writer:
         return open_writer(path / str(level), self.arrays[level], resources)
 
     def reader(self, path: Path, level: int) -> Reader:
         """Shards that are not yet written read as zeros."""
-        plan = self.arrays[level]
-        node = Node(FolderFiles(path), f"{level}/", 3, plan.metadata())
-        return ZarrReader(StoredArray(node), plan.layout, ignore)
+        return ZarrReader(StoredArray(self._node(path, level)), self.arrays[level].layout, ignore)
 
     def block_files(self, path: Path, level: int, block: Box) -> list[Path]:
         plan = self.arrays[level]
-        shards = cells(plan.layout.stored_box(block), plan.stored_shard)
-        return [path / str(level) / shard_key(place) for place, _ in shards]
+        files = cells(plan.layout.stored_box(block), plan.file_shape)
+        return [path / str(level) / plan.file_key(place) for place, _ in files]
 
     def complete(self, path: Path) -> None:
         """A missing shard looks like background, so only now is the store marked as an image."""
-        _write_group(path, self._attributes)
+        _write_files(path, group_files(self._attributes, self._version))
         shutil.rmtree(path / UNFINISHED_FOLDER)
 
+    def _node(self, path: Path, level: int) -> Node:
+        plan = self.arrays[level]
+        return Node(FolderFiles(path), f"{level}/", plan.zarr_format, plan.metadata())
 
-def _write_group(store: Path, group_attributes: Json) -> None:
-    group = {"zarr_format": 3, "node_type": "group", "attributes": group_attributes}
-    _write_json(store, "zarr.json", group)
 
-
-def _write_json(store: Path, key: str, document: Json) -> None:
-    WholeFile(store / key, store).finish(json.dumps(document, indent=2).encode())
+def _write_files(store: Path, contents: dict[str, bytes]) -> None:
+    for key, content in contents.items():
+        WholeFile(store / key, store).finish(content)
 
 
 def plan_store(
     source: Image, grids: Sequence[OutputGrid], options: WriteOptions, warn: Warn
 ) -> ZarrOutput:
-    stored = _with_real_values(source, options, warn)
+    stored = _as_stored(source, options, warn)
     compressor = codecs.compressor_for(options.compress, stored.dtype)
-    finest = grids[0].applied_to(stored)
-    attributes.warn_of_losses(stored, grids[0], warn)
-    outer = attributes.outer_axes(stored, warn)
-    space = "ZYX" if finest.spatial_rank == 3 or finest.length("Z") > 1 else "YX"
-    level_axes = [outer | attributes.space_axes(stored, grid, space) for grid in grids]
+    version = options.ngff or NEWEST
+    level_axes = axes_of_levels(stored, grids, warn)
     letters = "".join(level_axes[0])
     names = tuple(axis.entry["name"] for axis in level_axes[0].values())
     arrays = []
-    for grid in grids:
-        image = grid.applied_to(stored).in_order(letters)
+    for grid, axes in zip(grids, level_axes, strict=True):
+        image = calibrated(grid.applied_to(stored).in_order(letters), axes)
         image = replace(image, is_compressed=compressor is not None, metadata=None)
-        arrays.append(ArrayPlan(AxisLayout(image, letters), names, compressor))
-    keeps_labels = stored.dtype.kind in "iu"
+        layout, chunk = AxisLayout(image, letters), chunk_zyx(image, options.chunks)
+        arrays.append(ArrayPlan(layout, names, compressor, chunk, ZARR_FORMATS[version]))
+    if options.chunks:
+        check_chunks(arrays[0].image, arrays[0].chunk)
     # The input's display settings are first parsed here, and may be malformed.
     with faults_explained("its metadata"):
-        group = attributes.group_attributes(stored, level_axes, options.keeps_values, keeps_labels)
-    return ZarrOutput(arrays, group)
+        attributes = group_attributes(stored, grids[0], level_axes, options, warn)
+    return ZarrOutput(arrays, attributes, version)
 
 
-def _with_real_values(image: Image, options: WriteOptions, warn: Warn) -> Image:
+def _as_stored(image: Image, options: WriteOptions, warn: Warn) -> Image:
+    """With the output's type and meaning. What OME-Zarr cannot hold of those is named."""
     dtype = image.dtype if options.dtype is None else options.dtype
     if options.dtype is None and (image.slope, image.intercept) != (1, 0):
         dtype = np.promote_types(dtype, np.float32)
@@ -101,4 +111,13 @@ def _with_real_values(image: Image, options: WriteOptions, warn: Warn) -> Image:
             f"OME-Zarr has no slope or intercept, so real values are stored as {dtype}; "
             "--dtype picks another type."
         )
-    return replace(image, dtype=dtype, slope=1.0, intercept=0.0)
+    if not isinstance(image.metadata, GroupMetadata):
+        warn_of_conversion(image, "OME-Zarr", warn)
+    if image.nodata is not None:
+        warn(f"OME-Zarr cannot mark {image.nodata:g} as no data; it becomes an ordinary value.")
+    # Floats are asked for in order to hold blends of labels, which are no labels themselves.
+    may_blend = options.dtype is not None and dtype.kind not in "iu"
+    is_labels = options.is_voted or (image.is_labels and options.keeps_values and not may_blend)
+    if is_labels and dtype.kind not in "iu":
+        warn(f"viewers expect integer labels, and these are {dtype}; --dtype picks another type.")
+    return replace(image, dtype=dtype, slope=1.0, intercept=0.0, is_labels=is_labels)

@@ -1,12 +1,13 @@
 """Serves boxes of an image from a stored array."""
 
+from collections.abc import Callable
 from typing import Any
 
 from numpy.typing import NDArray
 
 from resample_cli.codecs.parallel import Inline, OrderedQueue, Resources
 from resample_cli.core.boxes import Box
-from resample_cli.formats.base import Reader, Warn
+from resample_cli.formats.base import Layout, Reader, Warn
 from resample_cli.formats.ome_zarr.layout import AxisLayout
 from resample_cli.formats.ome_zarr.store_files import REQUESTS_AT_ONCE
 from resample_cli.formats.ome_zarr.stored_array import StoredArray
@@ -16,11 +17,18 @@ from resample_cli.formats.stores import Receipts
 class ZarrReader(Reader):
     """Reads an array as the image that its layout says it holds."""
 
-    def __init__(self, array: StoredArray, layout: AxisLayout, warn: Warn) -> None:
+    def __init__(
+        self,
+        array: StoredArray,
+        layout: AxisLayout,
+        warn: Warn,
+        survey: Callable[[], Layout] = Layout,
+    ) -> None:
+        """`survey` finds the levels and the series around the array."""
         self._array = array
         self._store = array.files.store
         self._layout = layout
-        self._warn = warn
+        self._warn, self._survey = warn, survey
         self.image = layout.image
         self.files = (self._store.root,) if self._store.root else ()
         lengths = dict(zip(layout.letters, array.chunk, strict=True))
@@ -33,11 +41,15 @@ class ZarrReader(Reader):
         for stored_box, view in self._layout.parts(box, out):
             self._array.read(stored_box, view, resources)
 
+    def layout(self) -> Layout:
+        lengths = dict(zip(self._layout.letters, self._array.chunk, strict=True))
+        return self._survey()._replace(chunks=[lengths[a] for a in "XYZ" if a in lengths])
+
     def verify(self) -> None:
         if self._array.files.seem_to_be_none():
             self._warn(
                 f"none of its chunks was found, so every voxel reads as {self._array.fill}; "
-                "unless the image is blank, check that the store was copied whole."
+                "unless it is blank there, check that the store was copied whole."
             )
 
     def new_receipts(self) -> Receipts:

@@ -1,9 +1,10 @@
 """Stores behind a URL."""
 
+import copy
 import re
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import fsspec
 
@@ -50,6 +51,15 @@ class _FsspecFiles(StoreFiles):
     def __init__(self, system: Any, path: str) -> None:
         self._system = system
         self._prefix = path and f"{path.rstrip('/')}/"
+
+    @property
+    def name(self) -> str:
+        return self._prefix.rstrip("/").rpartition("/")[2]
+
+    def parent(self) -> Self:
+        above = copy.copy(self)
+        above._prefix = self._prefix.removesuffix(f"{self.name}/")
+        return above
 
     def read(self, key: str, span: slice = WHOLE) -> bytes | None:
         path = self._prefix + key

@@ -12,8 +12,8 @@ INDEX_CODECS: list[Json] = [LITTLE_ENDIAN, {"name": "crc32c"}]
 _CRC_BYTES = 4
 
 
-def empty_index(count: int) -> NDArray[np.uint64]:
-    return np.full((count, 2), ABSENT, "<u8")
+def empty_index(counts: tuple[int, ...]) -> NDArray[np.uint64]:
+    return np.full((*counts, 2), ABSENT, "<u8")
 
 
 def encode_index(index: NDArray[np.uint64]) -> bytes:

@@ -1,13 +1,14 @@
 """The files of a store, by their keys. A file is absent only where the store says so."""
 
+import os
 import stat
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from concurrent.futures import Executor
 from pathlib import Path
+from typing import Self
 
 from resample_cli.core.errors import ResampleError
-from resample_cli.formats.disk import files_under
 
 WHOLE = slice(0, None)
 ABSENT_STAMP = "absent"
@@ -24,6 +25,15 @@ class StoreFiles(ABC):
     root: Path | None = None  # It is set where the store is a local folder.
     # Requests mostly wait, so a remote store has more threads of its own than the job would lend.
     pool: Executor | None = None
+
+    @property
+    @abstractmethod
+    def name(self) -> str:
+        """The last part of its path. It is empty if there is nothing above."""
+
+    @abstractmethod
+    def parent(self) -> Self:
+        """The files of the folder above."""
 
     @abstractmethod
     def read(self, key: str, span: slice = WHOLE) -> bytes | None:
@@ -50,6 +60,18 @@ class FolderFiles(StoreFiles):
     def __init__(self, root: Path) -> None:
         self.root = root
 
+    @property
+    def name(self) -> str:
+        return self._absolute.name
+
+    def parent(self) -> Self:
+        return type(self)(self._absolute.parent)
+
+    @property
+    def _absolute(self) -> Path:
+        """A level may be a link to another disk, so links are not followed."""
+        return Path(os.path.normpath(self.root.absolute()))
+
     def read(self, key: str, span: slice = WHOLE) -> bytes | None:
         path = self.root / key
         try:
@@ -72,9 +94,13 @@ class FolderFiles(StoreFiles):
         return f"{status.st_size} {status.st_mtime_ns}"
 
     def keys_under(self, prefix: str) -> Iterator[str]:
-        return (
-            path.relative_to(self.root).as_posix() for path in files_under([self.root / prefix])
-        )
+        """A folder may hold millions of chunks, so none is listed further than the caller asks."""
+        with os.scandir(self.root / prefix) as entries:
+            for entry in entries:
+                if entry.is_dir(follow_symlinks=False):
+                    yield from self.keys_under(f"{prefix}{entry.name}/")
+                else:
+                    yield prefix + entry.name
 
     def _refuse_dangling_link(self, key: str) -> None:
         for part in (Path(key), *Path(key).parents):
