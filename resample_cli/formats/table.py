@@ -115,7 +115,9 @@ def split_extension(name: str) -> tuple[str, str]:
 
 
 def extension_of(name: str | Path) -> str:
-    """In lower case."""
+    """In lower case. Attached labels are a store, whatever their name."""
+    if labelled_store(name):
+        return ".ome.zarr"
     return split_extension(split_query(str(name))[0].rstrip("/"))[1].lower()
 
 
@@ -159,6 +161,14 @@ def store_format(folder: Path) -> FormatSpec | None:
     if named is not None and named.is_store:
         return named
     return next((spec for spec in FORMATS if spec.marks(folder)), None)
+
+
+def labelled_store(name: str | Path) -> Path | None:
+    """The STORE of STORE/labels/NAME, unless NAME has the extension of another format."""
+    folder, own = Path(name).parent, Path(name).name
+    if folder.name != "labels" or ((spec := format_named(own)) and not spec.is_store):
+        return None
+    return folder.parent if store_format(folder.parent) else None
 
 
 def input_format(location: str) -> FormatSpec:

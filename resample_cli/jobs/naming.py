@@ -49,6 +49,8 @@ class Naming:
         bare = output.rstrip("/")
         if names_a_store(bare) or output.endswith("{ext}"):
             return cls(bare)
+        if names_a_store(labels := f"{bare}/{{stem}}"):
+            return cls(labels)
         if output.endswith("/") or is_folder(output):
             return cls(f"{bare}/{{stem}}{extension}", mirrors="{dir}" not in bare)
         if output_format(bare) is None:
