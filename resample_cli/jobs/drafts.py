@@ -16,6 +16,7 @@ from typing import BinaryIO
 
 from resample_cli.core.errors import ResampleError, writing
 from resample_cli.formats.table import names_a_store
+from resample_cli.jobs.attaching import attaching
 
 _SET_ASIDE = re.compile(r"\.(.+)\.\d+\.old", re.DOTALL)
 
@@ -157,7 +158,7 @@ class Draft:
                     _remove(old)
 
     def publish(self) -> None:
-        with writing(self.output):
+        with writing(self.output), attaching(self.path, self.output):
             exists = os.path.lexists(self.output)
             if exists and not self.replaces:
                 raise ResampleError(f"{self.output} appeared meanwhile; --force replaces it.")

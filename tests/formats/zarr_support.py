@@ -185,3 +185,9 @@ def save_levels(path, levels, names="zyx", units=(), zarr_format=3, ome=(), **ar
     for key, (data, *_) in levels.items():
         group.create_array(key, data=data, **array_options)
     return path
+
+
+def snapshot(folder):
+    """All that a folder holds, with the content of each file."""
+    paths = folder.rglob("*")
+    return {path.relative_to(folder): path.is_file() and path.read_bytes() for path in paths}

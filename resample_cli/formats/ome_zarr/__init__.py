@@ -4,13 +4,16 @@ The libraries of the `zarr` extra are imported only by the calls that need them.
 """
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from importlib.util import find_spec
+from pathlib import Path
 
 from resample_cli.core.errors import ResampleError
 from resample_cli.formats.base import Output, Reader, ReadOptions, Warn, WriteOptions
 from resample_cli.formats.grid import OutputGrid
 from resample_cli.formats.image import Image
 from resample_cli.formats.ome_zarr.chunking import chunk_zyx
+from resample_cli.formats.stores import Host
 
 
 def open_reader(location: str, options: ReadOptions, warn: Warn) -> Reader:
@@ -31,6 +34,19 @@ def plan_output(
 
 def chunk_xyz(image: Image, options: WriteOptions) -> tuple[int, int, int]:
     return chunk_zyx(image, options.chunks)[::-1]
+
+
+def read_host(output: Path, warn: Warn) -> Host:
+    _require_extra()
+    from resample_cli.formats.ome_zarr.labels import host_of
+
+    return host_of(output, warn)
+
+
+def attaching(draft: Path, output: Path) -> AbstractContextManager[None]:
+    from resample_cli.formats.ome_zarr.labels import listed_as_labels
+
+    return listed_as_labels(draft, output)
 
 
 def _require_extra() -> None:
