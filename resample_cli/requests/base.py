@@ -7,13 +7,19 @@ from pathlib import Path
 from typing import ClassVar, Self
 
 from resample_cli.core.errors import ResampleError, explain
-from resample_cli.formats.base import Warn, WriteOptions
+from resample_cli.formats.base import HeldImage, Warn, WriteOptions
 from resample_cli.formats.disk import check_not_special
 from resample_cli.formats.image import Image
+from resample_cli.formats.part import Part
 from resample_cli.planning.plan import Plan
 from resample_cli.requests.mask import Mask
 from resample_cli.requests.selection import Selection
 from resample_cli.requests.values import ValueOptions
+
+
+def flag_of(partner: str) -> str:
+    """Where an option may be repeated, each partner's name ends in # and a number."""
+    return partner.partition("#")[0]
 
 
 class Request(ABC):
@@ -32,24 +38,32 @@ class Request(ABC):
         mask = self.selection.crop_to
         self.partners = {} if mask is None else {"--crop-to": mask}
 
-    def with_partners(self, paths: Mapping[str, str]) -> Self:
+    def with_partners(self, paths: Mapping[str, str | HeldImage]) -> Self:
         """A copy in which these partners are open. Others may be opened by a later call."""
         request = copy.copy(self)
         request.partners = {key: text for key, text in self.partners.items() if key not in paths}
         for option, path in paths.items():
+            named = (path,) if isinstance(path, str) else ()
             try:
-                check_not_special(path)
+                for each in named:
+                    check_not_special(each)
                 files = request._open_partner(option, path)
             except Exception as error:
-                raise ResampleError(f"{option} {path}: {explain(error, path)}") from None
-            request.files += (path, *map(str, files))
+                raise ResampleError(
+                    f"{flag_of(option)} {path}: {explain(error, str(path))}"
+                ) from None
+            request.files += (*named, *map(str, files))
         return request
 
-    def _open_partner(self, option: str, path: str) -> Iterable[Path]:
+    def _open_partner(self, option: str, path: str | HeldImage) -> Iterable[Path]:
         """Keep what the plans need of it, and give the files that it is made of."""
         mask = Mask(path)
         self.selection = self.selection.with_mask(mask)
         return mask.files
+
+    def for_input(self, whole: Image, part: Part, warn: Warn) -> Self:
+        """The request that plans for this part. Few need to know of more than the part."""
+        return self
 
     def check_output(self, extension: str) -> None:  # noqa: B027
         """Refuse a format that cannot hold the result. No extension stands for each input's own."""
