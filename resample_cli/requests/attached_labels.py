@@ -12,9 +12,10 @@ import numpy as np
 from resample_cli.core.affine import matrix_of
 from resample_cli.core.errors import ResampleError
 from resample_cli.core.grid import AxisGrid, simple_ratio
-from resample_cli.formats.base import Warn, WriteOptions
+from resample_cli.formats.base import HeldImage, Warn, WriteOptions
 from resample_cli.formats.grid import OutputGrid
 from resample_cli.formats.image import Image, Matrix
+from resample_cli.formats.part import Part
 from resample_cli.formats.stores import Host
 from resample_cli.planning.mappings import AxisMapping
 from resample_cli.planning.plan import Plan
@@ -42,8 +43,11 @@ class AttachedLabels(Request):
         self.partners, self.files = request.partners, request.files
         self._request, self._host = request, host
 
-    def with_partners(self, paths: Mapping[str, str]) -> Self:
+    def with_partners(self, paths: Mapping[str, str | HeldImage]) -> Self:
         return type(self)(self._request.with_partners(paths), self._host)
+
+    def for_input(self, whole: Image, part: Part, warn: Warn) -> Self:
+        return type(self)(self._request.for_input(whole, part, warn), self._host)
 
     def plans(self, image: Image, output: WriteOptions, warn: Warn) -> list[Plan]:
         first = self._request.plans(image, output, warn)[0]
@@ -82,7 +86,7 @@ def _on_host(grid: OutputGrid, image: Image, host: Host, warn: Warn) -> OutputGr
             "it states another position or voxel size than the image that it is attached to, and "
             "is laid over that voxel for voxel; `resize --like` places it by its own header."
         )
-    return OutputGrid(grid.size_xyz, np.eye(4), grid.in_source, level)
+    return replace(grid, matrix=np.eye(4), reference=level)
 
 
 def _contradicts(own: Image, level: Image) -> bool:

@@ -79,6 +79,13 @@ def test_the_store_itself_may_be_the_input(store):
     assert "would replace the input" in fail("convert", output / "1", "-o", output, "--force")
 
 
+def test_warped_labels_are_attached(store, mask, tmp_path):
+    np.savetxt(shift := tmp_path / "shift.txt", affine(origin=(1, 0, 0)))
+    succeed("warp", mask, "-t", f"ras:{shift}", "--like", store, "-o", store / "labels/a")
+    full, _, _ = attached(store, "a")[0]
+    assert np.array_equal(full[..., :-2], MASK[..., 2:]) and not full[..., -2:].any()
+
+
 def test_a_coarser_mask_is_voted_onto_the_image(store, tmp_path):
     small = save(tmp_path / "a.nii", MASK[:, :4, :6], affine((1, 1, 3), (10.25, 20.25, 30)))
     assert succeed("resize", small, "--like", store, "-o", store / "labels/a")["method"] == "label"
