@@ -157,7 +157,9 @@ def split_extension(name: str) -> tuple[str, str]:
 
 
 def extension_of(name: str | Path) -> str:
-    """In lower case."""
+    """In lower case. Attached labels are a store, whatever their name."""
+    if labelled_store(name):
+        return ".ome.zarr"
     return split_extension(split_query(str(name))[0].rstrip("/"))[1].lower()
 
 
@@ -231,6 +233,14 @@ def file_format(path: Path) -> FormatSpec | None:
 def local_format(path: Path) -> FormatSpec | None:
     """A folder that is no store can be one image only by joining its files."""
     return (store_format(path) or JOINED) if is_folder(path) else file_format(path)
+
+
+def labelled_store(name: str | Path) -> Path | None:
+    """The STORE of STORE/labels/NAME, unless NAME has the extension of another format."""
+    folder, own = Path(name).parent, Path(name).name
+    if folder.name != "labels" or ((spec := format_named(own)) and not spec.is_store):
+        return None
+    return folder.parent if store_format(folder.parent) else None
 
 
 def input_format(location: str) -> FormatSpec:
