@@ -243,6 +243,23 @@ def labelled_store(name: str | Path) -> Path | None:
     return folder.parent if store_format(folder.parent) else None
 
 
+def beside_its_store(location: str) -> str:
+    """An image within a store, named as if it lay beside that: a.zarr/2 becomes a_2.zarr."""
+    path = Path(split_query(location)[0])
+    if (spec := format_named(location)) and not spec.is_store:
+        return location
+    stores = [
+        folder for folder in path.parents if (its := format_named(folder.name)) and its.is_store
+    ]
+    if not stores:
+        return location
+    stem, extension = split_extension(stores[-1].name)
+    name = "_".join(
+        [stem, *path.relative_to(stores[-1]).parent.parts, split_extension(path.name)[0]]
+    )
+    return name + extension if is_url(location) else str(stores[-1].with_name(name + extension))
+
+
 def input_format(location: str) -> FormatSpec:
     spec = format_named(location)
     if is_url(location):
@@ -251,6 +268,8 @@ def input_format(location: str) -> FormatSpec:
             return spec or remote[0]
         names = " or ".join(each.name for each in remote)
         raise ResampleError(f"only {names} is read from a URL; download the file first.")
+    if spec is None and (above := store_format(Path(location).parent)):
+        return above  # It says which levels there are, if this one is missing.
     # A file that is missing should be reported as that, and not as one of an unknown format.
     os.stat(location)  # noqa: PTH116
     if spec := local_format(Path(location)):

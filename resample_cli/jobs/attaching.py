@@ -25,8 +25,6 @@ def suited_to_host(
     """They stay as they are, unless the task's output is attached."""
     if task.output is None or (store := labelled_store(task.output)) is None:
         return request, settings
-    if settings.cluster is not None:
-        raise ResampleError("labels are not attached on a cluster; leave --cluster out.")
     if task.sidecars:
         raise ResampleError(f"its sidecars have no place inside {store}; leave --sidecars out.")
     try:

@@ -28,6 +28,7 @@ from resample_cli.formats.base import (
 from resample_cli.formats.disk import free_disk_bytes, identity
 from resample_cli.formats.joined import open_joined
 from resample_cli.formats.table import FormatSpec, extension_of, open_image, output_format
+from resample_cli.jobs.attaching import suited_to_host
 from resample_cli.jobs.tasks import Task
 from resample_cli.requests.base import Request
 from resample_cli.requests.settings import Settings
@@ -66,6 +67,7 @@ class Destination(NamedTuple):
 def open_job(
     task: Task, request: Request, settings: Settings, warn: Warn, into: Destination | None = None
 ) -> Iterator[Job]:
+    request, settings = suited_to_host(task, request, settings, warn)
     spec = output_format(task.output) if task.output else None
     reading = replace(settings.reading, upright=not (spec and spec.keeps_orientation_tag))
     with closing(open_input(task, reading, warn)) as reader:

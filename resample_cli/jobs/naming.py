@@ -11,6 +11,7 @@ from resample_cli.core.records import record
 from resample_cli.formats.disk import is_folder
 from resample_cli.formats.table import (
     OUTPUT_EXTENSIONS,
+    beside_its_store,
     extension_of,
     is_url,
     names_a_store,
@@ -32,6 +33,7 @@ class Naming:
     mirrors: bool = (
         False  # Each output lies as deep in the pattern's folder as its input in its own.
     )
+    is_default: bool = False  # Nobody chose the place, so it must not be inside a store.
 
     @classmethod
     def parse(cls, output: str | None, request: Request) -> Naming:
@@ -43,7 +45,7 @@ class Naming:
     @classmethod
     def _parsed(cls, output: str | None, suffix: str, extension: str) -> Naming:
         if output is None:
-            return cls(f"{{dir}}/{{stem}}_{suffix}{extension}")
+            return cls(f"{{dir}}/{{stem}}_{suffix}{extension}", is_default=True)
         check_placeholders(output, "-o")
         bare = output.rstrip("/")
         if names_a_store(bare) or output.endswith("{ext}"):
@@ -71,6 +73,7 @@ class Naming:
 
     def output_for(self, location: str, subfolder: str = "") -> Path:
         """`subfolder` is where the input lies within the folder that the user named."""
+        location = beside_its_store(location) if self.is_default else location
         output = Path(filled_in(self.pattern, location, written_as(location)))
         return output.parent / subfolder / output.name if self.mirrors else output
 

@@ -16,7 +16,6 @@ from resample_cli.formats.base import ReadOptions, ignore
 from resample_cli.formats.disk import is_folder, is_taken, special_kind
 from resample_cli.formats.image import Image
 from resample_cli.formats.table import open_image, output_format
-from resample_cli.jobs.attaching import suited_to_host
 from resample_cli.jobs.drafts import Draft, Drafts
 from resample_cli.jobs.job import Job, open_job
 from resample_cli.jobs.result import Result
@@ -75,7 +74,6 @@ def wrap_up(result: Result, request: Request, settings: Settings, drafts: Drafts
             for path in result.task.writes:
                 drafts.remove_abandoned(path)
             if missing := [each for each in result.task.sidecars or () if not each.is_kept]:
-                request, settings = suited_to_host(result.task, request, settings, ignore)
                 with open_job(result.task, request, settings, ignore) as job:
                     change = _change(job, result.image or job.images[0])
                     result.due_sidecars = due_copies(missing, change, result.warn)
@@ -115,7 +113,6 @@ def is_due(result: Result, settings: Settings) -> bool:
 
 @contextmanager
 def planned(result: Result, request: Request, settings: Settings) -> Iterator[Job]:
-    request, settings = suited_to_host(result.task, request, settings, result.warn)
     with open_job(result.task, request, settings, result.warn) as job:
         result.describe(job.source, job.images[0])
         result.method = job.plans[0].method

@@ -34,3 +34,14 @@ def test_version_0_4_is_resumed(tmp_path, address, lost_chunk, kept):
     (warning,) = succeed(*command, there, "--cluster", address)["warnings"]
     assert f"where {kept} shards" in warning
     assert snapshot(there) == snapshot(here) and len(checked(there)[0]) == 2
+
+
+def test_labels_are_attached_as_a_local_run_does(tmp_path, address):
+    source = save(tmp_path / "a.nii", random_array((4, 32, 32), "uint8").astype("float32"))
+    here, there = stores = tmp_path / "here.ome.zarr", tmp_path / "there.ome.zarr"
+    for store in stores:
+        succeed("pyramid", source, "--ngff", 0.4, "--levels", 3, "-o", store)
+    command = "convert", source, "--device", "cpu", "-o"
+    assert not succeed(*command, here / "labels/a", "--preview", tmp_path / "a.png")["warnings"]
+    succeed(*command, there / "labels/a", "--cluster", address)
+    assert snapshot(there) == snapshot(here) and len(checked(there / "labels/a")[0]) == 3

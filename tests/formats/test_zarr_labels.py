@@ -204,7 +204,6 @@ def test_a_failure_leaves_the_store_as_it_was(store, mask, monkeypatch, has_labe
         ("--rescale 0 1", "--rescale"),
         ("--ngff 0.4", "which is 0.5"),
         ("--sidecars", "--sidecars"),
-        ("--cluster local --threads 1", "--cluster"),
     ],
 )
 def test_options_that_labels_cannot_follow(tmp_path, mask, options, cause):

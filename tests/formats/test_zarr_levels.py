@@ -10,7 +10,6 @@ from formats.nifti_support import affine, ramp, read, resampled, voxels
 from formats.zarr_support import edited, open_reader, save, save_levels, serving, zarr
 from support import fail, succeed
 
-from resample_cli.core.errors import ResampleError
 from resample_cli.formats.ome_zarr.store_files import FolderFiles
 
 FULL = ramp(2, 4, 9, 12, dtype="uint16")
@@ -65,13 +64,20 @@ def test_a_level_as_an_input_and_as_a_reference(tmp_path):
     assert "would replace the input" in fail("convert", store / "2", "-o", store, "--force")
 
 
+def test_the_default_output_lies_beside_the_store(tmp_path):
+    store = pyramid(tmp_path / "a.zarr")
+    assert succeed("pyramid", store / "2")["output"] == f"{tmp_path}/a_2_pyramid.ome.zarr"
+    succeed("convert", store, "-o", store / "labels/b")
+    output = succeed("convert", store / "labels/b")["output"]
+    assert output == f"{tmp_path}/a_labels_b_convert.ome.zarr"
+
+
 def test_a_level_that_is_not_there(tmp_path):
     store = pyramid(tmp_path / "a.zarr")
     assert "has 3 levels, 0 to 2" in fail("info", store, "--input-level", 3)
     assert "only level 0" in fail("info", save(tmp_path / "b.zarr"), "--input-level", 1)
     assert "names level 2" in fail("info", store / "2", "--input-level", 1)
-    with pytest.raises(ResampleError, match="has 3 levels"):
-        open_reader(store / "7")
+    assert "has 3 levels" in fail("info", store / "7")
     with serving(tmp_path) as server:
         assert "has 3 levels" in fail("info", f"{server.url}/a.zarr/7")
 

@@ -122,7 +122,9 @@ def _job_hash(job: Job, assignment: Assignment, run: str) -> str:
         assignment.settings, threads=0, memory=0, cluster=None, force=False, skip_existing=False
     )
     task = assignment.task
-    inputs = [task, job.reader.image, [_stamp(path) for path in job.reader.files]]
+    # A store's receipts cover the files that were read, and listing all of them may take hours.
+    files = () if isinstance(job.reader, StoreReader) else job.reader.files
+    inputs = [task, job.reader.image, [_stamp(path) for path in files]]
     if any(map(is_url, (task.input, *task.slices))) and not isinstance(job.reader, StoreReader):
         # Nothing would tell whether this input has changed, so no other run has the same job.
         inputs.append(run)
