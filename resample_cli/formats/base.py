@@ -159,5 +159,8 @@ class Format(Protocol):
 class LevelledFormat(Format, Protocol):
     """The module of a format that holds pyramids."""
 
-    def chunk_xyz(self, image: Image, options: WriteOptions) -> tuple[int, int, int]:
-        """The chunks that the image would be stored in. A pyramid ends once a level fits one."""
+    def chunk_xyz(self, image: Image, options: WriteOptions) -> tuple[int, int, int | None]:
+        """The chunks that the image would be stored in. A pyramid ends once a level fits one.
+
+        Z is None where each slice has levels of its own, which all halve both X and Y.
+        """

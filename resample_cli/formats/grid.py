@@ -23,6 +23,7 @@ class OutputGrid:
     matrix: Matrix  # It gives positions in the donor.
     in_source: Matrix  # It gives positions in the input, which tell what metadata still holds.
     reference: Image | None = None
+    is_level: bool = False  # It is the full size of a pyramid, even of one with no other level.
 
     @classmethod
     def of_source(cls, size_xyz: tuple[int, int, int], matrix: Matrix) -> OutputGrid:

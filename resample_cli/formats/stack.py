@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
-from itertools import pairwise
+from itertools import pairwise, product
 from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
@@ -18,9 +18,10 @@ from resample_cli.codecs.parallel import Inline, Resources, share_out
 from resample_cli.core import boxes
 from resample_cli.core.boxes import Box
 from resample_cli.core.errors import ResampleError
-from resample_cli.formats.base import Reader, ReadOptions, Warn, ignore
+from resample_cli.formats.base import Layout, Reader, ReadOptions, Warn, ignore
 from resample_cli.formats.image import Image, Matrix
 from resample_cli.formats.spacing import with_spacing
+from resample_cli.formats.splitting import split_run
 from resample_cli.formats.table import open_image, split_extension
 from resample_cli.formats.tiff.colour import colour_key
 from resample_cli.formats.tiff.metadata import TiffMetadata
@@ -46,15 +47,37 @@ class Template(Protocol):
 
 
 def open_stack(paths: Sequence[str], options: ReadOptions, warn: Warn) -> Reader:
-    """`options.axes` names the axes of a slice, with or without a Z before them."""
+    """`options.axes` names the axes of a slice, after Z or others with lengths that count files."""
     if not paths:
         raise ResampleError("--stack found no slices; name the files, or a folder that holds them.")
     if len(paths) == 1 and (volume := _opened_as_set(paths[0], options, warn)):
         return volume
     ordered = sorted(paths, key=_natural_key)
-    _report_numbering(ordered, warn)
-    axes = options.axes and options.axes.upper().removeprefix("Z")
-    return StackReader(ordered, replace(options, axes=axes), warn)
+    letters = _file_letters(ordered[0], options)
+    lengths = split_run(letters, dict(options.lengths), len(ordered), "files")
+    _report_numbering(ordered, lengths, warn)
+    of_a_slice = replace(
+        options,
+        axes=options.axes and options.axes.upper().removeprefix(letters),
+        lengths=tuple(pair for pair in options.lengths if pair[0] not in letters),
+    )
+    return StackReader(ordered, dict(zip(letters, lengths, strict=True)), of_a_slice, warn)
+
+
+def _file_letters(first: str, options: ReadOptions) -> str:
+    """The axes that count files: those before as many as a slice's own planes need."""
+    given = dict(options.lengths)
+    letters = re.split("[SYX]", options.axes or "")[0]
+    if not given.keys() & set(letters):
+        return "Z"
+    as_stored = ReadOptions(options.series)
+    with _naming(first), closing(open_image(first, as_stored, ignore)) as reader:
+        planes = math.prod(reader.image.shape[:-3])
+        if not re.fullmatch(".*(SYX|YX.)", options.axes or ""):
+            planes *= reader.image.length("S")
+    while planes > 1 and letters[1:]:
+        letters, planes = letters[:-1], planes // given.get(letters[-1], planes)
+    return letters
 
 
 def _opened_as_set(path: str, options: ReadOptions, warn: Warn) -> Reader | None:
@@ -74,16 +97,18 @@ def _natural_key(path: str) -> tuple[list[str | int], str]:
     return [int(part) if i % 2 else part for i, part in enumerate(parts)], path
 
 
-def _report_numbering(ordered: Sequence[str], warn: Warn) -> None:
+def _report_numbering(ordered: Sequence[str], lengths: Sequence[int], warn: Warn) -> None:
     for path, following in pairwise(ordered):
         if path == following:
             raise ResampleError(f"the slice '{path}' is named twice; name each once.")
     stems = [split_extension(path)[0].casefold() for path in ordered]
     numbers = [[int(n) for n in _DIGITS.findall(stem)] for stem in stems]
     varying = [column for column in zip(*numbers, strict=False) if len(set(column)) > 1]
-    if len({_DIGITS.sub("0", stem) for stem in stems}) > 1 or len(varying) > 1:
+    counts, long = [len(set(column)) for column in varying], [n for n in lengths if n > 1]
+    if len({_DIGITS.sub("0", stem) for stem in stems}) > 1 or (counts[1:] and counts != long):
+        expected = "count as --axes does" if long[1:] else "differ in just one number"
         warn(
-            "the slices' names do not differ in just one number, so check that they are one "
+            f"the slices' names do not {expected}, so check that they are one "
             f"volume, from '{Path(ordered[0]).name}' to '{Path(ordered[-1]).name}'."
         )
         numbered = [row[-1] for row in numbers if row]
@@ -149,26 +174,58 @@ def _placed(volume: Image, origins: Matrix, warn: Warn) -> Image:
     return replace(volume, affine=affine, spacing=(*volume.spacing[:2], float(f"{length:.6g}")))
 
 
+def _with_channels_of(volume: Image, files: Sequence[Image]) -> Image:
+    """Each file's lone channel gives its name and its colour, if all have one."""
+    names = tuple(name for file in files for name in file.channel_names)
+    colours = tuple(colour for file in files for colour in file.channel_colours)
+    return replace(
+        volume,
+        channel_names=names if len(names) == len(files) else (),
+        channel_colours=colours if len(colours) == len(files) else (),
+    )
+
+
 class StackReader(Reader):
     """Reads a volume whose slices are files, holding only a few of them open."""
 
     def __init__(
         self,
         paths: Sequence[str],
+        counts: dict[str, int],
         options: ReadOptions,
         warn: Warn,
     ) -> None:
-        self._paths = paths
+        """`counts` has the axes that count files, slowest first."""
+        self._paths, self._counts = paths, counts
+        self._channels: list[Image] = []  # These are the first file of each, if files count them.
         self._options = replace(options, spacing=None)
         self._partly_read: dict[int, Reader] = {}
         self._lean: dict[int, Reader] = {}  # These slices need not be parsed again to be read.
         first, origins = self._survey(warn, is_size_given=options.spacing is not None)
-        self._z = first.axes.index("Z")
-        shape = (*first.shape[: self._z], len(paths), *first.shape[self._z + 1 :])
-        # Only TIFF's own metadata is made to outlive a change in the number of slices.
-        metadata = first.metadata if isinstance(first.metadata, TiffMetadata) else None
-        volume = replace(first, shape=shape, spatial_rank=3, metadata=metadata)
+        self._slice = first
+        own = [axis for axis in first.axes if axis not in counts]
+        axes = first.axes if list(counts) == ["Z"] else "".join([*counts, *own])
+        if self.chunk is not None:
+            chunk = dict(zip(first.axes, self.chunk, strict=True))
+            self.chunk = tuple(chunk.get(axis, 1) for axis in axes)
+        volume = replace(
+            first,
+            axes=axes,
+            shape=tuple(counts.get(axis, first.length(axis)) for axis in axes),
+            spatial_rank=3 if "Z" in counts else first.spatial_rank,
+            # Only TIFF's own metadata is made to outlive a change in the number of slices.
+            metadata=first.metadata if isinstance(first.metadata, TiffMetadata) else None,
+        )
+        if self._channels:
+            volume = _with_channels_of(volume, self._channels)
         self.image = with_spacing(_placed(volume, origins, warn), options.spacing)
+
+    def _files_along(self, axis: str) -> range:
+        """Those whose index along every other axis is 0."""
+        if axis not in self._counts:
+            return range(0)
+        step = math.prod(list(self._counts.values())[list(self._counts).index(axis) + 1 :])
+        return range(0, step * self._counts[axis], step)
 
     def _survey(self, warn: Warn, is_size_given: bool) -> tuple[Image, Matrix]:
         """Check every slice's header. Give the first one's image, and all stated origins."""
@@ -185,7 +242,10 @@ class StackReader(Reader):
                     self._check(image, first)
                 said += _differences(image, first, is_size_given)
             files += reader.files
-            if not image.assumed_origin and (affine := image.affine_in(first.unit)) is not None:
+            if z in self._files_along("C"):
+                self._channels.append(image)
+            is_placed = z in self._files_along("Z") and not image.assumed_origin
+            if is_placed and (affine := image.affine_in(first.unit)) is not None:
                 origins.append(affine[:3, 3])
             # A slice that can only be read from its start is, in effect, decoded whole.
             chunk = image.shape if reader.is_sequential else reader.chunk
@@ -234,7 +294,12 @@ class StackReader(Reader):
         return open_image(path, self._options, warn)
 
     def read(self, box: Box, out: NDArray[Any], resources: Resources) -> None:
-        slices = box[self._z]
+        spans = dict(zip(self.image.axes, box, strict=True))
+        places = {
+            int(np.ravel_multi_index(index, tuple(self._counts.values()))): index
+            for index in product(*(spans[axis] for axis in self._counts))
+        }
+        slices = list(places)
         chunk_bytes = math.prod(self.chunk or ()) * out.itemsize
         fitting = max(1, resources.scratch_bytes // (4 * chunk_bytes))
         # A slice that stays open keeps what it has decoded for the next band of rows.
@@ -255,23 +320,36 @@ class StackReader(Reader):
 
         def read_slices(indices: Sequence[int]) -> None:
             for z in indices:
-                part = boxes.replaced(box, self._z, range(z, z + 1))
+                own = {
+                    axis: range(i, i + 1) for axis, i in zip(self._counts, places[z], strict=True)
+                }
+                part = tuple((spans | own).values())
                 with _naming(self._paths[z]):
-                    self._read_slice(part, out[boxes.slices(part, box)], each)
+                    self._read_slice(z, part, out[boxes.slices(part, box)], each)
                     if not (has_more and z in keepable) or self._partly_read[z].is_sequential:
                         with closing(self._partly_read.pop(z)) as reader:
                             reader.verify()
 
         share_out(read_slices, slices, workers if is_parallel else 1, resources.pool)
 
-    def _read_slice(self, box: Box, out: NDArray[Any], resources: Resources) -> None:
-        z = box[self._z].start
+    def _read_slice(self, z: int, box: Box, out: NDArray[Any], resources: Resources) -> None:
         if z not in self._partly_read:
             self._partly_read[z] = self._lean.get(z) or self._open(self._paths[z], ignore)
+        spans = dict(zip(self.image.axes, box, strict=True))
+        own = tuple(range(1) if axis in self._counts else spans[axis] for axis in self._slice.axes)
         samples = out if out.flags.c_contiguous else np.empty(out.shape, out.dtype)
-        self._partly_read[z].read(boxes.replaced(box, self._z, range(1)), samples, resources)
+        self._partly_read[z].read(own, samples.reshape(boxes.shape_of(own)), resources)
         if samples is not out:
             out[...] = samples
+
+    def layout(self) -> Layout:
+        with _naming(self._paths[0]), closing(self._open(self._paths[0], ignore)) as reader:
+            chunks, levels, _ = reader.layout()
+        depth = self.image.spatial_shape[2:]
+        return Layout(
+            chunks and [*chunks[:2], *[1] * len(depth)],
+            levels and [[*level[:2], *depth] for level in levels],
+        )
 
     def close(self) -> None:
         while self._partly_read:

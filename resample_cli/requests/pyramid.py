@@ -51,16 +51,19 @@ class Pyramid(Request):
         methods = [self.method or ("label" if image.is_labels else "area")] * 3
         chunk = cast(LevelledFormat, load_format(output.extension)).chunk_xyz(image, output)
         grids = tuple(AxisGrid.unchanged(length) for length in image.size_xyz)
-        copy = plan_sampling(grid_of(grids), AxisMapping.everywhere(grids), methods, antialias=True)
+        full = replace(grid_of(grids), is_level=True)
+        copy = plan_sampling(full, AxisMapping.everywhere(grids), methods, antialias=True)
         suspects = self.method is None and not image.is_labels
         plans = [replace(copy, values=replace(copy.values, suspects_labels=suspects))]
         spacing = _comparable_spacing(image)
         while self._goes_on(len(plans), (before := plans[-1].grid).size_xyz, chunk):
-            if max(before.size_xyz) == 1:
+            keeps_slices = chunk[2] is None
+            if max(before.size_xyz[: 2 if keeps_slices else 3]) == 1:
                 raise ResampleError(
                     f"it shrinks to one voxel in {len(plans)} levels; lower --levels."
                 )
-            grids = _next_level(before.size_xyz, spacing)
+            size = before.size_xyz
+            grids = _halved_slices(size) if keeps_slices else _next_level(size, spacing)
             spacing = [step * float(grid.step) for step, grid in zip(spacing, grids, strict=True)]
             grid = before.then([each.length for each in grids], matrix_of(grids))
             plans.append(
@@ -68,10 +71,10 @@ class Pyramid(Request):
             )
         return [with_method_type(plan, image, methods) for plan in plans]
 
-    def _goes_on(self, levels: int, size: Sequence[int], chunk: Sequence[int]) -> bool:
+    def _goes_on(self, levels: int, size: Sequence[int], chunk: Sequence[int | None]) -> bool:
         if self.levels is not None:
             return levels < self.levels
-        return any(length > side for length, side in zip(size, chunk, strict=True))
+        return any(side and length > side for length, side in zip(size, chunk, strict=True))
 
 
 def _next_level(size: Sequence[int], spacing: Sequence[float]) -> tuple[AxisGrid, ...]:
@@ -82,6 +85,10 @@ def _next_level(size: Sequence[int], spacing: Sequence[float]) -> tuple[AxisGrid
         _halved(length) if length > 1 and step < finest * 2**0.5 else AxisGrid.unchanged(length)
         for length, step in zip(size, spacing, strict=True)
     )
+
+
+def _halved_slices(size: Sequence[int]) -> tuple[AxisGrid, ...]:
+    return _halved(size[0]), _halved(size[1]), AxisGrid.unchanged(size[2])
 
 
 def _halved(length: int) -> AxisGrid:

@@ -12,7 +12,7 @@ import tifffile
 from formats.tiff_support import imagej_header, numbered, ome_image, ome_xml, rewritten, write_pages
 from support import random_array
 
-from resample_cli.formats.tiff import plan, reader
+from resample_cli.formats.tiff import opening, plan
 
 IMAGEJ = Path("/usr/share/java/ij.jar")
 HYPERSTACK = imagej_header(images=6, channels=2, slices=3, unit="um", spacing=2)
@@ -95,10 +95,10 @@ def in_colours(source, monkeypatch, colours):
     """A hyperstack that is written from an image of another format, which has these colours."""
     data = numbered(3 * len(colours)).reshape(3, -1, 6, 8)
     tifffile.imwrite(source, data, metadata={"axes": "ZCYX"}, photometric="minisblack")
-    describe = reader.describe
+    describe = opening.describe
     with monkeypatch.context() as patch:
         patch.setattr(
-            reader,
+            opening,
             "describe",
             lambda *given: replace(describe(*given), metadata=None, channel_colours=colours),
         )

@@ -12,6 +12,7 @@ from resample_cli.formats.base import ReadOptions, Warn
 from resample_cli.formats.image import Image, tidy
 from resample_cli.formats.nifti import geometry
 from resample_cli.formats.nifti.header import (
+    DIM_LETTERS,
     LABEL_INTENTS,
     SPACE_BITS,
     SPACE_UNITS,
@@ -20,6 +21,7 @@ from resample_cli.formats.nifti.header import (
 )
 from resample_cli.formats.nifti.rounding import decimal
 from resample_cli.formats.series import pick_series
+from resample_cli.formats.splitting import split_run
 
 _TIME_BITS = 0b111000  # of xyzt_units
 _SECONDS = {8: 1.0, 16: 1e-3, 24: 1e-6}
@@ -32,11 +34,15 @@ def describe(header: Header, options: ReadOptions, is_compressed: bool, warn: Wa
     dims = _dims(fields)
     dtype, samples = sample_type(fields)
     if options.axes:
-        header = replace(header, letters=_relabelled(options.axes, dims, samples))
+        letters = (options.axes.removesuffix("S") if samples > 1 else options.axes)[::-1]
+        stored, dims = dims, _split(letters, dict(options.lengths), dims)
+        header = replace(header, letters=_relabelled(options.axes, letters, dims))
     lengths = {"X": 1, "Y": 1, "Z": 1, "S": samples} | dict(zip(header.letters, dims, strict=False))
     axes = "".join(axis for axis in header.letters[len(dims) - 1 :: -1] if axis not in "XYZ")
     axes += "ZYXS"
     rank = 3 if header.letters[: len(dims)].startswith("XYZ") else 2
+    if options.axes and dims != stored:
+        header = _with_split_axes(header, lengths, len(dims))
     geometry.drop_unusable_forms(fields, warn)
     if options.spacing:
         _name_the_unit(fields, options.spacing)
@@ -96,12 +102,38 @@ def _dims(fields: Nifti1Header) -> tuple[int, ...]:
     return tuple(int(length) for length in dims)
 
 
-def _relabelled(axes: str, dims: tuple[int, ...], samples: int) -> str:
-    """The letters of dim[1] onwards, given the user's, which come slowest first."""
-    letters = (axes.removesuffix("S") if samples > 1 else axes)[::-1]
+def _split(letters: str, given: dict[str, int], dims: tuple[int, ...]) -> tuple[int, ...]:
+    """The lengths from dim[1] on, once those that the user gives have split the further ones."""
+    stored = dict(zip(letters, (*dims, *[1] * len(letters)), strict=False))
+    is_as_stored = math.prod(stored.values()) == math.prod(dims) and all(
+        stored.get(axis, length) == length for axis, length in given.items() if axis not in "XY"
+    )
+    if is_as_stored or not given.keys() & set(letters[2:]) or len(letters) > len(DIM_LETTERS):
+        return dims
+    # Z keeps its slices, unless the user says otherwise or they are all that there is to split.
+    keeps_z = letters[2] == "Z" and math.prod(dims[3:]) > 1 and given.get("Z", dims[2]) == dims[2]
+    kept, items = (3, "volumes") if keeps_z else (2, "slices")
+    further = split_run(letters[kept:][::-1], given, math.prod(dims[kept:]), items)
+    return *(*dims, 1)[:kept], *further[::-1]
+
+
+def _with_split_axes(header: Header, lengths: dict[str, int], count: int) -> Header:
+    """The header that an output inherits, which has time in dim[4], where programs look for it."""
+    letters = header.letters
+    if letters[2] == "Z" and "T" in letters[:count]:
+        letters = "XYZT" + letters[3:].replace("T", "")
+    header.fields["dim"] = [count, *(lengths.get(axis, 1) for axis in letters.ljust(7))]
+    return replace(header, letters=letters)
+
+
+def _relabelled(axes: str, letters: str, dims: tuple[int, ...]) -> str:
+    """The letters of all dimensions, given those that the user names from dim[1] on."""
     if len(letters) > len(dims) or math.prod(dims[len(letters) :]) > 1:
         shape = " x ".join(map(str, reversed(dims)))
-        raise ResampleError(f"--axes {axes} does not give one letter to each axis of {shape}.")
+        raise ResampleError(
+            f"--axes {axes} does not give one letter to each axis of {shape}; "
+            "to split one, give lengths, as in TC2ZYX."
+        )
     if letters[:2] != "XY" or "Z" in letters[3:] or "S" in letters:
         raise ResampleError(
             f"--axes {axes} does not suit NIfTI, whose fastest axes are X, Y and any Z; "

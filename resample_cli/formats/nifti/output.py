@@ -11,7 +11,14 @@ from resample_cli.formats.base import Output, Warn, WriteOptions
 from resample_cli.formats.grid import OutputGrid
 from resample_cli.formats.image import Image
 from resample_cli.formats.nifti import convert, geometry, stale
-from resample_cli.formats.nifti.header import COLOUR_TYPES, DIM_LETTERS, LABEL_INTENTS, Header
+from resample_cli.formats.nifti.header import (
+    COLOUR_TYPES,
+    DIM_LETTERS,
+    LABEL_INTENTS,
+    SPACE_BITS,
+    SPACE_UNITS,
+    Header,
+)
 from resample_cli.formats.raw_volume import VolumeOutput
 
 _NIFTI1_MOST_LENGTH = 32767
@@ -26,9 +33,12 @@ def plan_output(
     if options.compress is not None:
         warn("--compress does not apply to NIfTI; choose between .nii and .nii.gz with -o.")
     image = _with_stored_type(grid.applied_to(source), options.dtype, warn)
+    image = replace(image, is_labels=image.is_labels and options.keeps_values)
     if isinstance(source.metadata, Header):
         header = stale.without_afni(source.metadata.copy(), warn)
         stale.follow_picks(header.fields, source)
+        if not options.keeps_values:
+            stale.forget_meaning(header.fields, warn)
         stale.follow_acquisition_axes(header.fields, source, grid, warn)
     else:
         header = convert.new_header(image, warn)
@@ -36,7 +46,7 @@ def plan_output(
     dims = _dims(header, image, is_planar)
     header = _in_fitting_version(header, dims, grid, warn)
     header.fields["dim"] = [len(dims), *dims, *[1] * (len(DIM_LETTERS) - len(dims))]
-    _state_values(header, image, is_planar, options.keeps_values)
+    _state_values(header, image, is_planar)
     with np.errstate(over="ignore"):
         image = _state_geometry(header, source, image, grid, warn)
     is_gzip = options.extension.endswith(".gz")
@@ -95,7 +105,7 @@ def _in_fitting_version(header: Header, dims: list[int], grid: OutputGrid, warn:
     return header.as_nifti2()
 
 
-def _state_values(header: Header, image: Image, is_planar: bool, keeps_values: bool) -> None:
+def _state_values(header: Header, image: Image, is_planar: bool) -> None:
     fields = header.fields
     samples = 1 if is_planar else image.length("S")
     if samples > 1:
@@ -107,8 +117,6 @@ def _state_values(header: Header, image: Image, is_planar: bool, keeps_values: b
     if image.is_labels and int(fields["intent_code"]) not in LABEL_INTENTS:
         fields["intent_code"] = LABEL_INTENTS[0]
     fields["scl_slope"], fields["scl_inter"] = image.slope, image.intercept
-    if not keeps_values:
-        fields["cal_min"] = fields["cal_max"] = 0
 
 
 def _state_geometry(
@@ -131,4 +139,12 @@ def _state_geometry(
         sizes[sizes == 0] = 1  # A plane may leave its thickness blank, and that is now an axis.
     if np.isinf(sizes).any() or not sizes.all():
         raise ResampleError("NIfTI's numbers cannot hold its voxel size; give --input-spacing.")
-    return image
+    stated_unit = SPACE_UNITS.get(int(header.fields["xyzt_units"]) & SPACE_BITS)
+    return replace(
+        image,
+        is_anatomical=True,
+        unit=stated_unit or "mm" if any(image.spacing) else None,
+        is_unit_assumed=stated_unit is None,
+        assumed_origin="centre" if image.affine is None else None,
+        map_system=None,
+    )

@@ -8,6 +8,7 @@ import numpy as np
 
 from resample_cli.core.errors import ResampleError
 from resample_cli.formats.base import Reader, ReadOptions, Warn
+from resample_cli.formats.disk import special_kind
 from resample_cli.formats.nifti.describe import describe
 from resample_cli.formats.nifti.header import read_header
 from resample_cli.formats.raw_volume import VolumeReader, content_of
@@ -51,5 +52,10 @@ def _files_of(path: Path) -> tuple[Path, ...]:
     for ending in endings:
         for spelling in (ending, ending.upper(), ending[:4].upper() + ending[4:], ending.title()):
             if (partner := path.with_name(stem + spelling)).exists():
+                if special := special_kind(partner):
+                    raise ResampleError(
+                        f"its other half, {partner.name}, is a {special}, not a file; "
+                        "save its contents to a file first."
+                    )
                 return (path, partner) if kind == ".hdr" else (partner, path)
     raise ResampleError(f"it is half of a pair; put {stem}{endings[0]} beside it.")

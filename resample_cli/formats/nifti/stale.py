@@ -8,10 +8,11 @@ from nibabel.nifti1 import Nifti1Header
 from resample_cli.formats.base import Warn
 from resample_cli.formats.grid import OutputGrid
 from resample_cli.formats.image import Image
-from resample_cli.formats.nifti.header import Header
+from resample_cli.formats.nifti.header import LABEL_INTENTS, Header
 from resample_cli.formats.nifti.rounding import decimal, scaled
 
 _AFNI_EXTENSION = 4
+_STATISTIC_INTENTS = range(2, 25)
 # These say that the fifth axis holds a matrix, a vector or a colour.
 _COMPONENT_INTENTS = (1004, 1005, 1006, 1007, 1010, 2003, 2004)
 _SLICE_TIMING = ("slice_code", "slice_start", "slice_end", "slice_duration")
@@ -35,6 +36,14 @@ def follow_picks(fields: Nifti1Header, source: Image) -> None:
     if any(pick.axis not in source.axes for pick in source.picks):
         # The output gets as many axes as it needs, and the dropped one is not among them.
         fields["dim"][0] = source.spatial_rank
+
+
+def forget_meaning(fields: Nifti1Header, warn: Warn) -> None:
+    """For values that are rescaled or amplified, and so are no longer labels or a statistic."""
+    fields["cal_min"] = fields["cal_max"] = 0
+    if int(fields["intent_code"]) in (*_STATISTIC_INTENTS, *LABEL_INTENTS):
+        warn(f"the values change, so its intent, {fields.get_intent()[0]}, is dropped.")
+        fields.set_intent(0)
 
 
 def follow_acquisition_axes(

@@ -12,7 +12,7 @@ from resample_cli.formats.image import Image
 
 
 def open_reader(location: str, options: ReadOptions, warn: Warn) -> Reader:
-    from resample_cli.formats.tiff.reader import open_tiff
+    from resample_cli.formats.tiff.opening import open_tiff
 
     return open_tiff(Path(location), options, warn)
 
@@ -28,5 +28,10 @@ def plan_output(
 ) -> Output:
     from resample_cli.formats.tiff.plan import plan_tiff
 
-    (grid,) = grids
-    return plan_tiff(source, grid, options, warn)
+    return plan_tiff(source, grids, options, warn)
+
+
+def chunk_xyz(image: Image, options: WriteOptions) -> tuple[int, int, None]:
+    from resample_cli.formats.tiff.pyramid_layout import TILE_SIDE
+
+    return TILE_SIDE, TILE_SIDE, None

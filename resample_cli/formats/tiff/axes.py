@@ -2,11 +2,19 @@
 
 from __future__ import annotations
 
+import math
 import string
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from resample_cli.core.errors import ResampleError
 from resample_cli.core.records import record
-from resample_cli.formats.base import Warn
+from resample_cli.formats.base import ReadOptions, Warn
+from resample_cli.formats.image import Pick
+from resample_cli.formats.splitting import split_run
+
+if TYPE_CHECKING:
+    from resample_cli.formats.tiff.series import Series
 
 _UNKNOWN = "IQ"  # tifffile's letters for a run of pages, and for an axis with no name
 _SETTABLE = "TZCYXSQ"
@@ -25,6 +33,10 @@ class StoredAxes:
         return self.shape[self.letters.index(letter)] if letter in self.letters else 1
 
     @property
+    def spatial_shape(self) -> list[int]:
+        return [self.length(axis) for axis in "XYZ" if axis in self.letters]
+
+    @property
     def image_axes(self) -> str:
         leading = "".join(
             letter
@@ -32,6 +44,17 @@ class StoredAxes:
             if letter == "Z" or (letter not in "YXS" and self.length(letter) > 1)
         )
         return leading + ("" if "Z" in leading else "Z") + "YXS"
+
+    def following(self, pick: Pick) -> StoredAxes:
+        """An axis that is cut to one entry is dropped."""
+        lengths = dict(zip(self.letters, self.shape, strict=True)) | {pick.axis: len(pick.indices)}
+        kept = [i for i, axis in enumerate(self.letters) if axis != pick.axis or lengths[axis] > 1]
+        return replace(
+            self,
+            labels="".join(self.labels[i] for i in kept),
+            letters="".join(self.letters[i] for i in kept),
+            shape=tuple(lengths[self.letters[i]] for i in kept),
+        )
 
     def slots(self, page_shape: tuple[int, ...]) -> list[str | None]:
         """The letter of each axis that counts pages, then of each axis of a page (or None)."""
@@ -47,10 +70,17 @@ class StoredAxes:
         return [*remaining, *in_page]
 
 
-def stored_axes(labels: str, shape: tuple[int, ...], asked: str | None, warn: Warn) -> StoredAxes:
-    labels = labels.upper()
+def names_one_run(options: ReadOptions, page_axes: str) -> bool:
+    """Whether --axes takes the pages as one run, which it may split, whatever describes them."""
+    leading = (options.axes or "")[: -len(page_axes)]
+    unknown = set(leading) - {axis for axis, _ in options.lengths}
+    return bool(leading) and len(unknown) <= 1
+
+
+def stored_axes(series: Series, options: ReadOptions, warn: Warn) -> StoredAxes:
+    labels, shape, asked = series.axes.upper(), series.shape, options.axes
     if asked is not None:
-        labels, shape = _relabelled(labels, shape, asked.upper())
+        labels, shape = asked.upper(), _relabelled(series, asked.upper(), dict(options.lengths))
     if labels.count("X") != 1 or labels.count("Y") != 1:
         raise ResampleError(
             f"its axes, {labels}, do not name X and Y once each; say what they are with --axes."
@@ -75,7 +105,9 @@ def stored_axes(labels: str, shape: tuple[int, ...], asked: str | None, warn: Wa
     return StoredAxes(labels, "".join(distinct), shape, asked is not None)
 
 
-def _relabelled(labels: str, shape: tuple[int, ...], asked: str) -> tuple[str, tuple[int, ...]]:
+def _relabelled(series: Series, asked: str, given: dict[str, int]) -> tuple[int, ...]:
+    """The length of each axis that is asked for."""
+    labels, shape = series.axes.upper(), series.shape
     named = asked.replace("Q", "")
     if set(asked) - set(_SETTABLE) or len(set(named)) < len(named) or set("XY") - set(asked):
         raise ResampleError(
@@ -83,10 +115,22 @@ def _relabelled(labels: str, shape: tuple[int, ...], asked: str) -> tuple[str, t
             "or Q for an axis that is only carried along."
         )
     squeezed = tuple(n for label, n in zip(labels, shape, strict=True) if n > 1 or label in "XY")
+    page = series.keyframe
+    leading, in_page = asked[: -len(page.axes)], asked[-len(page.axes) :]
+    splits = given.keys() & set(leading) and _plane_letters(in_page) == _plane_letters(page.axes)
     for lengths in (shape, squeezed):
-        if len(lengths) == len(asked):
-            return asked, lengths
+        pairs = zip(leading, lengths, strict=False)
+        is_as_given = not splits or all(given.get(axis, length) == length for axis, length in pairs)
+        if len(lengths) == len(asked) and is_as_given:
+            return lengths
+    if splits:
+        return *split_run(leading, given, math.prod(shape) // page.size, "pages"), *page.shape
     raise ResampleError(
         f"--axes {asked} names {len(asked)} axes, but the file stores {len(shape)}: {labels}, "
-        f"of lengths {shape}; give one letter for each, in that order."
+        f"of lengths {shape}; give one letter for each, in that order. To split its pages, put "
+        f"lengths after the letters before {page.axes}, as in ZC2{page.axes}."
     )
+
+
+def _plane_letters(axes: str) -> list[bool]:
+    return [axis in "XY" for axis in axes]

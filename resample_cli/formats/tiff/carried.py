@@ -1,11 +1,12 @@
 """Which of a source's tags reach the output."""
 
-from resample_cli.formats.tiff.metadata import Rewrite
+from resample_cli.formats.tiff.rewrite import Rewrite
 from resample_cli.formats.tiff.tags import Field, Tag
 
 # Document and page name, make, model, position, software, date, artist, computer, XMP,
 # copyright, IPTC.
 _DESCRIPTIVE = frozenset({269, 285, 271, 272, 286, 287, 305, 306, 315, 316, 700, 33432, 33723})
+_POSITIONS = {286: "XPosition", 287: "YPosition"}
 # White point, primaries, inks, YCbCr coefficients and range, ICC profile.
 COLORIMETRY = frozenset({318, 319, 332, 333, 334, 529, 532, 34675})
 GEOREFERENCING = frozenset(
@@ -23,7 +24,15 @@ CARRIED = (
 NOT_MISSED = frozenset({*range(700), 32995, 32996, 32997, 32998, 42113, 50674, 50838, 50839})
 _OPEN_KINDS = ("foreign", "plain", "imagej", "ome", "shaped")
 # By these, readers would take the output for a vendor's file and look for its other parts.
-_VENDOR_MARKS = ("Aperio ", "state.", "<MetaData>", "SI.", "PerkinElmer-QPI", "Philips DP")
+_VENDOR_MARKS: tuple[str, ...] = (
+    "Aperio ",
+    "state.",
+    "<MetaData>",
+    "SI.",
+    "PerkinElmer-QPI",
+    "Philips DP",
+)
+_VENDOR_MARKS += ("Ventana", "ScanOutputManager")
 
 
 def comment(rewrite: Rewrite) -> str:
@@ -39,6 +48,10 @@ def descriptive_fields(rewrite: Rewrite) -> list[Field]:
     software = fields.get(Tag.SOFTWARE)
     if software and software.data.decode("latin-1").startswith(_VENDOR_MARKS):
         del fields[Tag.SOFTWARE]
-    lost = [*old.unkept, *(["ImageDescription"] if comment(rewrite) != old.comment else [])]
+    # A Ventana slide keeps the layout of its tiles in its XMP.
+    xmp = fields.pop(Tag.XMP, None) if old.kind == "bif" else None
+    stale = [] if rewrite.keeps_corner else [code for code in _POSITIONS if fields.pop(code, None)]
+    lost = [*old.unkept, *(["XMP"] if xmp else []), *(_POSITIONS[code] for code in stale)]
+    lost += ["ImageDescription"] if comment(rewrite) != old.comment else []
     rewrite.lose(lost, "some tags cannot be rewritten for the new grid")
     return list(fields.values())

@@ -2,28 +2,51 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
-from resample_cli.formats.base import ReadOptions, Warn
+from resample_cli.formats.base import ReadOptions, Warn, ignore
 from resample_cli.formats.series import pick_series
+from resample_cli.formats.tiff.axes import names_one_run, stored_axes
 from resample_cli.formats.tiff.damage import Misfit
 from resample_cli.formats.tiff.descriptions import split_descriptions
 from resample_cli.formats.tiff.directories import Directories
 from resample_cli.formats.tiff.imagej_series import imagej_contents
 from resample_cli.formats.tiff.scanimage import scanimage_contents
-from resample_cli.formats.tiff.series import Contents, Series, plain_stacks, stack_of
+from resample_cli.formats.tiff.series import (
+    ACCESSORY,
+    Contents,
+    LazyPages,
+    Series,
+    plain_stacks,
+    stack_of,
+)
+from resample_cli.formats.tiff.slides import slide_contents
 from resample_cli.formats.tiff.tifffile_series import tifffile_contents
 
 _Reading = Callable[[], Contents | None]
 
 
+class Chosen(NamedTuple):
+    """The image that is read, among all that the file holds."""
+
+    series: Series
+    among: Contents
+
+    def shapes(self) -> list[list[int]] | None:
+        """The spatial shape of each image, if there are several."""
+        images, stated = self.among.images, self.among.shapes or ()
+        further = (image() for image in images[len(stated) :])
+        axes = (stored_axes(series, ReadOptions(), ignore) for series in further)
+        return [*stated, *(each.spatial_shape for each in axes)] if len(images) > 1 else None
+
+
 def choose_series(
     file: Directories, companion: Path | None, options: ReadOptions, warn: Warn
-) -> Series:
+) -> Chosen:
     """`companion` is a file of OME metadata that the user named, and `file` one that it lists."""
     for reading, is_dispensable in _readings(file, companion, options, warn):
         try:
@@ -52,6 +75,7 @@ def _readings(
     if found.imagej:
         yield partial(imagej_contents, file, found.imagej, warn), False
     else:
+        yield partial(slide_contents, file, warn), False
         yield partial(tifffile_contents, file, warn), False
         yield partial(scanimage_contents, file, options, warn), False
 
@@ -60,34 +84,45 @@ def _without_overviews(found: list[Series]) -> list[Series]:
     return [series for series in found if not series.keyframe.is_reduced]
 
 
-def _picked(file: Directories, contents: Contents, options: ReadOptions, warn: Warn) -> Series:
+def _picked(file: Directories, contents: Contents, options: ReadOptions, warn: Warn) -> Chosen:
     """Pages that the description leaves out count as further images."""
     unlisted = [index for index in range(len(file)) if index not in contents.listed]
     others = Contents.of(_without_overviews(plain_stacks(file, unlisted)), unlisted).images
     images = [*contents.images, *others]
     page_axes = file.keyframe(0).axes
     leaves_out_planes = any(file.layouts[index] == file.layouts[0] for index in unlisted)
-    asks_for_one_run = options.series is None and len(options.axes or "") == len(page_axes) + 1
     remark = ""
     if leaves_out_planes:
-        if asks_for_one_run:
+        if options.series is None and names_one_run(options, page_axes):
             run = stack_of(file, file.pages_like_the_first())
             described = images[contents.default]()
-            return replace(run, kind=described.kind, xml=described.xml)
+            return _alone(replace(run, kind=described.kind, xml=described.xml))
         remark = (
             f" (its description lists only {len(file) - len(unlisted)} of its {len(file)} pages), "
             f"or read all pages as one stack with --axes Z{page_axes}"
         )
     elif contents.are_planes:
-        first, *rest = (image() for image in contents.images)
+        planes = [image() for image in contents.images]
+        first = planes[0]
         if options.series is None and len(options.axes or "") > len(first.axes):
-            pages = itertools.chain(first.pages, *(series.pages for series in rest))
-            shape = (1 + len(rest), *first.shape)
-            return replace(first, axes="I" + first.axes, shape=shape, pages=pages)
+            pages = LazyPages(len(planes), lambda number: planes[number].pages[0])
+            shape = (len(planes), *first.shape)
+            return _alone(replace(first, axes="I" + first.axes, shape=shape, pages=pages))
         remark = f", or read them as one stack with --axes Z{first.axes}"
     elif len(images) > 1 and _holds_a_mask(file):
         remark = " (one is a transparency mask, which is not carried over)"
-    return images[pick_series(len(images), options.series, warn, contents.default, remark)]()
+    count = len(images) + (0 if options.series is None else len(contents.accessories))
+    number = pick_series(count, options.series, warn, contents.default, remark)
+    among = replace(contents, images=images)
+    if number < len(images):
+        return Chosen(images[number](), among)
+    return Chosen(
+        replace(contents.accessories[number - len(images)], kind=ACCESSORY, levels=()), among
+    )
+
+
+def _alone(series: Series) -> Chosen:
+    return Chosen(series, Contents.of([series], ()))
 
 
 def _holds_a_mask(file: Directories) -> bool:

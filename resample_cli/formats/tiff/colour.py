@@ -1,11 +1,20 @@
 """What samples mean: grey, colour, palette and alpha."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from resample_cli.formats.image import Image, Matrix
+from resample_cli.formats.base import Warn
+from resample_cli.formats.image import Image, Matrix, Pick
 from resample_cli.formats.tiff.carried import COLORIMETRY
-from resample_cli.formats.tiff.imagej_channels import has_colours, lut_for
-from resample_cli.formats.tiff.metadata import Rewrite, TiffMetadata, metadata_of
+from resample_cli.formats.tiff.imagej_channels import (
+    are_luts_only_colours,
+    colormap_of,
+    has_colours,
+    lut_for,
+)
+from resample_cli.formats.tiff.metadata import TiffMetadata, metadata_of
+from resample_cli.formats.tiff.rewrite import Rewrite
 from resample_cli.formats.tiff.tags import SHORT, Field, Tag, numeric
 
 WHITE_IS_ZERO, GREY, RGB, PALETTE, MASK, INKS, YCBCR, CIELAB = 0, 1, 2, 3, 4, 5, 6, 8
@@ -84,6 +93,29 @@ def straight_alpha(metadata: TiffMetadata, samples: int) -> int | None:
     return samples - len(extras) + extras.index(_STRAIGHT_ALPHA)
 
 
+def following(metadata: TiffMetadata, pick: Pick, warn: Warn) -> TiffMetadata:
+    """A colour model holds while its samples stay in place, and an alpha while all before it do."""
+    extras = _extra_samples(metadata, pick.length)
+    colours = _COLOUR_SAMPLES.get(metadata.photometric or GREY, 1)
+    if metadata.photometric == INKS:
+        colours = pick.length - len(extras)
+    in_place = next((i for i, index in enumerate(pick.indices) if index != i), len(pick.indices))
+    photometric = metadata.photometric
+    if in_place < colours and photometric not in (None, WHITE_IS_ZERO, GREY):
+        lost = MODEL_NAMES.get(photometric) or (
+            Tag.ICC_PROFILE in metadata.fields and "ICC profile"
+        )
+        if lost:
+            warn(f"only some of its samples stay in place, so the output goes without: its {lost}.")
+        photometric, colours = None, 1
+    meanings = [_UNSPECIFIED] * (pick.length - len(extras)) + extras
+    is_in_place = in_place == len(pick.indices)
+    picked = [meanings[i] if is_in_place else _UNSPECIFIED for i in pick.indices[colours:]]
+    fields = {**metadata.fields, Tag.EXTRA_SAMPLES: numeric(Tag.EXTRA_SAMPLES, SHORT, picked)}
+    is_planar = metadata.is_planar and len(pick.indices) > 1
+    return replace(metadata, photometric=photometric, fields=fields, is_planar=is_planar)
+
+
 def colour_fields(rewrite: Rewrite, bits: int, is_imagej: bool) -> list[Field]:
     """The tags that say what the output's samples mean."""
     old, image = rewrite.old, rewrite.image
@@ -102,7 +134,7 @@ def colour_fields(rewrite: Rewrite, bits: int, is_imagej: bool) -> list[Field]:
     if photometric != YCBCR:
         codes -= set(_YCBCR_ONLY)
     curve = old.fields.get(Tag.TRANSFER_FUNCTION)
-    if codes and curve and len(curve.numbers) in (2**bits, 3 * 2**bits):
+    if codes and curve and rewrite.keeps_values and len(curve.numbers) in (2**bits, 3 * 2**bits):
         codes.add(curve.code)
     return fields + [field for code, field in old.fields.items() if code in codes]
 
@@ -123,15 +155,18 @@ def _colormap(rewrite: Rewrite, bits: int, is_imagej: bool) -> list[Field]:
     old, image = rewrite.old, rewrite.image
     colormap = old.fields.get(Tag.COLORMAP)
     if is_imagej and colormap is None and image.length("C") == 1 and has_colours(image):
-        # ImageJ looks for a lone channel's LUT only here. Each byte is repeated to fill 16 bits.
-        return [numeric(Tag.COLORMAP, SHORT, lut_for(image.channel_colours[0]).astype(int) * 257)]
+        return [colormap_of(lut_for(image.channel_colours[0]))]
     if colormap is None or old.photometric is None:
         return []
     if is_imagej and old.kind == "imagej":
         # ImageJ keeps a display table of 256 colours here, whatever the type.
         return [colormap]
     if old.photometric != PALETTE or image.dtype.kind not in "ub" or bits > 16:
-        rewrite.warn(f"its palette does not apply to this {image.dtype} output.")
+        if not (old.imagej_header and are_luts_only_colours(old)):
+            rewrite.warn(f"its palette does not apply to this {image.dtype} output.")
+        return []
+    if is_true_palette(old) and not rewrite.keeps_values:
+        rewrite.lose(["its palette"], "the values have changed")
         return []
     stored = np.reshape(colormap.numbers, (3, -1))[:, : 2**bits]
     return [numeric(Tag.COLORMAP, SHORT, np.pad(stored, [(0, 0), (0, 2**bits - stored.shape[1])]))]

@@ -14,7 +14,7 @@ from resample_cli.formats.tiff import colour, gdal, geo, imagej, imagej_channels
 from resample_cli.formats.tiff.axes import StoredAxes
 from resample_cli.formats.tiff.carried import CARRIED, GEOREFERENCING, NOT_MISSED
 from resample_cli.formats.tiff.descriptions import split_descriptions
-from resample_cli.formats.tiff.makers import makers_calibration
+from resample_cli.formats.tiff.makers import with_makers_tags
 from resample_cli.formats.tiff.metadata import Stated, TiffMetadata
 from resample_cli.formats.tiff.resolution import default_dpi_doubt, read_resolution
 from resample_cli.formats.tiff.series import Series
@@ -22,6 +22,8 @@ from resample_cli.formats.tiff.tags import ASCII, NUMBER_TYPES, VALUE_BYTES, Fie
 
 _IMAGEJ_EXTRAS = 50839
 _JPEG = (6, 7, 33007, 34892)
+# In these makers' files, a palette is only how their program showed the intensities.
+_SHOWN_THROUGH_PALETTES = ("lsm", "stk")
 _NOT_MISSED = CARRIED | NOT_MISSED
 
 
@@ -113,8 +115,8 @@ def _stated(series: Series, metadata: TiffMetadata, warn: Warn) -> Stated:
 
         return ome.read(metadata, warn)
     is_shaped = series.kind == "shaped"
-    stated = shaped.read(metadata) if is_shaped else Stated(read_resolution(metadata.fields))
-    return replace(stated, calibration=makers_calibration(series.keyframe) or stated.calibration)
+    stated = shaped.read(metadata, warn) if is_shaped else Stated(read_resolution(metadata.fields))
+    return with_makers_tags(stated, series)
 
 
 def _with_band_scaling(stated: Stated, metadata: TiffMetadata, page: TiffPage) -> Stated:
@@ -152,6 +154,10 @@ def _metadata(series: Series, axes: StoredAxes) -> TiffMetadata:
         packed_bits=bits if is_packed else None,
         is_planar="S" in axes.letters[: axes.letters.index("X")],
     )
+    if series.kind in _SHOWN_THROUGH_PALETTES and metadata.photometric == colour.PALETTE:
+        fields = {code: field for code, field in metadata.fields.items() if code != Tag.COLORMAP}
+        unkept = (*metadata.unkept, "ColorMap")
+        metadata = replace(metadata, photometric=colour.GREY, fields=fields, unkept=unkept)
     # Samples that are named as channels are all alike, even if the tags make one an alpha.
     is_overruled = "S" not in axes.labels and colour.has_alpha(metadata, axes.length("S"))
     return replace(metadata, photometric=None) if is_overruled else metadata

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import math
 import re
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from resample_cli.core.values import integer_range
-from resample_cli.formats.image import Image
-from resample_cli.formats.tiff.metadata import Rewrite
+from resample_cli.formats.image import Image, Pick
+from resample_cli.formats.tiff.metadata import TiffMetadata
+from resample_cli.formats.tiff.rewrite import Rewrite
 from resample_cli.formats.tiff.tags import Field, Fields, Tag, text
 
 # These mark holes by custom, and writers often round them in the tag, as to -3.40282e+38. They
@@ -20,6 +22,9 @@ _USUAL_MARKERS = (float(np.finfo(np.float32).max), float(np.finfo(np.float64).ma
 _ROUNDING = 1e-4
 _STATISTICS = re.compile(rb'\s*<Item name="STATISTICS_[^>]*>[^<]*</Item>')
 _SCALING = re.compile(rb'\s*<Item\b([^>]*\brole="(scale|offset)"[^>]*)>([^<]*)</Item>')
+_UNIT = re.compile(rb'\s*<Item\b[^>]*\brole="unittype"[^>]*>[^<]*</Item>')
+_OF_A_BAND = re.compile(rb'(\s*<Item\b[^>]*\bsample=")(\d{1,9})("[^>]*(?:(?<=/)>|>[^<]*</Item>))')
+_ALPHA = re.compile(rb'\s*<Item\b[^>]*\brole="colorinterp"[^>]*>Alpha</Item>')
 
 
 def nodata_as(value: float, dtype: np.dtype[Any]) -> float | None:
@@ -82,6 +87,20 @@ def _finite(spelling: bytes) -> float | None:
     return value if math.isfinite(value) else None
 
 
+def following(metadata: TiffMetadata, pick: Pick) -> TiffMetadata:
+    """Each band's items take its new number. The TIFF's own tags say which band is an alpha."""
+    old = metadata.fields.get(Tag.GDAL_METADATA)
+    if old is None:
+        return metadata
+
+    def renumbered(item: re.Match[bytes]) -> bytes:
+        places = (place for place, band in enumerate(pick.indices) if band == int(item[2]))
+        return b"".join(b"%b%d%b" % (item[1], place, item[3]) for place in places)
+
+    items = old._replace(data=_OF_A_BAND.sub(renumbered, _ALPHA.sub(b"", old.data)))
+    return replace(metadata, fields={**metadata.fields, old.code: items})
+
+
 def states_scaling(rewrite: Rewrite) -> bool:
     """Whether the source's slope and intercept come from GDAL's tag, which any TIFF can carry."""
     source = rewrite.source
@@ -92,9 +111,10 @@ def gdal_fields(rewrite: Rewrite) -> list[Field]:
     fields = _nodata_fields(rewrite.image)
     if old := rewrite.old.fields.get(Tag.GDAL_METADATA):
         items = _STATISTICS.sub(b"", old.data)
-        fields.append(
-            old._replace(data=items if rewrite.keeps_scaling else _SCALING.sub(b"", items))
-        )
+        if not rewrite.keeps_value_calibration:
+            items = _SCALING.sub(b"", items)
+            items = items if rewrite.options.keeps_values else _UNIT.sub(b"", items)
+        fields.append(old._replace(data=items))
     return fields
 
 

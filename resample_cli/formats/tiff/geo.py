@@ -15,12 +15,14 @@ from resample_cli.formats.image import Image, Matrix, tidy
 from resample_cli.formats.spacing import converted
 from resample_cli.formats.tiff.carried import GEOREFERENCING
 from resample_cli.formats.tiff.geo_keys import first_centre, map_system, map_unit
-from resample_cli.formats.tiff.metadata import Rewrite, metadata_of
+from resample_cli.formats.tiff.metadata import TiffMetadata, metadata_of
+from resample_cli.formats.tiff.rewrite import Rewrite, keeps_planes
 from resample_cli.formats.tiff.tags import DOUBLE, Field, Fields, Tag, numeric
 
-# For X and Y, where the RPC tag holds the offset and the scale of the pixel coordinate.
-_RPC_TERMS = ((3, 8), (2, 7))
+# For X and Y, where the RPC tag holds the pixel coordinate's offset, scale and polynomials.
+_RPC_TERMS = ((3, 8, slice(52, 92)), (2, 7, slice(12, 52)))
 _RPC_LENGTH = 92
+_FLAT = np.diag([0, 0, 0, 1])  # It is the transformation of a map without heights, less X and Y.
 _WORLD_FILES = (".tfw", ".tifw", ".tiffw", ".wld", ".TFW", ".TIFW", ".TIFFW", ".WLD")
 
 
@@ -85,43 +87,50 @@ def warn_of_world_file(path: Path, fields: Fields, warn: Warn) -> None:
         )
 
 
+def stays_on_map(rewrite: Rewrite) -> bool:
+    """Whether the output gets a transform."""
+    donor = rewrite.grid.reference or rewrite.source
+    return has_transform(donor) and keeps_planes(rewrite.grid.matrix)
+
+
 def geo_fields(rewrite: Rewrite) -> list[Field]:
-    old = {code: field for code, field in rewrite.old.fields.items() if code in GEOREFERENCING}
+    old = _georeferencing(rewrite.old)
     if rewrite.grid.reference is not None:
         return _of_reference(rewrite, old)
+    if old and not keeps_planes(rewrite.grid.matrix):
+        rewrite.lose(["its georeferencing"], "the new planes stand across the map")
+        return []
     new = dict(old)
     if has_transform(rewrite.source):
-        new.update((field.code, field) for field in _moved_transform(rewrite, old))
+        new = _with_moved_transform(rewrite, old)
     elif _transform(old) is not None:
         rewrite.lose(["its georeferencing"], f"its map is not in {rewrite.source.unit}")
         return []
     elif Tag.TIEPOINTS in old:
         points = np.reshape(old[Tag.TIEPOINTS].numbers, (-1, 6))
-        for axis in (0, 1):
-            points[:, axis] = [rewrite.moved(p, axis, first_centre(old)) for p in points[:, axis]]
+        points[:, :2] = [rewrite.moved((x, y, 0), first_centre(old))[:2] for x, y in points[:, :2]]
         new[Tag.TIEPOINTS] = numeric(Tag.TIEPOINTS, DOUBLE, points)
     elif Tag.PIXEL_SCALE in old:
         sizes = old[Tag.PIXEL_SCALE].numbers
-        sizes[:2] = np.diag(rewrite.grid.matrix)[:2] * sizes[:2]
+        sizes[:2] = sizes[:2] @ np.abs(rewrite.in_full_size[:2, :2])
         new[Tag.PIXEL_SCALE] = numeric(Tag.PIXEL_SCALE, DOUBLE, sizes)
-    if Tag.RPC in old and len(terms := old[Tag.RPC].numbers) == _RPC_LENGTH:
-        for axis, (offset, scale) in enumerate(_RPC_TERMS):
-            terms[offset] = rewrite.moved(terms[offset], axis, 0.0)
-            terms[scale] /= rewrite.grid.matrix[axis, axis]
-        new[Tag.RPC] = numeric(Tag.RPC, DOUBLE, terms)
+    if Tag.RPC in old and len(old[Tag.RPC].numbers) == _RPC_LENGTH:
+        new.update(_moved_rpcs(rewrite, new.pop(Tag.RPC).numbers))
     return list(new.values())
 
 
-def _moved_transform(rewrite: Rewrite, old: Fields) -> list[Field]:
+def _georeferencing(metadata: TiffMetadata) -> dict[int, Field]:
+    return {code: field for code, field in metadata.fields.items() if code in GEOREFERENCING}
+
+
+def _with_moved_transform(rewrite: Rewrite, old: Fields) -> dict[int, Field]:
     affine = rewrite.image.affine_in(map_unit(old))
     assert affine is not None
     matrix = affine @ _shift(-first_centre(old))
-    fields = []
-    if Tag.TRANSFORMATION in old:
-        stored = np.reshape(old[Tag.TRANSFORMATION].numbers, (4, 4))
-        stored[:2, [0, 1, 3]] = matrix[:2, [0, 1, 3]]
-        fields.append(numeric(Tag.TRANSFORMATION, DOUBLE, stored))
-    if Tag.PIXEL_SCALE in old and Tag.TIEPOINTS in old:
+    new = dict(old)
+    has_scale = Tag.PIXEL_SCALE in old and Tag.TIEPOINTS in old
+    # A pixel scale cannot transpose a map, and readers differ on whether it can flip one.
+    if has_scale and np.array_equal(np.sign(rewrite.grid.matrix[:2, :2]), np.eye(2)):
         scale = [matrix[0, 0], -matrix[1, 1], *old[Tag.PIXEL_SCALE].numbers[2:]]
         _, _, level, *corner, height = old[Tag.TIEPOINTS].numbers[:6]
         # A corner that has not moved keeps its very bits.
@@ -129,16 +138,39 @@ def _moved_transform(rewrite: Rewrite, old: Fields) -> list[Field]:
             was if tidy(was) == tidy(now) else now
             for was, now in zip(corner, matrix[:2, 3], strict=True)
         ]
-        fields.append(numeric(Tag.PIXEL_SCALE, DOUBLE, scale))
-        fields.append(numeric(Tag.TIEPOINTS, DOUBLE, [0, 0, level, *corner, height]))
-    return fields
+        new[Tag.PIXEL_SCALE] = numeric(Tag.PIXEL_SCALE, DOUBLE, scale)
+        new[Tag.TIEPOINTS] = numeric(Tag.TIEPOINTS, DOUBLE, [0, 0, level, *corner, height])
+    elif has_scale:
+        del new[Tag.PIXEL_SCALE], new[Tag.TIEPOINTS]
+        new.setdefault(Tag.TRANSFORMATION, numeric(Tag.TRANSFORMATION, DOUBLE, _FLAT))
+    if Tag.TRANSFORMATION in new:
+        stored = np.reshape(new[Tag.TRANSFORMATION].numbers, (4, 4))
+        stored[:2, [0, 1, 3]] = matrix[:2, [0, 1, 3]]
+        new[Tag.TRANSFORMATION] = numeric(Tag.TRANSFORMATION, DOUBLE, stored)
+    return new
+
+
+def _moved_rpcs(rewrite: Rewrite, old: list[float]) -> Fields:
+    if (axes := rewrite.grid.donor_axes) is None:
+        rewrite.lose(["its RPCs"], "the new axes lie between the old ones")
+        return {}
+    new = list(old)
+    middle = rewrite.moved([*(old[offset] for offset, _, _ in _RPC_TERMS), 0], 0.0)
+    for axis, (offset, scale, polynomials) in enumerate(_RPC_TERMS):
+        _, old_scale, old_polynomials = _RPC_TERMS[axes[axis]]
+        new[offset] = middle[axis]
+        new[scale] = old[old_scale] / rewrite.in_full_size[axes[axis], axis]
+        new[polynomials] = old[old_polynomials]
+    return {Tag.RPC: numeric(Tag.RPC, DOUBLE, new)}
 
 
 def _of_reference(rewrite: Rewrite, old: Fields) -> list[Field]:
-    like = rewrite.grid.reference
-    if not has_transform(like):
+    if not stays_on_map(rewrite):
         rewrite.lose(["its georeferencing"] if old else [], "the reference is not a GeoTIFF")
         return []
-    fields = metadata_of(like).fields
     rewrite.lose(["its RPCs"] if Tag.RPC in old else [], "the grid is the reference's")
-    return [field for code, field in fields.items() if code in GEOREFERENCING - {Tag.RPC}]
+    fields = _georeferencing(metadata_of(rewrite.grid.reference))
+    fields.pop(Tag.RPC, None)
+    if not np.array_equal(rewrite.grid.matrix, np.eye(4)):
+        fields = _with_moved_transform(rewrite, fields)
+    return list(fields.values())

@@ -11,9 +11,16 @@ import numpy as np
 
 from resample_cli.core.units import METRES
 from resample_cli.formats.base import Warn
+from resample_cli.formats.image import Matrix
 from resample_cli.formats.spacing import converted
 from resample_cli.formats.tiff import imagej_channels, shaped
-from resample_cli.formats.tiff.metadata import Calibration, Rewrite, Stated, TiffMetadata, positive
+from resample_cli.formats.tiff.metadata import (
+    Calibration,
+    Stated,
+    TiffMetadata,
+    metadata_of,
+    positive,
+)
 from resample_cli.formats.tiff.resolution import (
     fits_tags,
     in_one_unit,
@@ -23,11 +30,13 @@ from resample_cli.formats.tiff.resolution import (
     resolution_fields,
     resolution_unit,
 )
+from resample_cli.formats.tiff.rewrite import Rewrite
 from resample_cli.formats.tiff.tags import Field, Tag, text
 
 COUNTS = {"channels": "C", "slices": "Z", "frames": "T"}
 _TYPES = ("uint8", "uint16", "int16", "float32")
 _REWRITTEN = {"ImageJ", "SCIFIO", "images", "order", "unit", "yunit", "zunit", "spacing", *COUNTS}
+_ORIGINS = ("xorigin", "yorigin", "zorigin")
 _FUNCTION_KEYS = re.compile(r"cf|c\d")  # from stored to calibrated values
 _STRAIGHT_LINE = "0"
 _EXTRAS_NAMES = {"LUTs": "LUTs", "Ranges": "display ranges", "Labels": "slice labels"}
@@ -63,7 +72,7 @@ def read(metadata: TiffMetadata, warn: Warn) -> Stated:
     others = extras_held(metadata)
     if interval and not seconds:
         others.append(f"frame interval in '{time_unit}'")
-    if any(positive(entries.get(f"{axis}origin", "").lstrip("-")) for axis in "xyz"):
+    if any(positive(entries.get(key, "").lstrip("-")) for key in _ORIGINS):
         others.append("origin")
     return Stated(
         read_calibration(metadata, warn),
@@ -134,7 +143,8 @@ def holds(rewrite: Rewrite, calibration: Calibration) -> bool:
     if set(rewrite.leading_axes) - set("TZC") or old.is_planar or not fits_tags(calibration):
         return False
     if old.kind == "imagej":
-        return _has_the_type(rewrite) or image.dtype == rewrite.source.dtype
+        is_as_it_was = image.dtype == rewrite.source.dtype and not rewrite.source.pick_of("S")
+        return _has_the_type(rewrite) or is_as_it_was
     # A palette in an ImageJ file is for display, so labels would no longer be known as such.
     is_special = old.packed_bits or Tag.COLORMAP in old.fields
     # Programs that read a TIFF's pages as an array expect the output's in the same order.
@@ -215,9 +225,8 @@ def _new_entries(rewrite: Rewrite, unit: str | None, z: float | None) -> dict[st
     if image.frame_seconds is not None:
         new["finterval"] = image.frame_seconds
     for key, value in old.items():
-        if key in ("xorigin", "yorigin", "zorigin"):
-            if rewrite.grid.reference is None:
-                new[key] = rewrite.moved(float(value), "xyz".index(key[0]), 0.5)
+        if key in _ORIGINS:
+            new |= _new_origins(rewrite, old)
         elif key not in _REWRITTEN and not _is_stale(rewrite, key):
             new[key] = value
     if "tunit" in old and "finterval" not in old and image.frame_seconds is not None:
@@ -225,10 +234,21 @@ def _new_entries(rewrite: Rewrite, unit: str | None, z: float | None) -> dict[st
     return new
 
 
+def _new_origins(rewrite: Rewrite, old: dict[str, str]) -> dict[str, float]:
+    """The point that coordinates count from stays on its voxel. ImageJ leaves out a zero."""
+    if rewrite.grid.reference is not None:
+        return {}
+    point = rewrite.moved([float(old.get(key, 0)) for key in _ORIGINS], 0.5)
+    pairs = zip(_ORIGINS, point, strict=True)
+    return {key: value for key, value in pairs if value or key in old}
+
+
 def _is_stale(rewrite: Rewrite, key: str) -> bool:
     if key in ("min", "max"):
         return not rewrite.keeps_values
-    return not rewrite.keeps_scaling and bool(_FUNCTION_KEYS.fullmatch(key))
+    if key == "vunit":
+        return not (rewrite.keeps_value_calibration or rewrite.options.keeps_values)
+    return not rewrite.keeps_value_calibration and bool(_FUNCTION_KEYS.fullmatch(key))
 
 
 def _new_extras(rewrite: Rewrite) -> dict[str, Any]:
@@ -248,7 +268,8 @@ def _new_extras(rewrite: Rewrite) -> dict[str, Any]:
         new["LUTs"] = [imagej_channels.lut_for(colour) for colour in colours]
     stale = [name for key, name in _DRAWINGS_NAMES.items() if key in old]
     labels = _new_labels(rewrite, old.get("Labels", []))
-    if not labels and "Labels" in old and not imagej_channels.names_from_labels(rewrite.old):
+    are_names = imagej_channels.names_from_labels(metadata_of(rewrite.source))
+    if not labels and "Labels" in old and not are_names:
         stale.append(_EXTRAS_NAMES["Labels"])
     if labels := labels or imagej_channels.labels_from_names(rewrite.image):
         new["Labels"] = labels
@@ -257,16 +278,25 @@ def _new_extras(rewrite: Rewrite) -> dict[str, Any]:
 
 
 def _new_labels(rewrite: Rewrite, old: str | list[str]) -> list[str]:
-    """A label for each plane, if the planes are the same or their labels do not vary with Z."""
+    """A label for each plane, if the planes are old ones or their labels do not vary with Z."""
     source = rewrite.source
     labels = np.array(old, object, ndmin=1)
     if labels.size != math.prod(source.shape[:-3]):
         return []
-    labels = labels.reshape(source.shape[:-3])
-    if not rewrite.keeps_slices:
-        z = source.axes.index("Z")
-        if (labels != labels.take([0], z)).any():
-            return []
-        labels = labels.take([0] * rewrite.image.length("Z"), z)
+    z, positions = source.axes.index("Z"), rewrite.slice_positions
+    labels = np.moveaxis(labels.reshape(source.shape[:-3]), z, 0)
+    if (labels == labels[0]).all():
+        labels = labels[[0] * rewrite.image.length("Z")]
+    elif positions is not None and _are_whole_slices(rewrite, positions):
+        # A slice of padding gets the blank that is put last.
+        is_inside = (positions >= 0) & (positions < len(labels))
+        labels = np.concatenate([labels, np.full_like(labels[:1], "")])
+        labels = labels[np.where(is_inside, positions, -1).astype(int)]
+    else:
+        return []
     order = [source.axes.index(axis) for axis in rewrite.image.axes[:-3]]
-    return list(labels.transpose(order).flat)
+    return list(np.moveaxis(labels, 0, z).transpose(order).flat)
+
+
+def _are_whole_slices(rewrite: Rewrite, positions: Matrix) -> bool:
+    return abs(rewrite.grid.in_source[2, 2]) == 1 and bool((positions % 1 == 0).all())

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from resample_cli.formats.image import Image
 from resample_cli.formats.tiff.metadata import TiffMetadata
-from resample_cli.formats.tiff.tags import Tag
+from resample_cli.formats.tiff.tags import SHORT, Field, Tag, numeric
 
 Lut = NDArray[np.uint8]  # It has 256 reds, then greens, then blues.
 
@@ -76,6 +76,11 @@ def are_luts_only_colours(metadata: TiffMetadata) -> bool:
 def lut_for(colour: str) -> Lut:
     ramps = np.outer(list(bytes.fromhex(colour)), np.arange(_LEVELS) / (_LEVELS - 1))
     return np.rint(ramps).astype(np.uint8)
+
+
+def colormap_of(lut: Lut) -> Field:
+    """ImageJ looks for a lone channel's LUT only here. Each byte is repeated to fill 16 bits."""
+    return numeric(Tag.COLORMAP, SHORT, lut.astype(int) * 257)
 
 
 def has_colours(image: Image) -> bool:

@@ -1,4 +1,4 @@
-"""What a TIFF says beyond the fields of an `Image`, and what an output does to it."""
+"""What a TIFF says beyond the fields of an `Image`."""
 
 from __future__ import annotations
 
@@ -9,9 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from resample_cli.core.records import record
-from resample_cli.formats.base import Warn, WriteOptions
-from resample_cli.formats.grid import OutputGrid
-from resample_cli.formats.image import Image, tidy
+from resample_cli.formats.image import Image, Matrix
 from resample_cli.formats.tiff.axes import StoredAxes
 from resample_cli.formats.tiff.tags import Fields
 
@@ -56,67 +54,20 @@ class TiffMetadata:
     photometric: int | None = None  # None where the samples no longer mean what the file says
     packed_bits: int | None = None  # where a sample is not a whole number of bytes
     is_planar: bool = False
+    # The tags and the description count the pixels of the full size. One of the level that was
+    # read spans this many of them along X, Y and Z.
+    level_steps: tuple[float, ...] = (1.0, 1.0, 1.0)
+
+    @property
+    def level_matrix(self) -> Matrix:
+        """From an index in the level that was read to a position in the full size."""
+        matrix = np.diag([*self.level_steps, 1.0])
+        matrix[:3, 3] = np.subtract(self.level_steps, 1) / 2
+        return matrix
 
 
 def metadata_of(image: Image | None) -> TiffMetadata:
     return image.metadata if image and isinstance(image.metadata, TiffMetadata) else TiffMetadata()
-
-
-@record
-class Rewrite:
-    """One image on its way into a TIFF."""
-
-    source: Image
-    image: Image  # the output
-    grid: OutputGrid
-    options: WriteOptions
-    warn: Warn
-
-    @property
-    def old(self) -> TiffMetadata:
-        return metadata_of(self.source)
-
-    @property
-    def leading_axes(self) -> str:
-        """The output's axes that count its pages, less those of length 1."""
-        return "".join(axis for axis in self.image.axes[:-3] if self.image.length(axis) > 1)
-
-    @property
-    def keeps_scaling(self) -> bool:
-        return (self.source.slope, self.source.intercept) == (
-            self.image.slope,
-            self.image.intercept,
-        )
-
-    @property
-    def keeps_values(self) -> bool:
-        """Whether a stored number means what it did, so that display ranges still hold."""
-        return self.options.keeps_values and self.keeps_scaling
-
-    @property
-    def keeps_axes(self) -> bool:
-        """Whether the source's planes are still counted as its header counts them."""
-        axes = self.old.axes
-        if axes is None or axes.is_relabelled:
-            return False
-        return axes.length("Z") == self.source.length("Z")
-
-    @property
-    def keeps_slices(self) -> bool:
-        return self.image.length("Z") == self.source.length("Z") and bool(
-            np.array_equal(self.grid.in_source[2], [0, 0, 1, 0])
-        )
-
-    def moved(self, position: float, axis: int, origin: float) -> float:
-        """An input position in the output, where the first voxel's centre is at `origin`."""
-        step, offset = self.grid.matrix[axis, axis], self.grid.matrix[axis, 3]
-        # Rounded, so that edges that meet do so exactly.
-        start = round(float(offset + origin * (1 - step)), 12)
-        return tidy((position - start) / step)
-
-    def lose(self, names: list[str], reason: str) -> None:
-        if names:
-            self.warn(f"{reason}, so the output goes without: {', '.join(names)}.")
 
 
 def positive(value: object) -> float | None:

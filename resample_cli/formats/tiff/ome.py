@@ -6,17 +6,16 @@ import math
 import re
 import sys
 from collections.abc import Collection
-from copy import deepcopy
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
 from resample_cli.core.errors import ResampleError
 from resample_cli.core.units import METRES, UNIT_SYMBOLS
 from resample_cli.formats.base import Warn
-from resample_cli.formats.image import tidy
 from resample_cli.formats.spacing import converted
 from resample_cli.formats.tiff import imagej, imagej_channels, shaped
-from resample_cli.formats.tiff.metadata import Calibration, Rewrite, Stated, TiffMetadata, positive
+from resample_cli.formats.tiff.metadata import Calibration, Stated, TiffMetadata, positive
+from resample_cli.formats.tiff.ome_planes import new_planes
 from resample_cli.formats.tiff.resolution import (
     in_one_unit,
     in_seconds,
@@ -24,6 +23,7 @@ from resample_cli.formats.tiff.resolution import (
     read_resolution,
     resolution_fields,
 )
+from resample_cli.formats.tiff.rewrite import Rewrite
 from resample_cli.formats.tiff.tags import Field, Tag, text
 
 _SCHEMA = "http://www.openmicroscopy.org/Schemas/OME/2016-06"
@@ -72,6 +72,16 @@ def remove(root: Element, elements: Collection[Element]) -> None:
         ]
 
 
+def modulo_annotations(root: Element, axes: str) -> list[Element]:
+    """Those that fold a further axis into one of these."""
+    endings = tuple(f"ModuloAlong{axis}" for axis in axes)
+    return [
+        annotation
+        for annotation in root.findall("{*}StructuredAnnotations/*")
+        if any(element.tag.endswith(endings) for element in annotation.iter())
+    ]
+
+
 def read(metadata: TiffMetadata, warn: Warn) -> Stated:
     root = parse(metadata.header)
     pixels = root.findall("Image/Pixels")[0]
@@ -84,7 +94,7 @@ def read(metadata: TiffMetadata, warn: Warn) -> Stated:
     if interval and not seconds:
         others.append(f"frame interval in '{time_unit}'")
     return Stated(
-        _read_calibration(pixels, metadata, warn),
+        _calibration_of(pixels, metadata, warn),
         seconds,
         names if any(names) else (),
         _read_colours(channels) or imagej_channels.colours_from_luts(metadata),
@@ -92,7 +102,11 @@ def read(metadata: TiffMetadata, warn: Warn) -> Stated:
     )
 
 
-def _read_calibration(pixels: Element, metadata: TiffMetadata, warn: Warn) -> Calibration:
+def read_calibration(metadata: TiffMetadata, warn: Warn) -> Calibration:
+    return _calibration_of(parse(metadata.header).findall("Image/Pixels")[0], metadata, warn)
+
+
+def _calibration_of(pixels: Element, metadata: TiffMetadata, warn: Warn) -> Calibration:
     sizes = [positive(pixels.get(f"PhysicalSize{axis}")) for axis in "XYZ"]
     units = [length_unit(pixels.get(f"PhysicalSize{axis}Unit", _MICROMETRE)) for axis in "XYZ"]
     if any(sizes):
@@ -135,7 +149,7 @@ def fields(rewrite: Rewrite, calibration: Calibration) -> list[Field]:
     root.attrib.pop("UUID", None)
     pixels = root.findall("Image/Pixels")[0]
     _drop_stale(rewrite, root)
-    planes = _planes(rewrite, pixels)
+    planes = new_planes(rewrite, pixels.findall("Plane"))
     channels = _channels(rewrite, pixels)
     _set_dimensions(rewrite, pixels)
     _set_calibration(rewrite, pixels, calibration)
@@ -167,13 +181,8 @@ def _drop_stale(rewrite: Rewrite, root: Element) -> None:
     regions = root.findall("{*}ROI")
     annotations = root.findall("{*}StructuredAnnotations/*")
     levels = [a for a in annotations if a.get("Namespace", "").endswith("PyramidResolution")]
-    folded = [
-        annotation
-        for annotation in annotations
-        for along in annotation.iter()
-        if along.tag[:-1].endswith("ModuloAlong")
-        and not (rewrite.keeps_axes and (rewrite.keeps_slices or along.tag[-1] != "Z"))
-    ]
+    changed = "ZCT" if not rewrite.keeps_axes else "" if rewrite.keeps_slices else "Z"
+    folded = modulo_annotations(root, changed)
     lost = [name for name, found in (("ROIs", regions), ("Modulo axes", folded)) if found]
     rewrite.lose(lost, "some of its OME annotations belong to the old grid")
     remove(root, [*regions, *levels, *folded, *root.findall(".//Plane/HashSHA1")])
@@ -257,40 +266,3 @@ def _channels(rewrite: Rewrite, pixels: Element) -> list[Element]:
     for channel, colour in zip(new, rewrite.image.channel_colours, strict=False):
         channel.set("Color", str(int.from_bytes(bytes.fromhex(f"{colour}FF"), signed=True)))
     return new
-
-
-def _planes(rewrite: Rewrite, pixels: Element) -> list[Element]:
-    """Each new plane takes the record of the nearest old one, at its own Z position."""
-    old = pixels.findall("Plane")
-    if not old or (rewrite.keeps_axes and rewrite.keeps_slices and rewrite.grid.reference is None):
-        return old
-    if not rewrite.keeps_axes or rewrite.grid.reference is not None:
-        rewrite.lose(["each plane's time and position"], "the planes have changed")
-        return []
-    stacks: dict[tuple[str | None, str | None], dict[int, Element]] = {}
-    for plane in old:
-        stack = stacks.setdefault((plane.get("TheT"), plane.get("TheC")), {})
-        stack[int(plane.get("TheZ", 0))] = plane
-    step, offset = rewrite.grid.matrix[2, 2:]
-    last = rewrite.source.length("Z") - 1
-    planes = []
-    for stack in stacks.values():
-        for z in range(rewrite.image.length("Z")):
-            position = float(offset + z * step)
-            nearest = min(max(math.floor(position + 0.5), 0), last)
-            if nearest in stack:
-                planes.append(_moved_plane(stack, nearest, position))
-                planes[-1].set("TheZ", str(z))
-    return planes
-
-
-def _moved_plane(stack: dict[int, Element], nearest: int, position: float) -> Element:
-    plane = deepcopy(stack[nearest])
-    towards = 1 if position > nearest else -1
-    other = nearest + towards if nearest + towards in stack else nearest - towards
-    here = plane.get("PositionZ")
-    there = stack[other].get("PositionZ") if other in stack else None
-    if here and there:
-        slope = (float(there) - float(here)) / (other - nearest)
-        plane.set("PositionZ", repr(tidy(float(here) + slope * (position - nearest))))
-    return plane

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
+from bisect import bisect_right
 from collections.abc import Iterator
-from contextlib import closing, nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -15,12 +15,14 @@ from tifffile import TiffPage
 
 from resample_cli.core.errors import ResampleError
 from resample_cli.formats.base import Warn
+from resample_cli.formats.disk import special_kind
 from resample_cli.formats.tiff.damage import Misfit, damaged
 from resample_cli.formats.tiff.directories import Directories, Page
+from resample_cli.formats.tiff.metadata import positive
 from resample_cli.formats.tiff.ome import remove, serialised
 from resample_cli.formats.tiff.ome_index import OmeIndex
 from resample_cli.formats.tiff.ome_sets import xml_in
-from resample_cli.formats.tiff.series import Contents, Series, series_of, shortened
+from resample_cli.formats.tiff.series import Contents, LazyPages, Series, series_of, shortened
 
 
 class _Run(NamedTuple):
@@ -44,6 +46,11 @@ def first_member(companion: Path) -> Path:
 
 
 def _present(path: Path) -> Path:
+    if kind := special_kind(path):
+        raise ResampleError(
+            f"some of its planes are in '{path.name}', which is a {kind}, not a file; "
+            "save its contents to a file first."
+        )
     if not path.is_file():
         raise ResampleError(
             f"some of its planes are in '{path.name}', which is missing; copy it too."
@@ -58,7 +65,8 @@ def ome_contents(
     index = OmeIndex(companion, xml_in(companion)) if companion else OmeIndex(file.path, xml)
     if not index.images:
         cause = (
-            f"its OME metadata is in '{index.companion.name}', which is missing"
+            f"its OME metadata is in '{index.companion.name}', which is "
+            f"{'not a file' if index.companion.exists() else 'missing'}"
             if index.companion and not index.companion.is_file()
             else "its OME-XML lists no planes"
         )
@@ -69,7 +77,15 @@ def ome_contents(
     images = [partial(_series, file, index, image, warn) for image in index.images]
     # Each file of a set describes all of the set's images; its own comes first. One that holds
     # none of them only points to the others, and its page is a placeholder.
-    return Contents(images, listed, own[0]) if own else Contents(images, range(len(file)))
+    contents = Contents(images, listed, own[0]) if own else Contents(images, range(len(file)))
+    return replace(contents, shapes=[_spatial_shape(image) for image in index.images])
+
+
+def _spatial_shape(image: Element) -> list[int]:
+    """Only a report shows this, so a size that is damaged counts as 1."""
+    pixels = image.findall("Pixels")[0]
+    x, y, z = (int(positive(pixels.get(f"Size{axis}")) or 1) for axis in "XYZ")
+    return [x, y, z] if z > 1 else [x, y]
 
 
 def _own_pages(file: Directories, index: OmeIndex, image: Element) -> Iterator[int]:
@@ -134,10 +150,12 @@ def _series(file: Directories, index: OmeIndex, image: Element, warn: Warn) -> S
     remove(pixels, pixels.findall("TiffData"))
     if any(element.tag.endswith("ModuloAlongZ") for element in root.iter()):
         warn("its Z axis also counts angles, tiles or phases; resample only X and Y.")
-    pages = _pages(file, runs, math.prod(sizes.values()), keyframe)
-    companions = (index.companion,) if index.companion else ()
-    series = series_of("ome", sizes, keyframe, pages)
-    return replace(series, xml=serialised(root), companions=companions)
+    runs = _needed(runs, math.prod(sizes.values()))
+    series = series_of(
+        "ome", sizes, keyframe, _pages(file, runs, math.prod(sizes.values()), keyframe)
+    )
+    files = [*([index.companion] if index.companion else []), *(run.path for run in runs)]
+    return replace(series, xml=serialised(root), files=tuple(files))
 
 
 def _keyframe(file: Directories, index: int) -> TiffPage:
@@ -158,12 +176,12 @@ def _planes_held(own: Directories, runs: list[_Run], total: int) -> int:
         joined.append(run)
         reach = max(reach, run.plane + (run.length or total))
     for run in reversed(joined):
-        with nullcontext(own) if run.path == own.path else closing(Directories(run.path)) as file:
-            if run.page < len(file):
-                held = min(reach, total, run.plane + len(file) - run.page)
-                if held < total and file.has_unlinked_page():
-                    raise damaged(f"'{file.path.name}' lacks plane {held} of {total}")
-                return held
+        file = own.member(run.path)
+        if run.page < len(file):
+            held = min(reach, total, run.plane + len(file) - run.page)
+            if held < total and file.has_unlinked_page():
+                raise damaged(f"'{file.path.name}' lacks plane {held} of {total}")
+            return held
         reach = run.plane
     return 0
 
@@ -178,25 +196,27 @@ def _forget_the_rest(pixels: Element, sizes: dict[str, int]) -> None:
     remove(pixels, [*planes, *pixels.findall("Channel")[sizes["C"] :]])
 
 
-def _pages(own: Directories, runs: list[_Run], total: int, keyframe: TiffPage) -> Iterator[Page]:
-    done = 0
-    file = own
-    try:
-        for run in runs:
-            if run.plane > done or done == total:
-                break
-            if run.path != file.path:
-                if file is not own:
-                    file.close()
-                file = own if run.path == own.path else Directories(run.path)
-            stop = min(total, run.plane + (run.length or len(file) - run.page))
-            for index in range(run.page + done - run.plane, run.page + stop - run.plane):
-                if not 0 <= index < len(file):
-                    raise damaged(f"'{run.path.name}' lacks plane {done} of {total}")
-                yield file.page(index, keyframe)
-                done += 1
-    finally:
-        if file is not own:
-            file.close()
-    if done < total:
-        raise damaged(f"its OME-XML does not say where plane {done} of {total} is")
+def _pages(own: Directories, runs: list[_Run], total: int, keyframe: TiffPage) -> LazyPages:
+    """`runs` are those that hold a plane which none before them does."""
+    starts = [run.plane for run in runs]
+
+    def located(plane: int) -> Page:
+        run = runs[max(bisect_right(starts, plane) - 1, 0)]
+        if not 0 <= plane - run.plane < (run.length or total):
+            raise damaged(f"its OME-XML does not say where plane {plane} of {total} is")
+        file, index = own.member(run.path), run.page + plane - run.plane
+        if index >= len(file):
+            raise damaged(f"'{run.path.name}' lacks plane {plane} of {total}")
+        return file.page(index, keyframe)
+
+    return LazyPages(total, located)
+
+
+def _needed(runs: list[_Run], total: int) -> list[_Run]:
+    """Less those that only repeat planes. One of no stated length reaches as far as the next."""
+    needed, reach = [], 0
+    for run in runs:
+        if reach < (end := run.plane + (run.length or 1)) and run.plane < total:
+            needed.append(run)
+            reach = end
+    return needed

@@ -25,6 +25,10 @@ from resample_cli.formats.tiff.segments import Segments
 _PIECE_BYTES = 1 << 20
 
 
+def pixels_in(segments: Segments, keyframe: TiffPage, fill: float) -> RawPixels | DecodedPixels:
+    return (RawPixels if segments.is_raw else DecodedPixels)(segments, keyframe, fill)
+
+
 class OneFile:
     """Keeps one file of a set open, for one thread at a time."""
 
@@ -174,7 +178,8 @@ class DecodedPixels:
         with self._files.opened(segments.paths[page]) as file:
             file.seek(int(segments.offsets[job.segment]))
             raw.read_exactly(file, memoryview(encoded))
-        samples = self._decode(encoded, number, jpegtables=segments.jpeg_tables[page])[0]
+        tables, header = segments.jpeg[page]
+        samples = self._decode(encoded, number, jpegtables=tables, jpegheader=header)[0]
         assert samples is not None
         samples = samples.reshape(segments.shape[:-4] + samples.shape)
         job.target[...] = samples[job.source]

@@ -1,9 +1,15 @@
 """A TIFF whose description, if it has one, is only text."""
 
+from resample_cli.formats.base import Warn
 from resample_cli.formats.tiff import carried, shaped
-from resample_cli.formats.tiff.metadata import Calibration, Rewrite
-from resample_cli.formats.tiff.resolution import resolution_fields
+from resample_cli.formats.tiff.metadata import Calibration, TiffMetadata
+from resample_cli.formats.tiff.resolution import read_resolution, resolution_fields
+from resample_cli.formats.tiff.rewrite import Rewrite
 from resample_cli.formats.tiff.tags import Field, Tag, text
+
+
+def read_calibration(metadata: TiffMetadata, warn: Warn) -> Calibration:
+    return read_resolution(metadata.fields)
 
 
 def holds(rewrite: Rewrite, calibration: Calibration) -> bool:

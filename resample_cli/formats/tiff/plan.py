@@ -3,31 +3,37 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import replace
-from importlib import import_module
 from pathlib import Path
-from typing import Protocol, cast
 
 import numpy as np
 
 from resample_cli.codecs.parallel import Resources
 from resample_cli.core.errors import ResampleError
-from resample_cli.core.units import METRES
-from resample_cli.formats.base import Level, Output, Warn, WriteOptions, Writer, warn_of_conversion
+from resample_cli.formats.base import Level, Output, Warn, WriteOptions, Writer
 from resample_cli.formats.grid import OutputGrid
-from resample_cli.formats.image import Image, tidy
-from resample_cli.formats.tiff import carried, colour, gdal, geo, imagej, layout
+from resample_cli.formats.image import Image
+from resample_cli.formats.tiff import carried, colour, gdal, geo, layout
 from resample_cli.formats.tiff.damage import parsing
+from resample_cli.formats.tiff.kinds import (
+    calibration_for,
+    choose_kind,
+    kind_module,
+    placed_as_read,
+)
 from resample_cli.formats.tiff.layout import FileLayout, Storage
-from resample_cli.formats.tiff.metadata import Calibration, Rewrite, metadata_of
+from resample_cli.formats.tiff.losses import warn_of_losses
+from resample_cli.formats.tiff.metadata import Calibration, metadata_of
+from resample_cli.formats.tiff.picks import picked_metadata
 from resample_cli.formats.tiff.predictor import choose_predictor
+from resample_cli.formats.tiff.resolution import read_resolution, resolution_fields
+from resample_cli.formats.tiff.rewrite import Rewrite
 from resample_cli.formats.tiff.tags import Field, Tag
 from resample_cli.formats.tiff.writer import open_writer
 
 CLASSIC_BYTES = 2**32  # an output that may reach this is a BigTIFF
-# After a shift of up to half an input pixel, each pixel is still nearest to its own place.
-_HARMLESS_SHIFT = 0.501
 _LONGEST_SIDE = 2**32 - 1
 _MOST_SAMPLES = 2**16 - 1
 _EVERY_PAGE = (Tag.X_RESOLUTION, Tag.Y_RESOLUTION, Tag.RESOLUTION_UNIT)
@@ -46,29 +52,61 @@ class TiffOutput(Output):
         return open_writer(path, self._layout, resources)
 
 
-def plan_tiff(source: Image, grid: OutputGrid, options: WriteOptions, warn: Warn) -> Output:
-    rewrite = Rewrite(source, grid.applied_to(source), grid, options, warn)
-    _check_size(rewrite.image)
+def plan_tiff(
+    source: Image, grids: Sequence[OutputGrid], options: WriteOptions, warn: Warn
+) -> Output:
+    grid = grids[0]
+    image = grid.applied_to(source)
+    _check_size(image)
     # Some of a TIFF's metadata is first looked into when it is rewritten.
-    with nullcontext() if rewrite.old.kind == "foreign" else parsing():
-        return _planned(rewrite)
+    with nullcontext() if metadata_of(source).kind == "foreign" else parsing():
+        rewrite = Rewrite(source, picked_metadata(source, warn), image, grid, options, warn)
+        return _planned(rewrite, grids)
 
 
-def _planned(rewrite: Rewrite) -> Output:
+def _planned(rewrite: Rewrite, grids: Sequence[OutputGrid]) -> Output:
     rewrite, kind = _typed(rewrite)
     if kind == "imagej":
         rewrite = replace(rewrite, image=_in_imagej_order(rewrite.image))
     storage = _storage(rewrite, kind)
-    own = _module(kind).fields(rewrite, _calibration(rewrite, kind))
+    own = kind_module(kind).fields(rewrite, calibration_for(rewrite, kind))
     common = [field for field in own if field.code in _EVERY_PAGE]
     common += colour.colour_fields(rewrite, storage.bits, kind == "imagej")
     common += [field for code, field in rewrite.old.fields.items() if code == Tag.ORIENTATION]
     first = [field for field in own if field.code not in _EVERY_PAGE]
     first += carried.descriptive_fields(rewrite) + geo.geo_fields(rewrite)
     first += gdal.gdal_fields(rewrite)
-    _warn_of_losses(rewrite, kind)
+    warn_of_losses(rewrite, kind)
     image = replace(rewrite.image, is_compressed=storage.codec != "none")
+    image = placed_as_read(image, kind, common + first)
+    if rewrite.grid.is_level:
+        return _pyramid(image, grids, storage, common, first)
     return TiffOutput(image, _laid_out(rewrite, kind, storage, common, first))
+
+
+def _pyramid(
+    full: Image,
+    grids: Sequence[OutputGrid],
+    storage: Storage,
+    common: list[Field],
+    first: list[Field],
+) -> Output:
+    from resample_cli.formats.tiff.pyramid import PyramidOutput
+    from resample_cli.formats.tiff.pyramid_layout import PyramidLayout
+
+    (x, y, _), unit = read_resolution({field.code: field for field in common})
+    images, storages, resolutions = [], [], []
+    for grid in grids:
+        in_full = np.linalg.solve(grids[0].matrix, grid.matrix).astype(np.float64)
+        images.append(OutputGrid.of_source(grid.size_xyz, in_full).applied_to(full))
+        storages.append(replace(storage, columns=grid.size_xyz[0], rows=grid.size_xyz[1]))
+        sizes = x and x * in_full[0, 0], y and y * in_full[1, 1], None
+        resolutions.append(resolution_fields(Calibration(sizes, unit)))
+    common = [field for field in common if field.code not in _EVERY_PAGE]
+    planned = PyramidLayout(storages, common, resolutions, first, is_big=False)
+    if planned.most_bytes >= CLASSIC_BYTES:
+        planned = PyramidLayout(storages, common, resolutions, first, is_big=True)
+    return PyramidOutput(images, planned)
 
 
 def _laid_out(
@@ -101,7 +139,7 @@ def _typed(rewrite: Rewrite) -> tuple[Rewrite, str]:
     """The output with its type and scaling settled, and the kind of TIFF that holds it."""
     image, asked = rewrite.image, rewrite.options.dtype
     is_scaled = (image.slope, image.intercept) != (1, 0)
-    if is_scaled and asked is None and rewrite.old.kind == _kind(rewrite) == "imagej":
+    if is_scaled and asked is None and rewrite.old.kind == choose_kind(rewrite) == "imagej":
         # ImageJ's header holds a slope and an intercept, so the stored values can stay.
         return rewrite, "imagej"
     dtype = image.dtype if asked is None else asked
@@ -121,47 +159,7 @@ def _typed(rewrite: Rewrite) -> tuple[Rewrite, str]:
     if not keeps_scaling:
         image = replace(image, slope=1.0, intercept=0.0)
     rewrite = replace(rewrite, image=image)
-    return rewrite, _kind(rewrite)
-
-
-def _kind(rewrite: Rewrite) -> str:
-    """The source's own kind if that holds the image, else the most widely read one that does."""
-    if rewrite.options.extension.startswith(".ome"):
-        return "ome"
-    own = rewrite.old.kind
-    if own not in ("foreign", "imagej", "ome", "shaped"):
-        candidates = ["plain", "imagej", "shaped", "ome"]
-    else:
-        candidates = [own, "imagej", "ome"] if own != "foreign" else ["imagej", "ome"]
-    holding = (k for k in candidates if _module(k).holds(rewrite, _calibration(rewrite, k)))
-    return next(holding, "shaped")
-
-
-class _Kind(Protocol):
-    """The module of one kind of TIFF."""
-
-    def holds(self, rewrite: Rewrite, calibration: Calibration) -> bool: ...
-
-    def fields(self, rewrite: Rewrite, calibration: Calibration) -> list[Field]: ...
-
-
-def _module(kind: str) -> _Kind:
-    return cast("_Kind", import_module(f"{__package__}.{kind}"))
-
-
-def _calibration(rewrite: Rewrite, kind: str) -> Calibration:
-    """The voxel size for the description and the resolution tags."""
-    image, like = rewrite.image, rewrite.grid.reference
-    is_mapped = geo.has_transform(like or rewrite.source)
-    if not is_mapped or image.spacing[2] or (kind == "ome" and image.unit in METRES):
-        return Calibration(image.spacing, image.unit)
-    # The map's pixel size is in the GeoTIFF tags; what is left is a size for printing.
-    if like is not None:
-        return metadata_of(like).calibration
-    sizes, unit = rewrite.old.calibration
-    steps = np.diag(rewrite.grid.matrix)
-    scaled = (size and tidy(size * step) for size, step in zip(sizes, steps, strict=False))
-    return Calibration(tuple(scaled), unit)
+    return rewrite, choose_kind(rewrite)
 
 
 def _in_imagej_order(image: Image) -> Image:
@@ -186,35 +184,7 @@ def _storage(rewrite: Rewrite, kind: str) -> Storage:
 
 
 def _default_codec(rewrite: Rewrite) -> str:
-    if not rewrite.source.is_compressed:
+    if not (rewrite.source.is_compressed or rewrite.grid.is_level):
         return "none"
     names = {code: name for name, code in layout.CODECS.items() if name != "none"}
     return names.get(rewrite.old.compression, "deflate")
-
-
-def _warn_of_losses(rewrite: Rewrite, kind: str) -> None:
-    old = rewrite.old
-    if old.kind == "foreign":
-        warn_of_conversion(rewrite.source, "TIFF", rewrite.warn)
-        if rewrite.image.is_labels and rewrite.image.dtype.kind != "b":
-            rewrite.warn("TIFF cannot mark it as labels, so resizing the output needs --method.")
-    is_for_imagej = kind == "imagej" or (kind == "ome" and imagej.stands_beside_ome(rewrite))
-    if old.imagej_header and not is_for_imagej:
-        lost = ["its ImageJ header"] if old.kind == "ome" else []
-        rewrite.lose(lost + imagej.extras_held(old), "the output is not an ImageJ file")
-    if old.kind == "ome" and kind != "ome":
-        rewrite.lose(["the rest of its OME-XML"], f"OME-TIFF cannot hold {rewrite.image.dtype}")
-    placed = rewrite.grid.reference or rewrite.source
-    if placed.affine is not None and metadata_of(placed).kind == "foreign":
-        axes, origin = placed.affine[:3, :3], placed.affine[:3, 3]
-        lost = [] if np.allclose(axes, np.diag(np.abs(np.diag(axes))), atol=0) else ["orientation"]
-        if origin.any() and not np.allclose(origin, axes.sum(axis=1) / 2, atol=0):
-            lost.append("origin")
-        rewrite.lose(lost, "TIFF holds a voxel size but no place in the world")
-    elif placed.affine is not None and not rewrite.grid.reference and not geo.has_transform(placed):
-        shift = np.abs(rewrite.grid.matrix[:3] @ (-0.5, -0.5, -0.5, 1) + 0.5).max()
-        if shift > _HARMLESS_SHIFT:
-            rewrite.warn(
-                f"the new grid starts {shift:.3g} input pixels from the old, which TIFF cannot "
-                "record; to keep the two aligned, use --size, or write NIfTI or OME-Zarr."
-            )

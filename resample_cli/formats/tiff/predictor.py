@@ -6,14 +6,16 @@ must not gain one.
 
 from resample_cli.formats.image import Image
 from resample_cli.formats.tiff.layout import CODECS, DIFFERENCES, FLOAT_DIFFERENCES, NO_PREDICTOR
-from resample_cli.formats.tiff.metadata import Rewrite
+from resample_cli.formats.tiff.rewrite import Rewrite
 
 
 def choose_predictor(rewrite: Rewrite, bits: int, codec: str, kind: str) -> int:
     image, old = rewrite.image, rewrite.old
     if codec == "none" or bits != 8 * image.dtype.itemsize:
         return NO_PREDICTOR
-    if _imagej_undoes_differences(image, CODECS[codec]):
+    # ImageJ opens tiles only through Bio-Formats, which undoes differences.
+    is_tiled = rewrite.grid.is_level and image.dtype.kind in "iu" and bits <= 16
+    if (is_tiled and not image.is_labels) or _imagej_undoes_differences(image, CODECS[codec]):
         return DIFFERENCES
     opened_in_imagej = old.predictor == NO_PREDICTOR or (
         old.predictor == DIFFERENCES and _imagej_undoes_differences(rewrite.source, old.compression)

@@ -1,58 +1,35 @@
-"""Opening a TIFF, and serving boxes in the axis order of an `Image`."""
+"""Serving boxes of one series in the axis order of an `Image`."""
 
 from __future__ import annotations
 
-from contextlib import closing
+from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from numpy.typing import NDArray
 from tifffile import TiffPage
 
 from resample_cli.codecs.parallel import Resources
+from resample_cli.core import boxes
 from resample_cli.core.boxes import Box
 from resample_cli.core.errors import ResampleError
 from resample_cli.core.records import cached_property
-from resample_cli.formats.base import Reader, ReadOptions, Warn
+from resample_cli.formats.base import Layout, Reader
 from resample_cli.formats.image import Image
-from resample_cli.formats.spacing import checked, with_spacing
-from resample_cli.formats.tiff import gdal, geo
-from resample_cli.formats.tiff.axes import stored_axes
-from resample_cli.formats.tiff.choice import choose_series
+from resample_cli.formats.tiff import gdal
 from resample_cli.formats.tiff.damage import parsing
-from resample_cli.formats.tiff.describe import describe, hole_markers
-from resample_cli.formats.tiff.directories import Directories
-from resample_cli.formats.tiff.metadata import metadata_of
-from resample_cli.formats.tiff.ome_sets import is_companion
-from resample_cli.formats.tiff.pixels import DecodedPixels, RawPixels
-from resample_cli.formats.tiff.segments import Segments, locate
+from resample_cli.formats.tiff.pixels import DecodedPixels, RawPixels, pixels_in
+from resample_cli.formats.tiff.segments import Segments
+from resample_cli.formats.tiff.series import Series
 from resample_cli.formats.tiff.twins import Twins
+from resample_cli.formats.tiff.windows import WindowedPixels, locate_window
+
+# Up to this many pages are all located, and so checked, when the file is opened.
+_FEW_PAGES = 16
 
 
-def open_tiff(path: Path, options: ReadOptions, warn: Warn) -> Reader:
-    companion = path if is_companion(path) else None
-    with parsing(), closing(Directories(_first_member(path) if companion else path)) as file:
-        series = choose_series(file, companion, options, warn)
-        keyframe = series.keyframe
-        _check_decodable(keyframe)
-        axes = stored_axes(series.axes, series.shape, options.axes, warn)
-        slots = axes.slots(keyframe.shaped)
-        page_counts = tuple(axes.length(letter) for letter in slots[:-5] if letter)
-        segments = locate(keyframe, page_counts, series.pages)
-        image = checked(with_spacing(describe(series, axes, options, warn), options.spacing))
-        geo.warn_of_world_file(path, metadata_of(image).fields, warn)
-        reader = TiffReader(image, slots, segments, keyframe, hole_markers(keyframe))
-    reader.files = tuple(dict.fromkeys([path, *series.companions, *segments.paths]))
-    return reader
-
-
-def _first_member(companion: Path) -> Path:
-    from resample_cli.formats.tiff.ome_series import first_member
-
-    return first_member(companion)
-
-
-def _check_decodable(keyframe: TiffPage) -> None:
+def check_decodable(keyframe: TiffPage) -> None:
     if 0 in keyframe.shaped or not (keyframe.is_tiled or keyframe.rowsperstrip):
         # Such a page is reported as damage once its segments are counted.
         return
@@ -65,7 +42,7 @@ def _check_decodable(keyframe: TiffPage) -> None:
 
 
 class TiffReader(Reader):
-    """Reads one series of a TIFF. It holds a file only from a read until it is closed."""
+    """Reads one series of a TIFF. With few pages, it holds a file only from a read to closing."""
 
     def __init__(
         self,
@@ -76,12 +53,36 @@ class TiffReader(Reader):
         holes: tuple[float, ...],
     ) -> None:
         self.image = image
+        self.find_layout: Callable[[], Layout] = Layout
         self._slots, self._segments, self._keyframe, self._holes = slots, segments, keyframe, holes
-        kind = RawPixels if segments.is_raw else DecodedPixels
-        self._pixels = kind(segments, keyframe, image.nodata or 0)
+        self._pixels: RawPixels | DecodedPixels | WindowedPixels
+        self._pixels = pixels_in(segments, keyframe, image.nodata or 0)
         if not segments.is_raw:
             steps = {**dict(zip(slots, segments.shape, strict=True)), "S": image.length("S")}
             self.chunk = tuple(min(steps.get(a, 1), image.length(a)) for a in image.axes)
+
+    @classmethod
+    def of(
+        cls,
+        image: Image,
+        slots: list[str | None],
+        series: Series,
+        holes: tuple[float, ...],
+        open_file: ExitStack,
+    ) -> Self:
+        """A reader that leaves pages to be located later takes over `open_file`."""
+        keyframe, pages = series.keyframe, series.pages
+        check_decodable(keyframe)
+        counts = tuple(image.length(letter) for letter in slots[:-5] if letter)
+        if len(pages) <= _FEW_PAGES:
+            segments = locate_window(keyframe, counts, pages, boxes.whole(counts))
+            return cls(image, slots, segments, keyframe, holes)
+        # A file that was cut shows it in its last page.
+        last = tuple(range(count - 1, count) for count in counts)
+        reader = cls(image, slots, locate_window(keyframe, counts, pages, last), keyframe, holes)
+        close_file = open_file.pop_all().close
+        reader._pixels = WindowedPixels(keyframe, counts, pages, image.nodata or 0, close_file)
+        return reader
 
     def read(self, box: Box, out: NDArray[Any], resources: Resources) -> None:
         axes = self.image.axes
@@ -94,6 +95,9 @@ class TiffReader(Reader):
         view = out.transpose(order).reshape([len(span) for span in stored_box])
         self._pixels.read(stored_box, view, resources)
         gdal.unify_holes(out, self._holes)
+
+    def layout(self) -> Layout:
+        return self.find_layout()
 
     def close(self) -> None:
         self._pixels.close()
@@ -108,7 +112,8 @@ class TiffReader(Reader):
         """A reader of the other's pixels with this one's header, if both are stored alike."""
         if not isinstance(other, TiffReader) or other._storage != self._storage:
             return None
-        return self._with_pixels(other._segments, other.files)
+        is_located = not isinstance(other._pixels, WindowedPixels)
+        return self._with_pixels(other._segments, other.files) if is_located else None
 
     @cached_property
     def _twins(self) -> Twins:

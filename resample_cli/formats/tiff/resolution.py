@@ -87,8 +87,9 @@ def _pixel_size(resolution: Field | None) -> float | None:
 
 
 def fits_tags(calibration: Calibration) -> bool:
-    """Whether two 32-bit numbers give each resolution to the precision of a float32."""
-    return all(size is None or 1e-9 < size < 1e9 for size in calibration.spacing[:2])
+    """The tags give both sizes or neither, each as two 32-bit numbers, as precise as a float32."""
+    sizes = calibration.spacing[:2]
+    return sizes == (None, None) or all(size and 1e-9 < size < 1e9 for size in sizes)
 
 
 def resolution_fields(calibration: Calibration) -> list[Field]:

@@ -8,6 +8,7 @@ import struct
 from dataclasses import replace
 
 from resample_cli.formats.base import ReadOptions, Warn
+from resample_cli.formats.tiff.axes import names_one_run
 from resample_cli.formats.tiff.directories import Directories
 from resample_cli.formats.tiff.metadata import positive
 from resample_cli.formats.tiff.series import Contents, stack_of
@@ -32,7 +33,7 @@ _WITH_FLYBACK = ("hStackManager.numFramesPerVolumeWithFlyback", "hFastZ.numFrame
 def scanimage_contents(file: Directories, options: ReadOptions, warn: Warn) -> Contents | None:
     """None for another writer's file, and where the user names the pages as one run."""
     keyframe = file.keyframe(0)
-    if len(options.axes or "") == len(keyframe.axes) + 1 or not (settings := _settings(file)):
+    if names_one_run(options, keyframe.axes) or not (settings := _settings(file)):
         return None
     alike = file.pages_like_the_first()
     channels = min(_channel_count(settings), len(alike))

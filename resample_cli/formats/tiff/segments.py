@@ -21,12 +21,14 @@ from resample_cli.core import boxes
 from resample_cli.core.boxes import Box
 from resample_cli.core.records import record
 from resample_cli.formats.tiff.damage import damaged
-from resample_cli.formats.tiff.directories import Page
+from resample_cli.formats.tiff.directories import JpegContext, Page
 from resample_cli.formats.tiff.tags import Tag
 
 # The most that a codec can expand its input: LZW, JPEG, Deflate (twice), PackBits, Zstandard.
 _HIGHEST_RATIO = {5: 2731, 7: 2048, 8: 1032, 32946: 1032, 32773: 64, 50000: 32768}
 _COMPLEX_INTEGER = 5
+
+Numbered = Iterable[tuple[int, Page]]
 
 
 @record
@@ -38,7 +40,8 @@ class Segments:
     offsets: NDArray[np.int64]  # [page, segment]; 0 where a sparse file stores none
     byte_counts: NDArray[np.int64]
     paths: list[Path]  # of each page
-    jpeg_tables: list[bytes | None]  # of each page
+    jpeg: list[JpegContext]  # of each page
+    numbers: list[int]  # Messages count planes by these.
     is_raw: bool  # any row can be read without those before it
 
     def touching(self, box: Box) -> Iterator[tuple[tuple[int, int], Box]]:
@@ -57,8 +60,11 @@ class Segments:
             yield divmod(number, self.offsets.shape[1]), tuple(span for _, span in corner)
 
 
-def locate(keyframe: TiffPage, page_counts: tuple[int, ...], pages: Iterable[Page]) -> Segments:
-    """The segments of an image whose pages are counted along axes of the given lengths."""
+def locate(keyframe: TiffPage, page_counts: tuple[int, ...], pages: Numbered) -> Segments:
+    """The segments of an image whose pages are counted along axes of the given lengths.
+
+    A lone page of a longer image is followed in the file by the others' samples.
+    """
     samples = keyframe.shaped[-1]
     if keyframe.is_tiled:
         shape = (1, keyframe.tiledepth, keyframe.tilelength, keyframe.tilewidth, samples)
@@ -67,9 +73,7 @@ def locate(keyframe: TiffPage, page_counts: tuple[int, ...], pages: Iterable[Pag
     if min(*shape, *keyframe.shaped, *page_counts) < 1:
         raise damaged("its image, strips or tiles have a size of 0")
     segments = _gathered(keyframe, shape, pages)
-    is_run = len(segments.paths) == 1 < math.prod(page_counts) and keyframe.is_final
-    if len(segments.paths) < math.prod(page_counts) and not is_run:
-        raise damaged(f"it holds {len(segments.paths)} of {math.prod(page_counts)} planes")
+    is_run = len(segments.paths) == 1 < math.prod(page_counts)
     segments = _checked(segments, keyframe)
     array_shape = (*page_counts, *keyframe.shaped)
     segments = replace(segments, array_shape=array_shape, shape=(1,) * len(page_counts) + shape)
@@ -78,19 +82,21 @@ def locate(keyframe: TiffPage, page_counts: tuple[int, ...], pages: Iterable[Pag
     return _joined(segments, keyframe, is_run)
 
 
-def _gathered(keyframe: TiffPage, shape: tuple[int, ...], pages: Iterable[Page]) -> Segments:
+def _gathered(keyframe: TiffPage, shape: tuple[int, ...], pages: Numbered) -> Segments:
     count = math.prod(boxes.block_counts(keyframe.shaped, shape))
     offsets, byte_counts = array("q"), array("q")
     paths: list[Path] = []
-    tables: list[bytes | None] = []
-    for page in pages:
+    jpeg: list[JpegContext] = []
+    numbers = []
+    for number, page in pages:
         listed = min(len(page.offsets), len(page.byte_counts))
         if listed < count:
-            raise damaged(f"plane {len(paths)} lists {listed} of its {count} strips or tiles")
+            raise damaged(f"plane {number} lists {listed} of its {count} strips or tiles")
         offsets.extend(page.offsets[:count])
         byte_counts.extend(page.byte_counts[:count])
         paths.append(page.path)
-        tables.append(tables[-1] if tables and tables[-1] == page.jpeg_tables else page.jpeg_tables)
+        numbers.append(number)
+        jpeg.append(jpeg[-1] if jpeg and jpeg[-1] == page.jpeg else page.jpeg)
     is_raw = (
         keyframe.compression == keyframe.predictor == keyframe.fillorder == 1
         and keyframe.sampleformat != _COMPLEX_INTEGER
@@ -98,7 +104,7 @@ def _gathered(keyframe: TiffPage, shape: tuple[int, ...], pages: Iterable[Page])
         and (keyframe.bitspersample != 24 or keyframe.sampleformat == 1)
     )
     table = [np.array(column, np.int64).reshape(-1, count) for column in (offsets, byte_counts)]
-    return Segments(keyframe.shaped, shape, table[0], table[1], paths, tables, is_raw)
+    return Segments(keyframe.shaped, shape, table[0], table[1], paths, jpeg, numbers, is_raw)
 
 
 def _row_bytes(keyframe: TiffPage, columns: int) -> int:
@@ -139,9 +145,8 @@ def _checked(segments: Segments, keyframe: TiffPage) -> Segments:
     sizes = {path: path.stat().st_size for path in set(segments.paths)}
     room = np.array([sizes[path] for path in segments.paths])[:, None] - offsets
     if (late := (stored & (counts > room)).any(axis=1)).any():
-        raise damaged(
-            f"plane {late.argmax()} lies past the end of '{segments.paths[late.argmax()].name}'"
-        )
+        number, path = segments.numbers[late.argmax()], segments.paths[late.argmax()]
+        raise damaged(f"plane {number} lies past the end of '{path.name}'")
     return replace(segments, offsets=np.where(stored, offsets, 0), byte_counts=counts)
 
 

@@ -15,6 +15,23 @@ from resample_cli.formats.tiff.directories import Directories, Page
 
 # Neither OME's schema nor ImageJ counts further than this.
 _MOST_PLANES = 2**31 - 1
+ACCESSORY = "accessory"  # This is the kind of a thumbnail, a label or a macro photograph.
+
+
+class LazyPages:
+    """Pages whose directories are read when they are asked for, while their file is open."""
+
+    def __init__(self, count: int, located: Callable[[int], Page]) -> None:
+        self._count, self._located = count, located
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __getitem__(self, number: int) -> Page:
+        return self._located(number)
+
+
+Pages = list[Page] | LazyPages
 
 
 @record
@@ -25,10 +42,10 @@ class Series:
     axes: str  # as stored, in tifffile's letters
     shape: tuple[int, ...]
     keyframe: TiffPage
-    # Read once. A lone page of a longer series is followed in the file by the others' samples.
-    pages: Iterable[Page]
+    pages: Pages  # A lone page of a longer series is followed in the file by the others' samples.
     xml: str = ""  # the OME metadata, of this image alone
-    companions: tuple[Path, ...] = ()  # files that hold metadata only
+    files: tuple[Path, ...] = ()  # These are the further files of a set.
+    levels: Sequence[Series] | None = None  # The smaller ones, where a vendor's layout lists them.
 
 
 @record
@@ -40,6 +57,9 @@ class Contents:
     listed: Collection[int]  # These are the file's pages that the images account for.
     default: int = 0
     are_planes: bool = False  # The images are single pages that are stored alike.
+    # A thumbnail, a label or a macro photograph is no image, but --series can name it after those.
+    accessories: Sequence[Series] = ()
+    shapes: Sequence[list[int]] | None = None  # They are the images', if the description has them.
 
     @classmethod
     def of(cls, found: Sequence[Series], listed: Collection[int]) -> Contents:
@@ -54,9 +74,7 @@ def _given(series: Series) -> Callable[[], Series]:
     return lambda: series
 
 
-def series_of(
-    kind: str, sizes: dict[str, int], keyframe: TiffPage, pages: Iterable[Page]
-) -> Series:
+def series_of(kind: str, sizes: dict[str, int], keyframe: TiffPage, pages: Pages) -> Series:
     """`sizes` has the axes that count pages, slowest first. Those of length 1 are left out."""
     long = {axis: length for axis, length in sizes.items() if length != 1}
     axes, shape = "".join(long) + keyframe.axes, (*long.values(), *keyframe.shape)
@@ -73,7 +91,7 @@ def plain_stacks(file: Directories, indices: Iterable[int]) -> list[Series]:
 
 def stack_of(file: Directories, indices: Sequence[int]) -> Series:
     keyframe = file.keyframe(indices[0])
-    pages = (file.page(index, keyframe) for index in indices)
+    pages = LazyPages(len(indices), lambda number: file.page(indices[number], keyframe))
     return series_of("plain", {"I": len(indices)}, keyframe, pages)
 
 

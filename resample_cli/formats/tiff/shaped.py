@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import json
 import re
+from dataclasses import replace
 from typing import Any
 
 from resample_cli.core.units import unit_named
+from resample_cli.formats.base import Warn
+from resample_cli.formats.image import Pick
 from resample_cli.formats.spacing import converted
 from resample_cli.formats.tiff import carried
 from resample_cli.formats.tiff.colour import RGB
 from resample_cli.formats.tiff.imagej_channels import has_colours
-from resample_cli.formats.tiff.metadata import Calibration, Rewrite, Stated, TiffMetadata, positive
+from resample_cli.formats.tiff.metadata import Calibration, Stated, TiffMetadata, positive
 from resample_cli.formats.tiff.resolution import (
     TAG_UNITS,
     fits_tags,
@@ -19,6 +22,7 @@ from resample_cli.formats.tiff.resolution import (
     read_resolution,
     resolution_fields,
 )
+from resample_cli.formats.tiff.rewrite import Rewrite
 from resample_cli.formats.tiff.tags import Field, Tag, text
 
 _REWRITTEN = ("shape", "axes", "truncated")
@@ -43,22 +47,45 @@ def _unit(metadata: TiffMetadata) -> str | None:
     return unit_named(word) if read_resolution(metadata.fields) != Calibration() else None
 
 
-def read(metadata: TiffMetadata) -> Stated:
-    """The keys `spacing`, `unit` and `finterval` are taken in ImageJ's sense."""
-    entries = _entries(metadata)
+def read_calibration(metadata: TiffMetadata, warn: Warn) -> Calibration:
     (x, y, z), unit = read_resolution(
-        metadata.fields, _unit(metadata), positive(entries.get("spacing"))
+        metadata.fields, _unit(metadata), positive(_entries(metadata).get("spacing"))
     )
     # Inches are only tifffile's default, but centimetres were asked for.
     if read_resolution(metadata.fields).unit == "cm":
         x, y = converted(x, "cm", unit), converted(y, "cm", unit)
+    return Calibration((x, y, z), unit)
+
+
+def read(metadata: TiffMetadata, warn: Warn) -> Stated:
+    """The keys `spacing`, `unit` and `finterval` are taken in ImageJ's sense."""
+    entries = _entries(metadata)
     names = entries.get("channel_names")
     return Stated(
-        Calibration((x, y, z), unit),
+        read_calibration(metadata, warn),
         positive(entries.get("finterval")),
         tuple(map(str, names)) if isinstance(names, list) else (),
         others=("description",) if set(entries) - {*_REWRITTEN, *_UNDERSTOOD} else (),
     )
+
+
+def following(metadata: TiffMetadata, pick: Pick, warn: Warn) -> TiffMetadata:
+    """A list that is as long as the picked axis may or may not have an item for each entry."""
+    entries = _entries(metadata)
+    stale = [
+        key
+        for key, value in entries.items()
+        if isinstance(value, list) and len(value) == pick.length > 1
+        if key not in (*_REWRITTEN, *_UNDERSTOOD)
+    ]
+    if not stale:
+        return metadata
+    warn(
+        f"some entries of its description may be about all of its {pick.axis} axis, so the output "
+        f"goes without: {', '.join(stale)}."
+    )
+    kept = {key: value for key, value in entries.items() if key not in stale}
+    return replace(metadata, header=json.dumps(kept))
 
 
 def may_be_slices(metadata: TiffMetadata) -> bool:
@@ -90,6 +117,9 @@ def holds(rewrite: Rewrite, calibration: Calibration) -> bool:
 
 def fields(rewrite: Rewrite, calibration: Calibration) -> list[Field]:
     image = rewrite.image
+    if not fits_tags(calibration):
+        rewrite.lose(["the voxel size"], "TIFF's resolution tags cannot hold its pixel size")
+        calibration = Calibration()
     labels, shape = _stored_shape(rewrite)
     entries: dict[str, Any] = {"shape": shape}
     # Axes that were only guessed are not passed on as known.
@@ -105,8 +135,6 @@ def fields(rewrite: Rewrite, calibration: Calibration) -> list[Field]:
     entries |= _own_entries(rewrite) | {key: value for key, value in known.items() if value}
     if has_colours(image):
         rewrite.lose(["the channels' colours"], "it fits neither ImageJ nor OME-TIFF")
-    if not fits_tags(calibration):
-        rewrite.lose(["the pixel size"], "TIFF's resolution tags cannot hold such a number")
     comments = [rewrite.old.imagej_extras.get("Info"), carried.comment(rewrite)]
     comment = "\n".join(str(part) for part in comments if part)
     descriptions = [*([comment] if comment else []), json.dumps(entries)]

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 class Tag(IntEnum):
     """The numbers of the tags that we read or write."""
 
+    SUBFILE_TYPE = 254
     WIDTH = 256
     LENGTH = 257
     BITS = 258
@@ -33,11 +34,15 @@ class Tag(IntEnum):
     ARTIST = 315
     PREDICTOR = 317
     COLORMAP = 320
+    TILE_WIDTH = 322
+    TILE_LENGTH = 323
     TILE_OFFSETS = 324
     TILE_BYTES = 325
+    SUBIFDS = 330
     EXTRA_SAMPLES = 338
     SAMPLE_FORMAT = 339
     SUBSAMPLING = 530
+    XMP = 700
     COPYRIGHT = 33432
     PIXEL_SCALE = 33550
     TIEPOINTS = 33922
@@ -51,7 +56,7 @@ class Tag(IntEnum):
     RPC = 50844
 
 
-ASCII, SHORT, LONG, RATIONAL, DOUBLE, LONG8 = 2, 3, 4, 5, 12, 16
+ASCII, SHORT, LONG, RATIONAL, DOUBLE, IFD, LONG8, IFD8 = 2, 3, 4, 5, 12, 13, 16, 18
 # What each field type is made of. A rational is two of its numbers.
 _KINDS = {"u1": (1, 2, 7), "u2": (3,), "u4": (4, 5, 13), "u8": (16, 18), "f4": (11,), "f8": (12,)}
 _KINDS |= {"i1": (6,), "i2": (8,), "i4": (9, 10), "i8": (17,)}

@@ -37,8 +37,9 @@ class Twins:
         is_in_place = (offsets, counts) == (own.numbers(*_OFFSETS), own.numbers(*_BYTE_COUNTS))
         if is_in_place and other.file_bytes >= own.file_bytes:
             return replace(self._segments, paths=[Path(path)])
-        page = Page(Path(path), offsets, counts, self._keyframe.jpegtables)
-        return locate(self._keyframe, self._segments.array_shape[:-5], [page]) if counts else None
+        page = Page(Path(path), offsets, counts, self._segments.jpeg[0])
+        page_counts = self._segments.array_shape[:-5]
+        return locate(self._keyframe, page_counts, [(0, page)]) if counts else None
 
 
 def _essence(directory: FirstDirectory) -> object:

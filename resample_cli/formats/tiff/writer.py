@@ -22,7 +22,7 @@ from resample_cli.formats.raw import byte_view
 from resample_cli.formats.tiff.layout import DIFFERENCES, FLOAT_DIFFERENCES, FileLayout, Storage
 
 _PIECE_BYTES = 1 << 20
-_COMPRESSORS = {
+COMPRESSORS = {
     "none": compressors.PLAIN,
     "deflate": compressors.ZLIB,
     "zstd": compressors.ZSTD,
@@ -37,7 +37,7 @@ def open_writer(path: Path, layout: FileLayout, resources: Resources) -> Writer:
     if storage.codec == "none" and not storage.is_packed:
         return _RawWriter(path, layout)
     chunker, framer = _StripChunker(storage), _StripFramer(path, layout)
-    return Encoder(chunker, _COMPRESSORS[storage.codec], framer, resources)
+    return Encoder(chunker, COMPRESSORS[storage.codec], framer, resources)
 
 
 class _StripFile(ABC):
@@ -133,8 +133,13 @@ class _StripChunker(RunChunker):
     def laid_out(self, voxels: NDArray[Any]) -> Sequence[NDArray[Any]]:
         storage = self._storage
         band = voxels.view(storage.dtype).reshape(-1, storage.columns, storage.samples)
-        planes = np.split(band, storage.planes, axis=-1) if storage.is_planar else [band]
-        return [_prepared(np.ascontiguousarray(plane), storage) for plane in planes]
+        return prepared_planes(band, storage)
+
+
+def prepared_planes(pixels: NDArray[Any], storage: Storage) -> list[NDArray[Any]]:
+    """Rows of pixels as the codec takes them: in one array, or in one for each sample."""
+    planes = np.split(pixels, storage.planes, axis=-1) if storage.is_planar else [pixels]
+    return [_prepared(np.ascontiguousarray(plane), storage) for plane in planes]
 
 
 def _strip_heights(storage: Storage) -> Table:
