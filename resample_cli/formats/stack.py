@@ -204,7 +204,8 @@ class StackReader(Reader):
         first, origins = self._survey(warn, is_size_given=options.spacing is not None)
         self._slice = first
         own = [axis for axis in first.axes if axis not in counts]
-        axes = first.axes if list(counts) == ["Z"] else "".join([*counts, *own])
+        is_split = options.lengths or list(counts) != ["Z"]
+        axes = "".join([*counts, *own]) if is_split else first.axes
         if self.chunk is not None:
             chunk = dict(zip(first.axes, self.chunk, strict=True))
             self.chunk = tuple(chunk.get(axis, 1) for axis in axes)

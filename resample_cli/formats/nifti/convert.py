@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import numpy as np
 from nibabel.nifti1 import Nifti1Header
 
 from resample_cli.core.errors import ResampleError
@@ -52,7 +53,7 @@ def state_geometry(fields: Nifti1Header, image: Image, warn: Warn) -> Image:
     ]
     if unknown:
         warn(
-            f"it has no voxel size in {' '.join(unknown)}, which NIfTI can only write as 1; "
+            f"it has no voxel size in {' '.join(unknown)}, so NIfTI has to take it as 1; "
             "give one with --input-spacing."
         )
     elif unit is None:
@@ -60,8 +61,14 @@ def state_geometry(fields: Nifti1Header, image: Image, warn: Warn) -> Image:
             f"NIfTI has no unit '{image.unit}'" if image.unit else "its voxel size has no unit"
         )
         warn(f"{lacking}, so other programs will take it as mm.")
-    affine = image.affine_in(unit)
-    geometry.set_geometry(fields, [size or 1.0 for size in spacing], affine)
+    affine, steps = image.affine_in(unit), [1.0] * 3
+    if affine is not None:
+        # Along an axis of unknown size, the affine counts the input's voxels, in any unit.
+        uncalibrated = [axis for axis, size in enumerate(spacing) if size is None]
+        affine[np.abs(affine[:3, uncalibrated]).argmax(axis=0)] /= ratio
+        steps = np.linalg.norm(affine[:3, :3], axis=0).tolist()
+    sizes = [size or step for size, step in zip(spacing, steps, strict=True)]
+    geometry.set_geometry(fields, sizes, affine)
     codes = {name: code for code, name in SPACE_UNITS.items()}
     geometry.set_space_unit(fields, codes[unit] if unit else 0)
     return replace(image, spacing=spacing, unit=unit, affine=affine)

@@ -12,7 +12,7 @@ from resample_cli.formats.image import Pick, tidy
 from resample_cli.formats.tiff import imagej_channels
 from resample_cli.formats.tiff.imagej import entries_of
 from resample_cli.formats.tiff.metadata import TiffMetadata, positive
-from resample_cli.formats.tiff.tags import Tag
+from resample_cli.formats.tiff.tags import Field, Tag
 
 
 def following(metadata: TiffMetadata, pick: Pick) -> TiffMetadata:
@@ -23,14 +23,12 @@ def following(metadata: TiffMetadata, pick: Pick) -> TiffMetadata:
     if pick.axis == "T" and (interval := positive(entries.get("finterval"))):
         entries["finterval"] = repr(tidy(interval * frame_step(pick)))
     if pick.axis == "C":
-        # The palette and the range in the header are those of the channel that ImageJ showed.
-        counts_these = (positive(entries.get("channels")) or 1) == pick.length
-        if not counts_these or "LUTs" in extras:
+        if (positive(entries.get("channels")) or 1) == pick.length:
+            _follow_channels(entries, extras, fields, pick)
+        else:
+            # The range and the palette are those of a channel that may not be picked.
+            entries = {key: value for key, value in entries.items() if key not in ("min", "max")}
             fields.pop(Tag.COLORMAP, None)
-        if counts_these:
-            _follow_channels(entries, extras, pick)
-        if counts_these and "LUTs" in extras:
-            fields[Tag.COLORMAP] = imagej_channels.colormap_of(extras["LUTs"][0])
         if len(pick.indices) == 1:
             entries.pop("mode", None)
             extras = {key: value for key, value in extras.items() if key not in ("LUTs", "Ranges")}
@@ -42,11 +40,16 @@ def frame_step(pick: Pick) -> int:
     return pick.indices[1] - pick.indices[0] if len(pick.indices) > 1 else 1
 
 
-def _follow_channels(entries: dict[str, str], extras: dict[str, Any], pick: Pick) -> None:
+def _follow_channels(
+    entries: dict[str, str], extras: dict[str, Any], fields: dict[int, Field], pick: Pick
+) -> None:
+    """The palette, and the range in the header, are those of the first channel."""
     entries["channels"] = str(len(pick.indices))
     luts, ranges = extras.pop("LUTs", ()), extras.pop("Ranges", ())
     if isinstance(luts, list) and len(luts) >= pick.length:
         extras["LUTs"] = [luts[channel] for channel in pick.indices]
+        if Tag.COLORMAP in fields or len(pick.indices) == 1:
+            fields[Tag.COLORMAP] = imagej_channels.colormap_of(extras["LUTs"][0])
     if len(ranges) >= 2 * pick.length:
         extras["Ranges"] = [ranges[2 * channel + end] for channel in pick.indices for end in (0, 1)]
         entries["min"], entries["max"] = (repr(float(end)) for end in extras["Ranges"][:2])

@@ -258,11 +258,14 @@ def _channels(rewrite: Rewrite, pixels: Element) -> list[Element]:
     old = pixels.findall("Channel")
     if len(old) == count and all(channel.get("SamplesPerPixel", "1") == samples for channel in old):
         return old
-    if any(set(channel.attrib) - {"ID", "SamplesPerPixel"} for channel in old):
+    image = rewrite.image
+    known = {"Name": image.channel_names, "Color": image.channel_colours}
+    rewritten = _CHANNEL_KEYS - {key for key, values in known.items() if not values}
+    if any(set(channel.attrib) - rewritten for channel in old):
         rewrite.lose(["their names and settings"], "the channels have changed")
     new = [Element("Channel", ID=f"Channel:0:{i}", SamplesPerPixel=samples) for i in range(count)]
-    for channel, name in zip(new, rewrite.image.channel_names, strict=False):
+    for channel, name in zip(new, image.channel_names, strict=False):
         channel.set("Name", name)
-    for channel, colour in zip(new, rewrite.image.channel_colours, strict=False):
+    for channel, colour in zip(new, image.channel_colours, strict=False):
         channel.set("Color", str(int.from_bytes(bytes.fromhex(f"{colour}FF"), signed=True)))
     return new
