@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
-from itertools import pairwise, product
+from itertools import product
 from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
@@ -20,17 +20,16 @@ from resample_cli.core.boxes import Box
 from resample_cli.core.errors import ResampleError
 from resample_cli.formats.base import Layout, Reader, ReadOptions, Warn, ignore
 from resample_cli.formats.image import Image, Matrix
+from resample_cli.formats.slice_names import natural_key, report_numbering
 from resample_cli.formats.spacing import with_spacing
 from resample_cli.formats.splitting import split_run
-from resample_cli.formats.table import open_image, split_extension
+from resample_cli.formats.table import open_image
 from resample_cli.formats.tiff.colour import colour_key
 from resample_cli.formats.tiff.metadata import TiffMetadata
 
 _MOST_OPEN = 32
-_MOST_GAPS_NAMED = 5
 # A slice may stray by this share of a step, since scanners round positions.
 _EVEN_STEPS = 0.05
-_DIGITS = re.compile(r"([0-9]+)")
 
 
 @runtime_checkable
@@ -52,10 +51,10 @@ def open_stack(paths: Sequence[str], options: ReadOptions, warn: Warn) -> Reader
         raise ResampleError("--stack found no slices; name the files, or a folder that holds them.")
     if len(paths) == 1 and (volume := _opened_as_set(paths[0], options, warn)):
         return volume
-    ordered = sorted(paths, key=_natural_key)
+    ordered = sorted(paths, key=natural_key)
     letters = _file_letters(ordered[0], options)
     lengths = split_run(letters, dict(options.lengths), len(ordered), "files")
-    _report_numbering(ordered, lengths, warn)
+    report_numbering(ordered, lengths, warn)
     of_a_slice = replace(
         options,
         axes=options.axes and options.axes.upper().removeprefix(letters),
@@ -90,41 +89,6 @@ def _opened_as_set(path: str, options: ReadOptions, warn: Warn) -> Reader | None
     ):
         is_set = reader.image.length("Z") > 1 and len(reader.files) > 1
     return open_image(path, options, warn) if is_set else None
-
-
-def _natural_key(path: str) -> tuple[list[str | int], str]:
-    parts = _DIGITS.split(split_extension(path)[0].casefold())
-    return [int(part) if i % 2 else part for i, part in enumerate(parts)], path
-
-
-def _report_numbering(ordered: Sequence[str], lengths: Sequence[int], warn: Warn) -> None:
-    for path, following in pairwise(ordered):
-        if path == following:
-            raise ResampleError(f"the slice '{path}' is named twice; name each once.")
-    stems = [split_extension(path)[0].casefold() for path in ordered]
-    numbers = [[int(n) for n in _DIGITS.findall(stem)] for stem in stems]
-    varying = [column for column in zip(*numbers, strict=False) if len(set(column)) > 1]
-    counts, long = [len(set(column)) for column in varying], [n for n in lengths if n > 1]
-    if len({_DIGITS.sub("0", stem) for stem in stems}) > 1 or (counts[1:] and counts != long):
-        expected = "count as --axes does" if long[1:] else "differ in just one number"
-        warn(
-            f"the slices' names do not {expected}, so check that they are one "
-            f"volume, from '{Path(ordered[0]).name}' to '{Path(ordered[-1]).name}'."
-        )
-        numbered = [row[-1] for row in numbers if row]
-    else:
-        numbered = list(varying[0]) if varying else []
-    gaps = [
-        str(low + 1) if high - low == 2 else f"{low + 1} to {high - 1}"
-        for low, high in pairwise(numbered)
-        if high - low > 1
-    ]
-    if gaps:
-        named = ", ".join(gaps[:_MOST_GAPS_NAMED]) + (", ..." if gaps[_MOST_GAPS_NAMED:] else "")
-        warn(
-            f"the slices' numbering has gaps (missing: {named}); "
-            "those present are stacked as if evenly spaced."
-        )
 
 
 @contextmanager

@@ -100,6 +100,17 @@ def test_strips_and_series_are_reported(tmp_path):
     assert "only level 0" in fail("info", source, "--input-level", 1)
 
 
+def test_what_is_no_level_or_no_image_does_not_stop_a_report(tmp_path):
+    with tifffile.TiffWriter(source := tmp_path / "in.tif") as file:
+        file.write(np.ones((7, 9), "uint8"))
+        file.write(np.arange(5.0))
+    assert succeed("info", source)["series"] == [[9, 7], [5, 1]]
+    write_pages(source, [np.ones((7, 9), "uint8")], extratags=[(65000, "I", 1, 1 << 20)])
+    stale = source.read_bytes().replace((65000).to_bytes(2, "little"), (330).to_bytes(2, "little"))
+    source.write_bytes(stale)
+    assert succeed("info", source)["levels"] is None
+
+
 def test_a_pyramid_halves_only_x_and_y(tmp_path, device):
     data, source = random_array((2, 9, 2, 31, 530), "float32"), tmp_path / "in.tif"
     entries = {"axes": "TZCYX", "unit": "um", "spacing": 0.1, "Labels": ["a", "b"] * 18}

@@ -102,6 +102,22 @@ def test_a_slide_is_its_specimen_at_each_level(tmp_path, extension):
     assert "2 levels" in fail("info", source, "--input-level", 2)
 
 
+def test_a_philips_slide_whose_levels_are_padded(tmp_path):
+    level = (
+        '<DataObject ObjectType="PixelDataRepresentation"><Attribute Name="DICOM_PIXEL_SPACING">'
+        "&quot;{0}&quot; &quot;{0}&quot;</Attribute></DataObject>"
+    )
+    levels = level.format(0.00025) + level.format(0.0005)
+    xml = f'<?xml version="1.0"?><DataObject><Array>{levels}</Array></DataObject>'
+    with tifffile.TiffWriter(source := tmp_path / "in.tiff") as file:
+        file.write(SLIDE[:96, :160], description=xml, software="Philips DP v1.0", **TILED)
+        file.write(SLIDE[:64, :96], subfiletype=1, **TILED)
+        file.write(LABEL, description="Macro", **STRIPS)
+    record = succeed("convert", source, "--input-level", 1)
+    np.testing.assert_array_equal(tifffile.imread(record["output"]), SLIDE[:48, :80])
+    assert (record["spacing"], record["unit"]) == ([0.5, 0.5], "um")
+
+
 def test_a_slides_label_is_read_only_when_it_is_named(tmp_path):
     write_aperio(source := tmp_path / "in.svs")
     record = succeed("convert", source, "--series", 2)

@@ -320,6 +320,13 @@ def test_a_corner_that_is_moved_on_purpose_gets_no_warning(source, options):
     )
 
 
+@pytest.mark.parametrize(("position", "kept"), [((0, 1), (0, 1)), ((3, 2), None)])
+def test_a_position_on_the_page_does_not_outlive_a_crop(source, position, kept):
+    tifffile.imwrite(source, numbered(1)[0], extratags=[(286, "2I", 1, position)])
+    record = converted(source, "--crop 2: :")
+    assert (tag(record, 286), "XPosition" in record["warnings"]) == (kept, kept is None)
+
+
 def test_scanimages_channels_can_be_picked(source):
     settings = "SI.hChannels.channelSave = [1;2]\nSI.hStackManager.numSlices = 3"
     record = converted(write_pages(source, numbered(12), settings), "--channel 1 --time 1")

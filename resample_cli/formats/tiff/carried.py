@@ -49,9 +49,11 @@ def descriptive_fields(rewrite: Rewrite) -> list[Field]:
     if software and software.data.decode("latin-1").startswith(_VENDOR_MARKS):
         del fields[Tag.SOFTWARE]
     # A Ventana slide keeps the layout of its tiles in its XMP.
-    xmp = fields.pop(Tag.XMP, None) if old.kind == "bif" else None
-    stale = [] if rewrite.keeps_corner else [code for code in _POSITIONS if fields.pop(code, None)]
-    lost = [*old.unkept, *(["XMP"] if xmp else []), *(_POSITIONS[code] for code in stale)]
+    stale: dict[int, str] = {Tag.XMP: "XMP"} if old.kind == "bif" else {}
+    # Editors write a position of 0 when there is none.
+    is_placed = any(fields[code].numbers[0] for code in _POSITIONS if code in fields)
+    stale |= _POSITIONS if is_placed and not rewrite.keeps_corner else {}
+    lost = [*old.unkept, *(name for code, name in stale.items() if code in fields)]
     lost += ["ImageDescription"] if comment(rewrite) != old.comment else []
     rewrite.lose(lost, "some tags cannot be rewritten for the new grid")
-    return list(fields.values())
+    return [field for code, field in fields.items() if code not in stale]

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from resample_cli.core.errors import ResampleError
 from resample_cli.formats.base import ReadOptions, Warn, ignore
 from resample_cli.formats.series import pick_series
 from resample_cli.formats.tiff.axes import names_one_run, stored_axes
@@ -39,9 +41,15 @@ class Chosen(NamedTuple):
     def shapes(self) -> list[list[int]] | None:
         """The spatial shape of each image, if there are several."""
         images, stated = self.among.images, self.among.shapes or ()
-        further = (image() for image in images[len(stated) :])
-        axes = (stored_axes(series, ReadOptions(), ignore) for series in further)
-        return [*stated, *(each.spatial_shape for each in axes)] if len(images) > 1 else None
+        further = (_spatial_shape(image()) for image in images[len(stated) :])
+        return [*stated, *further] if len(images) > 1 else None
+
+
+def _spatial_shape(series: Series) -> list[int]:
+    """An array that is no image, such as a list of times, has the shape of its page."""
+    with suppress(ResampleError):
+        return stored_axes(series, ReadOptions(), ignore).spatial_shape
+    return [series.keyframe.imagewidth, series.keyframe.imagelength]
 
 
 def choose_series(

@@ -70,13 +70,7 @@ def placed_as_read(image: Image, kind: str, fields: list[Field]) -> Image:
         imagej_header=next((text for text in texts if text.startswith("ImageJ=")), ""),
         fields={field.code: field for field in fields},
     )
-    sizes, unit = kind_module(kind).read_calibration(written, ignore)
-    # A size that the tags only round is reported as it was asked for. One that is unknown stays
-    # so, though ImageJ has to write it as 1.
-    spacing = tuple(
-        meant if meant is None or math.isclose(meant, size or 0, rel_tol=1e-12) else size
-        for meant, size in zip(image.spacing, sizes, strict=True)
-    )
+    spacing, unit = kind_module(kind).read_calibration(written, ignore)
     unplaced = replace(
         image,
         spacing=spacing,
@@ -88,4 +82,11 @@ def placed_as_read(image: Image, kind: str, fields: list[Field]) -> Image:
         forms_agree=None,
         map_system=None,
     )
-    return geo.georeferenced(unplaced, written.fields)
+    found = geo.georeferenced(unplaced, written.fields)
+    # A size that the tags only round is reported as it was asked for. One that is unknown stays
+    # so, though ImageJ has to write it as 1.
+    spacing = tuple(
+        meant if meant is None or math.isclose(meant, size or 0, rel_tol=1e-12) else size
+        for meant, size in zip(image.spacing, found.spacing, strict=True)
+    )
+    return replace(found, spacing=spacing)

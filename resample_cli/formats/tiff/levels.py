@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 
 from tifffile import TiffPage
@@ -11,7 +12,7 @@ from tifffile import TiffPage
 from resample_cli.core.errors import ResampleError
 from resample_cli.formats.image import Image, tidy
 from resample_cli.formats.spacing import corner_affine
-from resample_cli.formats.tiff.damage import damaged
+from resample_cli.formats.tiff.damage import damaged, parsing
 from resample_cli.formats.tiff.directories import Directories, Page
 from resample_cli.formats.tiff.metadata import Calibration, metadata_of
 from resample_cli.formats.tiff.series import LazyPages, Series, plain_stacks
@@ -21,9 +22,7 @@ def smaller_levels(file: Directories, series: Series) -> list[Series]:
     """The largest comes first. Of each, only the keyframe and the pages count."""
     found = series.levels
     if found is None:
-        count = len(series.keyframe.subifds or ())
-        found = [in_subifds(file, series, number) for number in range(count)]
-        found = found or list(_overviews(file, series))
+        found = list(_subifd_levels(file, series)) or list(_overviews(file, series))
     levels = (level for level in found if _is_smaller_copy(level, series))
     return sorted(levels, key=lambda level: -level.keyframe.size)
 
@@ -52,6 +51,13 @@ def in_subifds(file: Directories, series: Series, number: int) -> Series:
     holder, offset = place(0)
     keyframe = file.sibling(holder.path).subifd_keyframe(offset)
     return replace(series, keyframe=keyframe, pages=LazyPages(len(series.pages), located))
+
+
+def _subifd_levels(file: Directories, series: Series) -> Iterator[Series]:
+    """They end at one that cannot be read, as editors copy the tag without what it points to."""
+    with suppress(ResampleError), parsing():
+        for number in range(len(series.keyframe.subifds or ())):
+            yield in_subifds(file, series, number)
 
 
 def _overviews(file: Directories, series: Series) -> Iterator[Series]:
