@@ -25,6 +25,7 @@ class OutputGrid:
     reference: Image | None = None
     # Voxels or volumes have each gone their own way, so `in_source` is only a rough guide.
     is_warped: bool = False
+    is_level: bool = False  # It is the full size of a pyramid, even of one with no other level.
 
     @classmethod
     def of_source(cls, size_xyz: tuple[int, int, int], matrix: Matrix) -> OutputGrid:
