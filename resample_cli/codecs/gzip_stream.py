@@ -1,4 +1,4 @@
-"""gzip: inflated once and in order, deflated in parallel into one member.
+"""gzip: inflated once and in order, deflated in parallel into one member or one zlib stream.
 
 isal's `_GzipReader` is what its own igzip modules stand on. It is used directly because it alone
 works in the caller's buffer, and releases the GIL once for a whole block.
@@ -8,30 +8,36 @@ import io
 import struct
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, Literal
 
 import numpy as np
 from isal import isal_zlib
 
-from resample_cli.codecs.chunks import Encoded, RunChunker
+from resample_cli.codecs.chunks import Bytes, Encoded, RunChunker
 from resample_cli.codecs.deflating import GzipBlocks, Strides, deflate_bytes, room_for
 from resample_cli.codecs.encoder import Encoder
 from resample_cli.codecs.parallel import Resources
-from resample_cli.core.errors import ResampleError
+from resample_cli.codecs.streams import DEFLATE_EXPANSION, PIECE_BYTES, ForwardStream, damage
+
+Framing = Literal["gzip", "zlib"]
 
 MAGIC = b"\x1f\x8b\x08"
 
-_READ_BYTES = 512 << 10
 _HEADER = MAGIC + bytes(6) + b"\xff"  # no name, no time, no operating system
 _LAST_BLOCK = b"\x03\x00"  # An empty block that is marked as the last.
+_ZLIB_HEADER = b"\x78\x9c"
+_ADLER_MODULUS = 65521
 
 
-class Inflater(io.RawIOBase):
-    """The content of a gzip file of any number of members. Seeks only go forward."""
+class Inflater(ForwardStream):
+    """The content of any number of gzip members, from where the file stands."""
+
+    encoding = "gzip"
+    expansion = DEFLATE_EXPANSION
 
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
-        self._reader = isal_zlib._GzipReader(file, _READ_BYTES)
+        self._reader = isal_zlib._GzipReader(file, PIECE_BYTES)
         self._is_at_end = False
 
     def readinto(self, buffer: Any) -> int:
@@ -40,36 +46,18 @@ class Inflater(io.RawIOBase):
             return 0 if self._is_at_end else self._reader.readinto(buffer)
         except EOFError:
             if not self._has_whole_trailer():
-                raise ResampleError(
-                    "its gzip data is cut short; copy or download it again."
-                ) from None
+                raise damage("gzip") from None
         except (OSError, isal_zlib.error) as error:  # type: ignore[misc]
             if getattr(error, "errno", None):
                 raise
             if not str(error).startswith("Not a gzipped file"):
-                raise ResampleError(
-                    f"its gzip data is damaged ({error}); copy or download it again."
-                ) from None
+                raise damage("gzip", error) from None
         # Foreign bytes follow a sound last member. gzip itself passes over them.
         self._is_at_end = True
         return self.tell() - start
 
     def tell(self) -> int:
         return self._reader.tell()
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        if whence != io.SEEK_SET or offset < self.tell():
-            raise io.UnsupportedOperation("a gzip stream is read in order")
-        scratch = memoryview(bytearray(min(offset - self.tell(), _READ_BYTES)))
-        while offset > self.tell() and self.readinto(scratch[: offset - self.tell()]):
-            pass
-        return self.tell()
-
-    def verify(self) -> None:
-        """Read to the end, since a member's checksum follows its data."""
-        scratch = bytearray(64 << 10)
-        while self.readinto(scratch):
-            pass
 
     def _has_whole_trailer(self) -> bool:
         """ISA-L takes foreign bytes for a cut member if they are fewer than a header's."""
@@ -79,32 +67,77 @@ class Inflater(io.RawIOBase):
         return bool(found and self.tell()) and not rest.startswith(MAGIC[:1])
 
 
-def gzip_encoder(file: BinaryIO, start: bytes, strides: Strides, resources: Resources) -> Encoder:
-    """Writes one member, which holds `start` and then the voxels. It closes the file."""
-    chunker = RunChunker([strides.block_bytes])
-    return Encoder(chunker, GzipBlocks(strides), _Member(file, start), resources)
+def gzip_encoder(
+    file: BinaryIO,
+    start: bytes,
+    strides: Strides,
+    resources: Resources,
+    end: bytes = b"",
+    framing: Framing = "gzip",
+) -> Encoder:
+    """Writes one stream, which holds `start`, the voxels and `end`. It closes the file."""
+    framer = (_Member if framing == "gzip" else _ZlibFrame)(file, start, end)
+    codec = GzipBlocks(strides) if framing == "gzip" else _ZlibBlocks(strides)
+    return Encoder(RunChunker([strides.block_bytes]), codec, framer, resources)
 
 
 class _Member:
     """Frames deflated blocks as one gzip member."""
 
-    def __init__(self, file: BinaryIO, start: bytes) -> None:
-        self._file = file
-        self._crc = self._length = 0
-        file.write(_HEADER)
-        room = np.empty(room_for(len(start)), np.uint8)
-        self.append(None, [deflate_bytes(np.frombuffer(start, np.uint8), room)])
+    header = _HEADER
+    checksum = staticmethod(isal_zlib.crc32)
+
+    def __init__(self, file: BinaryIO, start: bytes, end: bytes) -> None:
+        self._file, self._end = file, end
+        self._sum, self._length = self.checksum(b""), 0
+        file.write(self.header)
+        self._append_bytes(start)
 
     def append(self, place: None, parts: Sequence[Encoded]) -> None:
         for part in parts:
             self._file.write(part.data)
-            self._crc = isal_zlib.crc32_combine(self._crc, part.crc, part.length)
+            self._sum = self._sum_with(part)
             self._length += part.length
 
     def finish(self) -> None:
-        self._file.write(_LAST_BLOCK + struct.pack("<II", self._crc, self._length % 2**32))
+        self._append_bytes(self._end)
+        self._file.write(_LAST_BLOCK + self._trailer())
         self._file.close()
 
     def close(self) -> None:
         with suppress(OSError):
             self._file.close()
+
+    def _append_bytes(self, data: bytes) -> None:
+        room = np.empty(room_for(len(data)), np.uint8)
+        deflated = deflate_bytes(np.frombuffer(data, np.uint8), room)
+        self.append(None, [deflated._replace(crc=self.checksum(data))])
+
+    def _sum_with(self, part: Encoded) -> int:
+        return isal_zlib.crc32_combine(self._sum, part.crc, part.length)
+
+    def _trailer(self) -> bytes:
+        return struct.pack("<II", self._sum, self._length % 2**32)
+
+
+class _ZlibBlocks(GzipBlocks):
+    """The same blocks with zlib's checksum, Adler-32, in place of the CRC."""
+
+    def compress(self, chunk: Bytes, room: Bytes) -> Encoded:
+        return super().compress(chunk, room)._replace(crc=isal_zlib.adler32(chunk.data))
+
+
+class _ZlibFrame(_Member):
+    """Frames deflated blocks as one zlib stream."""
+
+    header = _ZLIB_HEADER
+    checksum = staticmethod(isal_zlib.adler32)
+
+    def _sum_with(self, part: Encoded) -> int:
+        """Adler-32 holds 1 plus the sum of the bytes, and the sum of all the values that took."""
+        (totals, total), (own_totals, own_total) = divmod(self._sum, 2**16), divmod(part.crc, 2**16)
+        totals += own_totals + part.length * (total - 1)
+        return totals % _ADLER_MODULUS << 16 | (total + own_total - 1) % _ADLER_MODULUS
+
+    def _trailer(self) -> bytes:
+        return struct.pack(">I", self._sum)

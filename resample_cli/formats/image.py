@@ -66,6 +66,7 @@ class Image:
     intercept: float = 0.0
     is_labels: bool = False  # the file itself says so
     palette: Matrix | None = None  # for drawing: each label's red, green and blue, from 0 to 1
+    label_names: tuple[tuple[int, str], ...] = ()  # Each is a label with its name.
     is_rgb: bool = False  # the first three samples are red, green and blue
     straight_alpha: int | None = None  # the sample that is an alpha not yet multiplied in
     nodata: float | None = None  # It is an exact int where the samples are integers.

@@ -4,7 +4,8 @@ import io
 import math
 import os
 from collections.abc import Sequence
-from typing import Any
+from pathlib import Path
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +16,15 @@ from resample_cli.core.errors import ResampleError
 
 # Skipping fewer bytes than this costs more than reading them.
 SEEK_BYTES = 8 << 10
-_BOUNCE_BYTES = 1 << 20
+BOUNCE_BYTES = 1 << 20
+
+
+class Readable(Protocol):
+    """A file, or the decoded content of one."""
+
+    def seek(self, offset: int, /) -> int: ...
+
+    def readinto(self, buffer: memoryview, /) -> int | None: ...
 
 
 def byte_view(array: NDArray[Any]) -> memoryview:
@@ -31,11 +40,11 @@ def read_box(
     axis = partial[-1] if partial else 0
     line_bytes = math.prod(shape[axis:]) * out.itemsize
     run_bytes = boxes.size_of(box[axis:]) * out.itemsize
-    if axis == 0 or line_bytes - run_bytes >= SEEK_BYTES or line_bytes > _BOUNCE_BYTES:
+    if axis == 0 or line_bytes - run_bytes >= SEEK_BYTES or line_bytes > BOUNCE_BYTES:
         _read_runs(file, offset, shape, box, axis, out)
         return
     # The gaps are short, so whole lines are read, and the box is cut out of them.
-    block = (*boxes.contiguous_block(out.shape[:axis], _BOUNCE_BYTES // line_bytes), *shape[axis:])
+    block = (*boxes.contiguous_block(out.shape[:axis], BOUNCE_BYTES // line_bytes), *shape[axis:])
     for part in boxes.cut(box, block):
         lines = boxes.replaced(part, axis, range(shape[axis]))
         data = np.empty(boxes.shape_of(lines), out.dtype)
@@ -60,13 +69,51 @@ def _read_runs(
             read_exactly(file, run[count:])
 
 
+def read_forward(
+    stream: Readable, offset: int, shape: Sequence[int], box: Box, out: NDArray[Any]
+) -> None:
+    """As `read_box`, but touches no byte before the box's first or after its last."""
+    is_one_run = len(boxes.flat_span(box, shape)) == out.size
+    block = shape if is_one_run else boxes.contiguous_block(shape, BOUNCE_BYTES // out.itemsize)
+    strides = [int(np.prod(shape[axis + 1 :])) * out.itemsize for axis in range(len(shape))]
+    for part in boxes.cut(box, block):
+        span = boxes.flat_span(part, shape)
+        target = out[boxes.slices(part, box)]
+        run = target if len(span) == target.size else np.empty(len(span), out.dtype)
+        stream.seek(offset + span.start * out.itemsize)
+        read_exactly(stream, byte_view(run))
+        if run is not target:
+            target[...] = np.lib.stride_tricks.as_strided(run, target.shape, strides)
+
+
+def read_up_to(stream: Readable, count: int) -> bytes:
+    """Fewer bytes only at the end. Memory is taken for those that come, not for `count`."""
+    data, piece = bytearray(), memoryview(bytearray(min(count, 64 << 10)))
+    while len(data) < count and (length := stream.readinto(piece[: count - len(data)])):
+        data += piece[:length]
+    return bytes(data)
+
+
+def replace_start(path: Path, old_bytes: int, start: bytes) -> None:
+    """Put a header in place of one that is no longer. What follows is moved if it must be."""
+    with path.open("r+b") as file:
+        if growth := len(start) - old_bytes:
+            for at in reversed(range(old_bytes, file.seek(0, io.SEEK_END), BOUNCE_BYTES)):
+                file.seek(at)
+                piece = file.read(BOUNCE_BYTES)
+                file.seek(at + growth)
+                file.write(piece)
+        file.seek(0)
+        file.write(start)
+
+
 def write_exactly(file: io.RawIOBase, array: NDArray[Any]) -> None:
     view = byte_view(array)
     while view:
         view = view[file.write(view) :]
 
 
-def read_exactly(file: io.RawIOBase | io.BufferedIOBase, view: memoryview) -> None:
+def read_exactly(file: Readable, view: memoryview) -> None:
     while view:
         count = file.readinto(view)
         if not count:

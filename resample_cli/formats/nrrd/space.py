@@ -1,0 +1,216 @@
+"""NRRD's worlds: placing an image by a header, and stating an image's place in one."""
+
+import math
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from resample_cli.core.units import seconds_in, unit_named, unit_ratio
+from resample_cli.formats.base import Warn
+from resample_cli.formats.image import Image, Matrix, tidy
+from resample_cli.formats.nrrd.header import NrrdAxis, NrrdHeader
+from resample_cli.formats.volumes import geometry
+from resample_cli.formats.volumes.text_header import damaged
+
+_LPS = "left-posterior-superior"
+_RAS_SIGNS = np.ones(3)
+# Coordinates in each space of a body are multiplied by these to give RAS.
+_SIGNS = {
+    **dict.fromkeys((_LPS, "lps", "lpst"), geometry.LPS_SIGNS),
+    **dict.fromkeys(("right-anterior-superior", "ras", "rast"), _RAS_SIGNS),
+    **dict.fromkeys(("left-anterior-superior", "las", "last"), np.array([-1.0, 1.0, 1.0])),
+}
+
+
+def body_signs(fields: Any) -> Matrix | None:
+    """What takes a header's coordinates to RAS. None if its world is not that of a body.
+
+    ITK names its space, LPS, only in 3-D, and never gives units. Other programs that leave the
+    space unnamed do give them.
+    """
+    if "space" in fields:
+        return _SIGNS.get(fields["space"].lower().replace(" ", "-").removesuffix("-time"))
+    is_from_itk = fields.get("space dimension", 3) != 3 and "space units" not in fields
+    return geometry.LPS_SIGNS if is_from_itk else None
+
+
+def placed(image: Image, header: NrrdHeader) -> Image:
+    spatial = [header.axis(letter) for letter in "XYZ"]
+    signs = None
+    if any(axis.direction is not None for axis in header.axes):
+        signs = body_signs(header.fields)
+        steps, origin, units = _by_directions(header, spatial)
+    else:
+        steps, origin, units = _by_spacings(spatial)
+    unit, ratios = _one_unit(units)
+    factors = ratios * (_RAS_SIGNS if signs is None else signs)
+    with np.errstate(over="ignore"):
+        steps = [None if step is None else step * factors for step in steps]
+        image = geometry.with_steps(image, steps, None if origin is None else origin * factors)
+    is_anatomical = signs is not None
+    return replace(
+        image,
+        unit=unit or ("mm" if is_anatomical else None),
+        is_unit_assumed=is_anatomical and unit is None,
+        is_anatomical=is_anatomical,
+        frame_seconds=_frame_seconds(header),
+    )
+
+
+class _Placement(NamedTuple):
+    """The steps along X, Y and Z, the first centre, and the unit of each world axis."""
+
+    steps: list[Matrix | None]
+    origin: Matrix | None
+    units: list[str]
+
+
+def _by_directions(header: NrrdHeader, spatial: list[NrrdAxis | None]) -> _Placement:
+    steps = [None if axis is None or axis.direction is None else axis.direction for axis in spatial]
+    origin = header.fields.get("space origin")
+    if origin is not None and np.isnan(origin).all():
+        origin = None
+    if len({len(each) for each in (*steps, origin) if each is not None}) > 1:
+        raise damaged("its origin and its directions differ in length")
+    *steps, origin = (
+        each if each is None else np.pad(each, (0, 3))[:3] for each in (*steps, origin)
+    )
+    return _Placement(steps, origin, header.fields.get("space units", [])[:3])
+
+
+def _by_spacings(spatial: list[NrrdAxis | None]) -> _Placement:
+    """An older header gives each axis a spacing, or its two ends. Cells are the default."""
+    steps: list[Matrix | None] = [None] * 3
+    origin = np.full(3, math.nan)
+    for number, axis in enumerate(spatial):
+        if axis is not None:
+            is_node, spacing = axis.centering == "node", axis.spacing
+            if math.isnan(spacing) and axis.size > is_node:
+                spacing = (axis.most - axis.least) / (axis.size - is_node)
+            steps[number] = np.where(np.eye(3)[number], spacing, 0)
+            origin[number] = axis.least + (0 if is_node else spacing / 2)
+    is_stated = np.isfinite(origin)
+    units = [axis.unit if axis else "" for axis in spatial]
+    return _Placement(steps, np.where(is_stated, origin, 0) if is_stated.any() else None, units)
+
+
+def _one_unit(spellings: list[str]) -> tuple[str | None, Matrix]:
+    """The first unit that is given, and how many of it each axis's own unit is."""
+    units = [unit_named(word) or word.strip() or None for word in [*spellings, "", "", ""][:3]]
+    first = next(filter(None, units), None)
+    return first, np.array([float(unit_ratio(unit, first)) for unit in units])
+
+
+def _frame_seconds(header: NrrdHeader) -> float | None:
+    axis = header.axis("T")
+    if axis is None:
+        return None
+    step, unit = axis.spacing, axis.unit
+    if has_time_in_space(header):
+        assert axis.direction is not None
+        step, unit = float(axis.direction[3]), [*header.fields.get("space units", []), *[""] * 4][3]
+    # ITK gives no unit. It counts in seconds, and writes a step of 1 where it knows none.
+    seconds = seconds_in(unit) if unit else float(step != 1)
+    return tidy(step * seconds) if seconds and 0 < step < math.inf else None
+
+
+def has_time_in_space(header: NrrdHeader) -> bool:
+    axis = header.axis("T")
+    return axis is not None and axis.direction is not None and len(axis.direction) == 4
+
+
+class StatedSpace(NamedTuple):
+    """An output's geometry in a header's terms."""
+
+    fields: dict[str, Any]
+    axes: dict[str, NrrdAxis]  # These are by letter, for those that have a place in the world.
+
+
+def stated_space(
+    image: Image, old: NrrdHeader | None, may_be_flat: bool, warn: Warn
+) -> StatedSpace:
+    """A NRRD keeps its own space, so that vectors in it keep their meaning. Any other gets LPS."""
+    own = dict(old.fields) if old else {}
+    has_time = old is not None and has_time_in_space(old) and image.length("T") > 1
+    image = geometry.with_rank(image, may_be_flat and "space" not in own and not has_time)
+    if image.affine is None or (None in image.spacing[: image.spatial_rank] and _is_upright(image)):
+        return _as_spacings(image)
+    rank = image.spatial_rank
+    affine = geometry.with_all_sizes(image, "NRRD", warn).affine
+    assert affine is not None
+    unit = image.unit if not image.is_unit_assumed else None
+    fields: dict[str, Any] = {"space dimension": rank + has_time}
+    if "space" in own and (body_signs(own) is not None) == image.is_anatomical:
+        fields = {"space": _with_time(own["space"], has_time)}
+    elif image.is_anatomical and rank == 3 and (unit or not has_time):
+        fields = {"space": _with_time(_LPS, has_time)}
+    # Whether an unnamed space has units is what tells ITK's LPS from a plain one.
+    is_named = "space" in fields
+    if (unit and is_named) or (not image.is_anatomical and (unit or rank + has_time != 3)):
+        fields["space units"] = _spelled_units(unit or "", own, rank)
+    signs = body_signs(fields)
+    signs = _RAS_SIGNS if signs is None else signs
+    *steps, origin = (affine[:3] * signs[:, None])[:rank, [*range(rank), 3]].T
+    axes = {
+        letter: NrrdAxis(image.length(letter), "domain", np.pad(step, (0, int(has_time))))
+        for letter, step in zip("XYZ", steps, strict=False)
+    }
+    fields["space origin"] = origin
+    if has_time:
+        assert old is not None
+        _add_time(fields, axes, image, old)
+    if (frame := own.get("measurement frame")) is not None:
+        old_signs = body_signs(own)
+        turn = np.append(signs * (1 if old_signs is None else old_signs), 1)
+        if frame.shape == (rank + has_time,) * 2:
+            fields["measurement frame"] = frame * turn[: len(frame)]
+        else:
+            warn("its measurement frame does not suit the output's axes, and is dropped.")
+    return StatedSpace(fields, axes)
+
+
+def _is_upright(image: Image) -> bool:
+    assert image.affine is not None
+    steps = image.affine[:3, :3]
+    return not image.is_anatomical and np.array_equal(steps, np.diag(np.abs(np.diag(steps))))
+
+
+def _as_spacings(image: Image) -> StatedSpace:
+    """Only the older fields can leave the size along some axis unknown."""
+    axes = {}
+    for number, letter in enumerate("XYZ"[: image.spatial_rank]):
+        axes[letter] = axis = NrrdAxis(image.length(letter), "domain")
+        if image.affine is not None and (size := image.spacing[number]):
+            least = float(image.affine[number, 3]) - size / 2
+            unit = image.unit or ""
+            axes[letter] = axis._replace(spacing=size, least=least, centering="cell", unit=unit)
+    return StatedSpace({}, axes)
+
+
+def _with_time(name: str, has_time: bool) -> str:
+    is_short = len(name) <= 4
+    timeless = name[:3] if is_short else name.removesuffix("-time")
+    return timeless + ("T" if is_short else "-time") * has_time
+
+
+def _spelled_units(unit: str, own: dict[str, Any], rank: int) -> list[str]:
+    """As the source spelled it, since a program may know only its own spelling."""
+    spelling = next((word for word in own.get("space units", []) if unit_named(word) == unit), unit)
+    return [spelling] * rank
+
+
+def _add_time(
+    fields: dict[str, Any], axes: dict[str, NrrdAxis], image: Image, old: NrrdHeader
+) -> None:
+    """Make time the world's fourth axis, as it was."""
+    axis, pick = old.axis("T"), image.pick_of("T")
+    assert axis is not None and axis.direction is not None
+    first, second = pick.indices[:2] if pick else (0, 1)
+    start = (
+        np.nan_to_num(old.fields.get("space origin", np.zeros(4))[-1]) + first * axis.direction[3]
+    )
+    axes["T"] = axis._replace(size=image.length("T"), direction=axis.direction * (second - first))
+    fields["space origin"] = np.append(fields["space origin"], start)
+    if "space units" in fields:
+        fields["space units"] += old.fields.get("space units", [])[3:4] or [""]
