@@ -90,7 +90,10 @@ FORMATS = (
     FormatSpec("MetaImage", "metaimage", (".mha",), {".mhd": ".mha"}),
     FormatSpec("MGH", "mgh", (".mgh", ".mgz"), {".mgh.gz": ".mgz"}),
     FormatSpec(
-        "MRC", "mrc", (".mrc", ".rec", ".map", ".mrcs"), {".map.gz": ".map", ".mrc.gz": ".mrc"}
+        "MRC",
+        "mrc",
+        (".mrc", ".rec", ".map", ".mrcs"),
+        {f"{each}.gz": each for each in (".mrc", ".rec", ".map", ".mrcs")} | {".ccp4": ".map"},
     ),
     FormatSpec("PNG", "pictures", (".png",), dict.fromkeys((".jpg", ".jpeg", ".bmp"), ".png")),
     FormatSpec("ND2", "nd2", (), {".nd2": ".ome.tif"}),

@@ -1,5 +1,6 @@
 """Plans a MetaImage of one file."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import numpy as np
 from resample_cli.formats import raw
 from resample_cli.formats.base import Output, ReadOptions, Warn, WriteOptions
 from resample_cli.formats.grid import OutputGrid
-from resample_cli.formats.image import Image
+from resample_cli.formats.image import Image, Matrix, tidy
 from resample_cli.formats.metaimage.header import (
     DATA_KEY,
     KIND_KEY,
@@ -102,10 +103,9 @@ def _arranged(image: Image, warn: Warn) -> tuple[Image, str, str]:
 
 def _geometry_keys(image: Image, later: str, old: MetaHeader | None, warn: Warn) -> dict[str, str]:
     rank, is_placed = image.spatial_rank, image.affine is not None
-    affine = geometry.with_all_sizes(image, _NAME, warn).affine
-    assert affine is not None
+    affine = geometry.stated_affine(image, _NAME, warn)
     in_lps = affine[:3] * (geometry.LPS_SIGNS[:, None] if is_placed else 1)
-    spacing = np.linalg.norm(in_lps[:rank, :rank], axis=0)
+    spacing = [_length(step) for step in in_lps[:rank, :rank].T]
     directions = np.eye(rank + len(later))
     directions[:rank, :rank] = (in_lps[:rank, :rank] / spacing).T
     steps = [_later_step(image, axis, old) for axis in later]
@@ -122,6 +122,12 @@ def _geometry_keys(image: Image, later: str, old: MetaHeader | None, warn: Warn)
     return keys
 
 
+def _length(step: Matrix) -> float:
+    """A tilted step's length is rounded, since its last digits are only those of a root."""
+    length = math.hypot(*step)
+    return length if np.count_nonzero(step) == 1 else float(f"{length:.12g}")
+
+
 def _later_step(image: Image, axis: str, old: MetaHeader | None) -> tuple[float, float]:
     """The spacing and the offset along an axis that is not spatial."""
     if old is None or axis not in old.letters:
@@ -129,7 +135,7 @@ def _later_step(image: Image, axis: str, old: MetaHeader | None) -> tuple[float,
     step, offset = axis_steps(old)[axis]
     pick = image.pick_of(axis)
     if pick is not None and isinstance(pick.indices, range):
-        return step * pick.indices.step, offset + step * pick.indices.start
+        return tidy(step * pick.indices.step), tidy(offset + step * pick.indices.start)
     return step, offset
 
 

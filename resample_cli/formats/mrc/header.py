@@ -15,7 +15,7 @@ STACK_EXTENSION = ".mrcs"
 VOLUME_STACK_GROUPS = range(401, 631)
 
 BYTES, SHORT_COMPLEX, RGB, NIBBLES = 0, 3, 16, 101
-STANDARD_MODES = {"int8": 0, "int16": 1, "uint16": 6, "float16": 12, "float32": 2, "complex64": 4}
+STANDARD_MODES = {"int8": 0, "uint16": 6, "int16": 1, "float16": 12, "float32": 2, "complex64": 4}
 # These are the types that the modes are served in.
 MODE_TYPES = {mode: name for name, mode in STANDARD_MODES.items()} | {
     SHORT_COMPLEX: "complex64",

@@ -85,7 +85,7 @@ def _sections(header: MrcHeader, extension: str, warn: Warn) -> dict[str, int]:
                 "with --axes, such as ZYX."
             )
         return {"T": count // per_volume, "Z": per_volume}
-    if extension == mrc.STACK_EXTENSION:
+    if extension.startswith(mrc.STACK_EXTENSION):
         return {"T": count}
     if group == 0 and per_volume > 1 and count > 1:
         warn(

@@ -13,7 +13,7 @@ from resample_cli.core.errors import ResampleError
 from resample_cli.formats import raw
 from resample_cli.formats.base import Output, ReadOptions, Warn, WriteOptions, Writer
 from resample_cli.formats.grid import OutputGrid
-from resample_cli.formats.image import Image, Pick
+from resample_cli.formats.image import Image, Pick, tidy
 from resample_cli.formats.nrrd import gradients, segments, space
 from resample_cli.formats.nrrd.header import NrrdAxis, NrrdHeader, type_name
 from resample_cli.formats.nrrd.reader import COLOUR_KINDS, UNKNOWN_KINDS, describe
@@ -70,8 +70,7 @@ def plan_output(
     inner = _inner_axes(image, old, is_segmentation)
     slow = "".join(axis for axis in axes.other_axes(image) if axis not in inner)
     image = axes.with_order(image, slow, inner)
-    is_own_unit = image.unit in ("mm", None) or not image.is_anatomical
-    stated_space = space.stated_space(image, old, is_own_unit and not is_segmentation, warn)
+    stated_space = space.stated_space(image, old, is_segmentation, warn)
     spatial = "".join(letter for letter in "XYZ" if letter in stated_space.axes)
     letters = "S" * (image.length("S") > 1) + inner[::-1] + spatial + slow[::-1]
     stored = [NrrdAxis(2, "complex")] * (image.dtype.kind == "c")
@@ -161,8 +160,8 @@ def _other_axis(
 def _picked_axis(axis: NrrdAxis, pick: Pick) -> NrrdAxis:
     if not isinstance(pick.indices, range):
         return axis._replace(spacing=math.nan, least=math.nan, most=math.nan)
-    least = axis.least + pick.indices.start * axis.spacing
-    return axis._replace(spacing=axis.spacing * pick.indices.step, least=least, most=math.nan)
+    least = tidy(axis.least + pick.indices.start * axis.spacing)
+    return axis._replace(spacing=tidy(axis.spacing * pick.indices.step), least=least, most=math.nan)
 
 
 def _lasting_fields(old: NrrdHeader | None, keeps_values: bool) -> dict[str, object]:

@@ -138,7 +138,7 @@ class SegmentFinder:
             {
                 "ID": f"Segment_{number + 1}",
                 "Name": " ".join(names.get(label, f"Label {label}").replace("\\", "\\\\").split()),
-                "Color": spelled(round(part, 6) for part in self._colour(label)),
+                "Color": spelled(round(float(part), 6) for part in self._colour(label)),
                 "LabelValue": str(label),
                 "Layer": str(layer),
                 "Extent": _extent(self._image, " "),

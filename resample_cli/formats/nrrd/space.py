@@ -1,6 +1,7 @@
 """NRRD's worlds: placing an image by a header, and stating an image's place in one."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ from resample_cli.formats.volumes import geometry
 from resample_cli.formats.volumes.text_header import damaged
 
 _LPS = "left-posterior-superior"
+_TIME = "-time"
 _RAS_SIGNS = np.ones(3)
 # Coordinates in each space of a body are multiplied by these to give RAS.
 _SIGNS = {
@@ -23,14 +25,14 @@ _SIGNS = {
 }
 
 
-def body_signs(fields: Any) -> Matrix | None:
+def body_signs(fields: Mapping[str, Any]) -> Matrix | None:
     """What takes a header's coordinates to RAS. None if its world is not that of a body.
 
     ITK names its space, LPS, only in 3-D, and never gives units. Other programs that leave the
     space unnamed do give them.
     """
     if "space" in fields:
-        return _SIGNS.get(fields["space"].lower().replace(" ", "-").removesuffix("-time"))
+        return _SIGNS.get(fields["space"].lower().replace(" ", "-").removesuffix(_TIME))
     is_from_itk = fields.get("space dimension", 3) != 3 and "space units" not in fields
     return geometry.LPS_SIGNS if is_from_itk else None
 
@@ -109,7 +111,7 @@ def _frame_seconds(header: NrrdHeader) -> float | None:
     step, unit = axis.spacing, axis.unit
     if has_time_in_space(header):
         assert axis.direction is not None
-        step, unit = float(axis.direction[3]), [*header.fields.get("space units", []), *[""] * 4][3]
+        step, unit = float(axis.direction[3]), _time_unit(header)
     # ITK gives no unit. It counts in seconds, and writes a step of 1 where it knows none.
     seconds = seconds_in(unit) if unit else float(step != 1)
     return tidy(step * seconds) if seconds and 0 < step < math.inf else None
@@ -128,52 +130,67 @@ class StatedSpace(NamedTuple):
 
 
 def stated_space(
-    image: Image, old: NrrdHeader | None, may_be_flat: bool, warn: Warn
+    image: Image, old: NrrdHeader | None, is_segmentation: bool, warn: Warn
 ) -> StatedSpace:
-    """A NRRD keeps its own space, so that vectors in it keep their meaning. Any other gets LPS."""
-    own = dict(old.fields) if old else {}
+    """Slicer needs a segmentation to have three axes in space, each with a direction."""
+    own = old.fields if old else {}
     has_time = old is not None and has_time_in_space(old) and image.length("T") > 1
-    image = geometry.with_rank(image, may_be_flat and "space" not in own and not has_time)
-    if image.affine is None or (None in image.spacing[: image.spatial_rank] and _is_upright(image)):
+    needs_spacings = image.affine is None or (not is_segmentation and _lacks_a_size(image))
+    is_named = "space" in own or (image.is_anatomical and image.unit != "mm")
+    image = geometry.with_rank(image, may_be_flat=not (is_segmentation or is_named or has_time))
+    if needs_spacings:
         return _as_spacings(image)
-    rank = image.spatial_rank
-    affine = geometry.with_all_sizes(image, "NRRD", warn).affine
-    assert affine is not None
-    unit = image.unit if not image.is_unit_assumed else None
-    fields: dict[str, Any] = {"space dimension": rank + has_time}
-    if "space" in own and (body_signs(own) is not None) == image.is_anatomical:
-        fields = {"space": _with_time(own["space"], has_time)}
-    elif image.is_anatomical and rank == 3 and (unit or not has_time):
-        fields = {"space": _with_time(_LPS, has_time)}
-    # Whether an unnamed space has units is what tells ITK's LPS from a plain one.
-    is_named = "space" in fields
-    if (unit and is_named) or (not image.is_anatomical and (unit or rank + has_time != 3)):
-        fields["space units"] = _spelled_units(unit or "", own, rank)
-    signs = body_signs(fields)
-    signs = _RAS_SIGNS if signs is None else signs
-    *steps, origin = (affine[:3] * signs[:, None])[:rank, [*range(rank), 3]].T
+
+    rank, fields = image.spatial_rank, _world_fields(image, own, has_time)
+    in_space = geometry.stated_affine(image, "NRRD", warn)[:3] * _signs(fields)[:, None]
+    fields["space origin"] = in_space[:rank, 3]
     axes = {
-        letter: NrrdAxis(image.length(letter), "domain", np.pad(step, (0, int(has_time))))
-        for letter, step in zip("XYZ", steps, strict=False)
+        letter: NrrdAxis(image.length(letter), "domain", in_space[:rank, number])
+        for number, letter in enumerate("XYZ"[:rank])
     }
-    fields["space origin"] = origin
-    if has_time:
-        assert old is not None
-        _add_time(fields, axes, image, old)
     if (frame := own.get("measurement frame")) is not None:
-        old_signs = body_signs(own)
-        turn = np.append(signs * (1 if old_signs is None else old_signs), 1)
         if frame.shape == (rank + has_time,) * 2:
+            turn = np.append(_signs(own) * _signs(fields), 1)
             fields["measurement frame"] = frame * turn[: len(frame)]
         else:
             warn("its measurement frame does not suit the output's axes, and is dropped.")
-    return StatedSpace(fields, axes)
+    stated = StatedSpace(fields, axes)
+    return _with_time(stated, image, old) if old and has_time else stated
 
 
-def _is_upright(image: Image) -> bool:
+def _world_fields(image: Image, own: Mapping[str, Any], has_time: bool) -> dict[str, Any]:
+    """A NRRD keeps its own space, so that vectors in it keep their meaning. Others get LPS."""
+    rank, unit = image.spatial_rank, None if image.is_unit_assumed else image.unit
+    name = None
+    if "space" in own and (body_signs(own) is not None) == image.is_anatomical:
+        name = own["space"]
+    elif image.is_anatomical and rank == 3 and (unit or not has_time):
+        name = _LPS
+    fields: dict[str, Any] = {"space dimension": rank + has_time}
+    if name is not None:
+        # A name is spelled out, or is three letters and a T for time.
+        timeless, ending = (name[:3], "T") if len(name) <= 4 else (name.removesuffix(_TIME), _TIME)
+        fields = {"space": timeless + ending * has_time}
+    # In an unnamed space, units are what tells a plain world from ITK's.
+    is_plain = name is None and not image.is_anatomical
+    if (unit and (name or is_plain)) or (is_plain and rank + has_time != 3):
+        # A program may know only its own spelling of the unit, so the source's is kept.
+        spellings = (word for word in own.get("space units", []) if unit_named(word) == unit)
+        fields["space units"] = [next(spellings, unit) if unit else ""] * rank
+    return fields
+
+
+def _signs(fields: Mapping[str, Any]) -> Matrix:
+    signs = body_signs(fields)
+    return _RAS_SIGNS if signs is None else signs
+
+
+def _lacks_a_size(image: Image) -> bool:
+    """Whether it does, and has no flip or tilt, which only directions could state."""
     assert image.affine is not None
     steps = image.affine[:3, :3]
-    return not image.is_anatomical and np.array_equal(steps, np.diag(np.abs(np.diag(steps))))
+    is_upright = not image.is_anatomical and np.array_equal(steps, np.diag(np.abs(np.diag(steps))))
+    return is_upright and None in image.spacing[: image.spatial_rank]
 
 
 def _as_spacings(image: Image) -> StatedSpace:
@@ -182,35 +199,29 @@ def _as_spacings(image: Image) -> StatedSpace:
     for number, letter in enumerate("XYZ"[: image.spatial_rank]):
         axes[letter] = axis = NrrdAxis(image.length(letter), "domain")
         if image.affine is not None and (size := image.spacing[number]):
-            least = float(image.affine[number, 3]) - size / 2
+            least = tidy(image.affine[number, 3] - size / 2)
             unit = image.unit or ""
             axes[letter] = axis._replace(spacing=size, least=least, centering="cell", unit=unit)
     return StatedSpace({}, axes)
 
 
-def _with_time(name: str, has_time: bool) -> str:
-    is_short = len(name) <= 4
-    timeless = name[:3] if is_short else name.removesuffix("-time")
-    return timeless + ("T" if is_short else "-time") * has_time
-
-
-def _spelled_units(unit: str, own: dict[str, Any], rank: int) -> list[str]:
-    """As the source spelled it, since a program may know only its own spelling."""
-    spelling = next((word for word in own.get("space units", []) if unit_named(word) == unit), unit)
-    return [spelling] * rank
-
-
-def _add_time(
-    fields: dict[str, Any], axes: dict[str, NrrdAxis], image: Image, old: NrrdHeader
-) -> None:
-    """Make time the world's fourth axis, as it was."""
-    axis, pick = old.axis("T"), image.pick_of("T")
-    assert axis is not None and axis.direction is not None
+def _with_time(stated: StatedSpace, image: Image, old: NrrdHeader) -> StatedSpace:
+    """With time as the world's fourth axis, as the source had it."""
+    time, pick = old.axis("T"), image.pick_of("T")
+    assert time is not None and time.direction is not None
     first, second = pick.indices[:2] if pick else (0, 1)
-    start = (
-        np.nan_to_num(old.fields.get("space origin", np.zeros(4))[-1]) + first * axis.direction[3]
-    )
-    axes["T"] = axis._replace(size=image.length("T"), direction=axis.direction * (second - first))
-    fields["space origin"] = np.append(fields["space origin"], start)
+    axes = {
+        letter: axis._replace(direction=np.append(axis.direction, 0))
+        for letter, axis in stated.axes.items()
+        if axis.direction is not None
+    }
+    axes["T"] = time._replace(size=image.length("T"), direction=time.direction * (second - first))
+    start = np.nan_to_num(old.fields.get("space origin", [0])[-1]) + first * time.direction[3]
+    fields = stated.fields | {"space origin": np.append(stated.fields["space origin"], start)}
     if "space units" in fields:
-        fields["space units"] += old.fields.get("space units", [])[3:4] or [""]
+        fields["space units"] = [*fields["space units"], _time_unit(old)]
+    return StatedSpace(fields, axes)
+
+
+def _time_unit(header: NrrdHeader) -> str:
+    return "".join(header.fields.get("space units", [])[3:4])

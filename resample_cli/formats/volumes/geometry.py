@@ -72,8 +72,10 @@ def on_grid(source: Image, grid: OutputGrid) -> Image:
         affine = np.diag([*(size or 1.0 for size in donor.spacing), 1.0])
         donor = replace(donor, affine=affine, is_anatomical=False)
         source, grid = (source, replace(grid, reference=donor)) if grid.reference else (donor, grid)
+    image = grid.applied_to(source)
     return replace(
-        grid.applied_to(source),
+        image,
+        affine=image.affine if np.array_equal(grid.matrix, np.eye(4)) else _tidied(image.affine),
         is_anatomical=donor.is_anatomical or (source.is_anatomical and source.affine is not None),
         is_unit_assumed=donor.is_unit_assumed,
         assumed_origin=donor.assumed_origin,
@@ -89,7 +91,27 @@ def in_unit(image: Image, unit: str, name: str, warn: Warn) -> Image:
         warn(f"{lacking}, so other programs will take it as {unit}.")
     ratio = float(unit_ratio(image.unit, unit))
     spacing = tuple(size and tidy(size * ratio) for size in image.spacing)
-    return replace(image, spacing=spacing, unit=unit, affine=image.affine_in(unit))
+    affine = image.affine if ratio == 1 else _tidied(image.affine_in(unit))
+    return replace(image, spacing=spacing, unit=unit, affine=affine)
+
+
+def _tidied(affine: Matrix | None) -> Matrix | None:
+    return None if affine is None else np.reshape([*map(tidy, affine.flat)], (4, 4))
+
+
+def stated_affine(image: Image, name: str, warn: Warn) -> Matrix:
+    """For a header in which the length of each step is the voxel size.
+
+    Directions that were stored in float32 miss unit length a little, which is mended here.
+    """
+    image = with_all_sizes(image, name, warn)
+    assert image.affine is not None
+    affine = image.affine.copy()
+    for axis, size in enumerate(image.spacing):
+        ratio = (size or 0) / math.hypot(*affine[:3, axis])
+        if 1e-11 < abs(ratio - 1) < 1e-6:
+            affine[:3, axis] = [tidy(part * ratio) for part in affine[:3, axis]]
+    return affine
 
 
 def with_all_sizes(image: Image, name: str, warn: Warn) -> Image:

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import BinaryIO
 
 from resample_cli.core.errors import ResampleError
-from resample_cli.formats.image import tidy
 
 _MOST_BYTES = 16 << 20
 # ITK carries NIfTI's fields into these headers as free keys. NIfTI's code for labels is the only
@@ -39,7 +38,8 @@ def lines_of(file: BinaryIO) -> Iterator[str]:
 
 
 def spelled(numbers: Iterable[float], between: str = " ") -> str:
-    return between.join(repr(tidy(number) + 0.0).removesuffix(".0") for number in numbers)
+    """With all their digits, so that a reference's grid is repeated exactly."""
+    return between.join(repr(float(number) + 0.0).removesuffix(".0") for number in numbers)
 
 
 def marks_labels(keys: Mapping[str, str]) -> bool:
