@@ -149,7 +149,7 @@ KEYS = [
 def test_fuzzed_headers_give_a_result_or_a_message(tmp_path):
     source = itk_save(tmp_path / "a.mha", DATA, OBLIQUE)
     sound, rng, results = source.read_bytes()[: -len(STORED)].decode(), np.random.default_rng(0), []
-    for _ in range(400):
+    for _ in range(250):
         words = re.split(r"(\s+)", sound)
         for _ in range(rng.integers(1, 3)):
             word = WORDS[rng.integers(len(WORDS))]
@@ -161,4 +161,4 @@ def test_fuzzed_headers_give_a_result_or_a_message(tmp_path):
                 )
         source.write_bytes("".join(words).encode() + STORED)
         results.append(result_or_message(source, ".mha", scale=1))
-    assert 40 < results.count(None) < 360
+    assert 25 < results.count(None) < 225

@@ -168,6 +168,8 @@ def test_itk_s_four_dimensions_stay_so(tmp_path):
     assert_same(sitk.GetArrayFromImage(written), data[2::2])
     convert(source, output, "--time", "3")
     assert sitk.ReadImage(output).GetOrigin() == (4, 5, 6)
+    convert(source, layers := tmp_path / "c.seg.nrrd", "--clip", 0, 3)
+    assert_same(itk_load(layers)[0], np.moveaxis(data.clip(0, 3), 0, -1))
 
 
 def test_fields_and_keys_that_still_hold_are_kept(tmp_path):

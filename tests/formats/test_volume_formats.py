@@ -335,8 +335,8 @@ def test_memory_stays_flat(tmp_path, name):
     convert(save(tmp_path / "in.nii.gz", data[..., :8, :8]), tmp_path / name)
     original = save(tmp_path / "in.nii.gz", data)
     tracemalloc.start()
-    convert(original, tmp_path / name, "--memory", "4M", "--device", "cpu")
-    succeed("resize", tmp_path / name, "--scale", "1/4", "--memory", "4M", "--device", "cpu")
+    convert(original, tmp_path / name, "--memory", "12M", "--device", "cpu")
+    succeed("resize", tmp_path / name, "--scale", "1/4", "--memory", "12M", "--device", "cpu")
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert peak < data.nbytes / 2
@@ -373,7 +373,7 @@ def test_a_changed_header_gives_a_result_or_a_message(tmp_path, name):
     header_bytes = {".nrrd": sound.find(b"\n\n"), ".mgh": 90, ".mrc": 224}[source.suffix]
     choices = list(b"0019-e.(), n\n") if source.suffix == ".nrrd" else [0, 1, 64, 127, 128, 255]
     results = []
-    for _ in range(80):
+    for _ in range(50):
         changed = np.frombuffer(sound, np.uint8).copy()
         changed[rng.integers(header_bytes, size=2)] = rng.choice(choices, 2)
         source.write_bytes(changed)

@@ -60,7 +60,7 @@ def describe(header: MetaHeader, options: ReadOptions) -> tuple[Image, str]:
     is_rgb = is_rgb and "S" in letters
     is_labels = text_header.marks_labels(header.keys)
     unit = unit_named(header.keys.get("DistanceUnits", ""))
-    slope, intercept = (header.numbers(key, 1) or [0.0] for key in SCALING_KEYS)
+    (slope,), (intercept,) = (header.numbers(key, 1) or [0.0] for key in SCALING_KEYS)
     interval = axis_steps(header).get("T", (1, 0))[0]
     image = replace(
         _placed(image, header),
@@ -69,8 +69,8 @@ def describe(header: MetaHeader, options: ReadOptions) -> tuple[Image, str]:
         is_anatomical=True,
         # A step of 1 is what programs write where they know none.
         frame_seconds=interval if 0 < interval != 1 else None,
-        slope=slope[0] or 1.0,
-        intercept=intercept[0],
+        slope=slope or 1.0,
+        intercept=intercept,
         is_labels=is_labels,
         is_rgb=is_rgb,
         straight_alpha=3 if is_rgb and channels == 4 and not is_labels else None,

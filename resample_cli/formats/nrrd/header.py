@@ -128,9 +128,7 @@ def _word(attribute: str, value: Any) -> str:
 
 
 def parse_header(lines: Iterator[str]) -> NrrdHeader:
-    """No line is taken after the blank one. pynrrd would mix up keys and fields, so it gets those
-    fields alone.
-    """
+    """No line is taken after the blank one. pynrrd mixes keys with fields, so it gets no keys."""
     if not re.fullmatch(r"NRRD(000[1-5]|00\.01)\s*", next(lines, "")):
         raise ResampleError(
             "it does not start with a NRRD header of version 1 to 5; check that its extension "

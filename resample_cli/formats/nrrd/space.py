@@ -119,7 +119,9 @@ def _frame_seconds(header: NrrdHeader) -> float | None:
 
 def has_time_in_space(header: NrrdHeader) -> bool:
     axis = header.axis("T")
-    return axis is not None and axis.direction is not None and len(axis.direction) == 4
+    if axis is None or axis.direction is None:
+        return False
+    return np.array_equal(axis.direction != 0, [False, False, False, True])
 
 
 class StatedSpace(NamedTuple):
@@ -134,7 +136,8 @@ def stated_space(
 ) -> StatedSpace:
     """Slicer needs a segmentation to have three axes in space, each with a direction."""
     own = old.fields if old else {}
-    has_time = old is not None and has_time_in_space(old) and image.length("T") > 1
+    had_time = old is not None and has_time_in_space(old)
+    has_time = had_time and image.length("T") > 1 and not is_segmentation
     needs_spacings = image.affine is None or (not is_segmentation and _lacks_a_size(image))
     is_named = "space" in own or (image.is_anatomical and image.unit != "mm")
     image = geometry.with_rank(image, may_be_flat=not (is_segmentation or is_named or has_time))

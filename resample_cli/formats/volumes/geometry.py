@@ -19,6 +19,7 @@ LPS_SIGNS = np.array([-1.0, -1.0, 1.0])
 _FLATTEST = 1e-6  # This is the least volume that three unit directions may span.
 
 
+@np.errstate(all="ignore")  # What overflows here is refused by `corrected`.
 def with_steps(image: Image, steps: Sequence[Matrix | None], origin: Matrix | None) -> Image:
     """Placed by the world's step along each of X, Y and Z, and by its first voxel's centre.
 
@@ -51,6 +52,7 @@ def normal_of(first: Matrix, second: Matrix) -> Matrix:
     return normal / (math.copysign(math.hypot(*normal), max(normal, key=abs)) or 1)
 
 
+@np.errstate(all="ignore")  # What overflows here is refused by `checked`.
 def corrected(image: Image, lengths: tuple[Length, ...] | None) -> Image:
     """The finished image, with any voxel size that the user gave. The first centre stays put."""
     respaced = with_spacing(image, lengths)
