@@ -330,16 +330,16 @@ def test_interleaved_channels_on_a_small_budget(tmp_path, extension, compress, s
 
 
 @pytest.mark.parametrize("name", ["a.seg.nrrd", "a.mha", "a.mgz", "a.mrc"])
-def test_memory_stays_flat(tmp_path, name):
-    data = np.zeros((2, 1, 12, 1024, 1024), "int16")
-    convert(save(tmp_path / "in.nii.gz", data[..., :8, :8]), tmp_path / name)
-    original = save(tmp_path / "in.nii.gz", data)
-    tracemalloc.start()
-    convert(original, tmp_path / name, "--memory", "12M", "--device", "cpu")
-    succeed("resize", tmp_path / name, "--scale", "1/4", "--memory", "12M", "--device", "cpu")
-    _, peak = tracemalloc.get_traced_memory()
-    tracemalloc.stop()
-    assert peak < data.nbytes / 2
+def test_memory_does_not_grow_with_the_file(tmp_path, name):
+    options, peaks, slice_bytes = ("--memory", "12M", "--device", "cpu", "--force"), [], 4 << 20
+    for slices in (2, 7):
+        original = save(tmp_path / "in.nii.gz", np.zeros((2, 1, slices, 1024, 1024), "int16"))
+        tracemalloc.start()
+        succeed("convert", original, "-o", tmp_path / name, *options)
+        succeed("resize", tmp_path / name, "--scale", "1/4", *options)
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[1] - peaks[0] < 2 * slice_bytes
 
 
 @pytest.mark.parametrize("extension", ALL)
