@@ -8,12 +8,13 @@ import io
 import struct
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any, BinaryIO, Literal
+from typing import Any, BinaryIO, Literal, cast
 
 import numpy as np
 from isal import isal_zlib
 
 from resample_cli.codecs.chunks import Bytes, Encoded, RunChunker
+from resample_cli.codecs.compressors import GZIP_WINDOW
 from resample_cli.codecs.deflating import GzipBlocks, Strides, deflate_bytes, room_for
 from resample_cli.codecs.encoder import Encoder
 from resample_cli.codecs.parallel import Resources
@@ -29,6 +30,25 @@ _ZLIB_HEADER = b"\x78\x9c"
 _ADLER_MODULUS = 65521
 
 
+class _Padded(io.RawIOBase):
+    """A file, and then a header's worth of bytes that are no gzip.
+
+    ISA-L takes foreign bytes for a cut member if they are fewer than a header's. With these behind
+    them, it reports foreign bytes exactly when the last member is whole.
+    """
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        self._padding = io.BytesIO(b"\xff" * len(_HEADER))
+
+    def readinto(self, buffer: Any) -> int:
+        return self._file.readinto(buffer) or self._padding.readinto(buffer)  # type: ignore[attr-defined]
+
+    @property
+    def is_past_the_file(self) -> bool:
+        return self._padding.tell() > 0
+
+
 class Inflater(ForwardStream):
     """The content of any number of gzip members, from where the file stands."""
 
@@ -36,35 +56,41 @@ class Inflater(ForwardStream):
     expansion = DEFLATE_EXPANSION
 
     def __init__(self, file: BinaryIO) -> None:
-        self._file = file
-        self._reader = isal_zlib._GzipReader(file, PIECE_BYTES)
+        self._input = _Padded(file)
+        self._reader = isal_zlib._GzipReader(cast("BinaryIO", self._input), PIECE_BYTES)
         self._is_at_end = False
 
     def readinto(self, buffer: Any) -> int:
-        start = self.tell()
+        if self._is_at_end:
+            return 0
+        start, fault = self.tell(), None
         try:
-            return 0 if self._is_at_end else self._reader.readinto(buffer)
-        except EOFError:
-            if not self._has_whole_trailer():
-                raise damage("gzip") from None
-        except (OSError, isal_zlib.error) as error:  # type: ignore[misc]
+            self._reader.readinto(buffer)
+        except (EOFError, OSError, isal_zlib.error) as error:  # type: ignore[misc]
             if getattr(error, "errno", None):
                 raise
-            if not str(error).startswith("Not a gzipped file"):
-                raise damage("gzip", error) from None
-        # Foreign bytes follow a sound last member. gzip itself passes over them.
-        self._is_at_end = True
+            fault = str(error)
+        if fault and fault.startswith("Not a gzipped file"):
+            # Foreign bytes follow a sound last member. gzip itself passes over them.
+            self._is_at_end = True
+        elif fault or self._input.is_past_the_file:
+            raise damage("gzip", None if self._input.is_past_the_file else fault)
         return self.tell() - start
 
     def tell(self) -> int:
         return self._reader.tell()
 
-    def _has_whole_trailer(self) -> bool:
-        """ISA-L takes foreign bytes for a cut member if they are fewer than a header's."""
-        length = struct.pack("<I", self.tell() % 2**32)
-        self._file.seek(max(0, self._file.seek(0, io.SEEK_END) - len(_HEADER) - 3))
-        _, found, rest = self._file.read().rpartition(length)
-        return bool(found and self.tell()) and not rest.startswith(MAGIC[:1])
+
+def inflated(data: bytes) -> bytes:
+    """As `Inflater`, for gzip that is at hand and has a content of modest size."""
+    parts: list[bytes] = []
+    while not parts or data.startswith(MAGIC):
+        member = isal_zlib.decompressobj(GZIP_WINDOW)
+        parts.append(member.decompress(data))
+        if not member.eof:
+            raise ValueError("it is cut short")
+        data = member.unused_data.lstrip(b"\0")
+    return b"".join(parts)
 
 
 def gzip_encoder(

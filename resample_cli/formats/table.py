@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol, cast
 from resample_cli.core.errors import ResampleError
 
 if TYPE_CHECKING:
-    from resample_cli.formats.base import Format, Reader, ReadOptions, Warn
+    from resample_cli.formats.base import Format, HeldImage, Reader, ReadOptions, Warn
 
 
 class SetFormat(Protocol):
@@ -119,7 +119,7 @@ def split_extension(name: str) -> tuple[str, str]:
 
 def extension_of(name: str | Path) -> str:
     """In lower case."""
-    return split_extension(str(name).rstrip("/"))[1].lower()
+    return split_extension(split_query(str(name))[0].rstrip("/"))[1].lower()
 
 
 def format_named(name: str | Path) -> FormatSpec | None:
@@ -148,6 +148,12 @@ def written_as(extension: str) -> str:
 
 def is_url(location: str) -> bool:
     return re.match(r"\w[\w+:]+://", location) is not None
+
+
+def split_query(location: str) -> tuple[str, str]:
+    """A URL up to its "?", and what follows that. A local name may hold a "?" of its own."""
+    path, _, query = location.partition("?")
+    return (path, query) if is_url(location) else (location, "")
 
 
 def store_format(folder: Path) -> FormatSpec | None:
@@ -197,11 +203,12 @@ def _second_halves(paths: Sequence[str], header: str, voxels: str) -> set[str]:
     }
 
 
-def open_image(location: str, options: ReadOptions, warn: Warn) -> Reader:
-    spec = input_format(location)
-    if options.level and not spec.reads_levels:
+def open_image(location: str | HeldImage, options: ReadOptions, warn: Warn) -> Reader:
+    if options.level and not (isinstance(location, str) and input_format(location).reads_levels):
         raise ResampleError(f"--input-level {options.level} is not there: it has only level 0.")
-    reader = spec.load().open_reader(location, options, warn)
+    if not isinstance(location, str):
+        return location.open_reader(options, warn)
+    reader = input_format(location).load().open_reader(location, options, warn)
     for axis, length in options.lengths:
         if reader.image.length(axis) != length:
             reader.close()

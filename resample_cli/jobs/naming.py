@@ -17,6 +17,7 @@ from resample_cli.formats.table import (
     names_a_store,
     output_format,
     split_extension,
+    split_query,
     written_as,
 )
 from resample_cli.requests.base import Request
@@ -78,7 +79,7 @@ def has_placeholders(text: str) -> bool:
 
 
 def filled_in(pattern: str, location: str, extension_for: Callable[[str], str] = str) -> str:
-    path = Path(location)
+    path = Path(split_query(location)[0])
     stem, extension = split_extension(path.name)
     folder = "." if is_url(location) else str(path.parent)
     parts = {"dir": folder, "stem": stem, "ext": extension_for(extension)}
