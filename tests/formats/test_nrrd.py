@@ -244,6 +244,17 @@ def test_gradients_follow_the_picked_volumes(tmp_path):
     assert_same(load(volumes), np.moveaxis(data, -1, 0))
 
 
+def test_the_measurement_frame_turns_with_the_body(tmp_path):
+    source = with_list(tmp_path / "a.nrrd", random_array((4, 3, 5, 4), "int16"), DIFFUSION)
+    # What the output shows to the right lay forwards in the input.
+    np.savetxt(
+        turn := tmp_path / "m.txt", [[0, -1, 0, 7], [1, 0, 0, 1], [0, 0, 1, 0], [0, 0, 0, 1]]
+    )
+    output = succeed("warp", source, "-t", f"ras:{turn}", "--method", "nearest")["output"]
+    assert nrrd.read_header(output)["measurement frame"].tolist() == np.eye(3).tolist()
+    assert diffusion_keys(output) == diffusion_keys(source)
+
+
 def segments_of(path):
     header, segments = nrrd.read_header(str(path)), []
     while f"Segment{len(segments)}_ID" in header:

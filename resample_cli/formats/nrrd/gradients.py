@@ -17,6 +17,10 @@ def owns(key: str) -> bool:
     return key.startswith("DWMRI_") or key == "modality"
 
 
+def has_gradients(keys: Mapping[str, str]) -> bool:
+    return any(map(_OF_VOLUME.fullmatch, keys))
+
+
 def picked(keys: Mapping[str, str], volumes: Sequence[int], warn: Warn) -> dict[str, str]:
     """The keys for these volumes alone. One with no key of its own repeats the one before."""
     matches = filter(None, map(_OF_VOLUME.fullmatch, keys))

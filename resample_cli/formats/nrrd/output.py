@@ -93,6 +93,8 @@ def plan_output(
     keys = _picked_keys(old, source.picks, warn) if old else {}
     if not geometry.keeps_grid(source, grid):
         keys = segments.on_grid(keys, image)
+    if "measurement frame" in fields or gradients.has_gradients(keys):
+        header = space.with_turned_frame(header, source, image, grid, warn)
     has_segments = segments.has_segments(keys)
     needs_mark = image.is_labels and not (is_segmentation or has_segments)
     header = replace(header, keys=text_header.lasting_keys(keys, needs_mark))

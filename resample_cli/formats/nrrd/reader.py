@@ -117,7 +117,7 @@ def _metadata_only(header: NrrdHeader) -> tuple[str, ...]:
     others = {k: v for k, v in keys.items() if not (segments.owns(k) or gradients.owns(k))}
     parts = {
         LABEL_TABLE: segments.has_segments(keys),
-        "diffusion gradients": any(map(gradients.owns, keys)),
+        "diffusion gradients": gradients.has_gradients(keys),
         "measurement frame": "measurement frame" in header.fields,
         "description": header.comments or {"content", "sample units"} & header.fields.keys(),
         "further header keys": text_header.has_own_keys(others),

@@ -9,6 +9,7 @@ import numpy as np
 
 from resample_cli.core.units import seconds_in, unit_named, unit_ratio
 from resample_cli.formats.base import Warn
+from resample_cli.formats.grid import OutputGrid
 from resample_cli.formats.image import Image, Matrix, tidy
 from resample_cli.formats.nrrd.header import NrrdAxis, NrrdHeader
 from resample_cli.formats.volumes import geometry
@@ -159,6 +160,25 @@ def stated_space(
             warn("its measurement frame does not suit the output's axes, and is dropped.")
     stated = StatedSpace(fields, axes)
     return _with_time(stated, image, old) if old and has_time else stated
+
+
+def with_turned_frame(
+    header: NrrdHeader, source: Image, image: Image, grid: OutputGrid, warn: Warn
+) -> NrrdHeader:
+    """Where a transform has turned the body in the world, the measurement frame turns with it."""
+    frame = header.fields.get("measurement frame", np.eye(3))
+    if source.affine is None or image.affine is None or frame.shape != (3, 3):
+        return header
+    if grid.is_warped:
+        warn("the transform is not one matrix, so its gradients or vectors are not turned with it.")
+        return header
+    motion = image.affine[:3, :3] @ np.linalg.pinv((source.affine @ grid.in_source)[:3, :3])
+    left, _, right = np.linalg.svd(motion)
+    turn, signs = left @ right, _signs(header.fields)
+    if image.spatial_rank < 3 or np.allclose(turn, np.eye(3), atol=1e-6):
+        return header
+    turned = (frame * signs @ turn.T * signs).round(12)
+    return replace(header, fields={**header.fields, "measurement frame": turned})
 
 
 def _world_fields(image: Image, own: Mapping[str, Any], has_time: bool) -> dict[str, Any]:

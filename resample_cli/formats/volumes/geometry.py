@@ -141,7 +141,7 @@ def with_rank(image: Image, may_be_flat: bool = True) -> Image:
 
 
 def keeps_grid(source: Image, grid: OutputGrid) -> bool:
-    is_same_place = np.array_equal(grid.in_source, np.eye(4))
+    is_same_place = np.array_equal(grid.in_source, np.eye(4)) and not grid.is_warped
     return grid.reference is None and is_same_place and grid.size_xyz == source.size_xyz
 
 
