@@ -336,7 +336,7 @@ def test_memory_does_not_grow_with_the_file(tmp_path, name):
         original = save(tmp_path / "in.nii.gz", np.zeros((2, 1, slices, 1024, 1024), "int16"))
         tracemalloc.start()
         succeed("convert", original, "-o", tmp_path / name, *options)
-        succeed("resize", tmp_path / name, "--scale", "1/4", *options)
+        succeed("resize", tmp_path / name, "--scale", "1/4", "1/4", 1, *options)
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] - peaks[0] < 2 * slice_bytes
