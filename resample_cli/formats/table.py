@@ -125,7 +125,10 @@ FORMATS = (
     FormatSpec("MetaImage", "metaimage", (".mha",), {".mhd": ".mha"}, ((".mhd",), _RAW_ENDINGS)),
     FormatSpec("MGH", "mgh", (".mgh", ".mgz"), {".mgh.gz": ".mgz"}),
     FormatSpec(
-        "MRC", "mrc", (".mrc", ".rec", ".map", ".mrcs"), {".map.gz": ".map", ".mrc.gz": ".mrc"}
+        "MRC",
+        "mrc",
+        (".mrc", ".rec", ".map", ".mrcs"),
+        {f"{each}.gz": each for each in (".mrc", ".rec", ".map", ".mrcs")} | {".ccp4": ".map"},
     ),
     FormatSpec(
         "PNG",
