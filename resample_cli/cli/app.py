@@ -76,7 +76,7 @@ def _root(
         typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
     ] = False,
 ) -> None:
-    """Resample NIfTI, TIFF and OME-Zarr images from file to file, changing nothing but the grid.
+    """Resample MRI, CT and microscopy from file to file, changing nothing but the grid.
 
     Values for each axis are in X Y Z order.
     """

@@ -92,7 +92,12 @@ class Common(NamedTuple):
     ] = None
     compress: Annotated[
         str | None,
-        option(_OUTPUT, "--compress", "CODEC", "none, deflate, zstd or lzw, for TIFF and Zarr."),
+        option(
+            _OUTPUT,
+            "--compress",
+            "CODEC",
+            "none, deflate, zstd or lzw, where the format has a choice.",
+        ),
     ] = None
     chunks: Annotated[
         str | None, option(_OUTPUT, "--chunks", "N...", "The chunks of an OME-Zarr, along X Y Z.")

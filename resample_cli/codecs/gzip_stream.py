@@ -18,7 +18,7 @@ from resample_cli.codecs.compressors import GZIP_WINDOW
 from resample_cli.codecs.deflating import GzipBlocks, Strides, deflate_bytes, room_for
 from resample_cli.codecs.encoder import Encoder
 from resample_cli.codecs.parallel import Resources
-from resample_cli.codecs.streams import DEFLATE_EXPANSION, PIECE_BYTES, ForwardStream, damage
+from resample_cli.codecs.streams import MOST_INFLATION, PIECE_BYTES, ForwardStream, damage
 
 Framing = Literal["gzip", "zlib"]
 
@@ -53,7 +53,7 @@ class Inflater(ForwardStream):
     """The content of any number of gzip members, from where the file stands."""
 
     encoding = "gzip"
-    expansion = DEFLATE_EXPANSION
+    expansion = MOST_INFLATION
 
     def __init__(self, file: BinaryIO) -> None:
         self._input = _Padded(file)

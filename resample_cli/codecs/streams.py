@@ -14,7 +14,7 @@ Pieces = Generator[bytes, None, None]
 
 PIECE_BYTES = 512 << 10
 # Deflate spends at least 2 bits on 258 bytes.
-DEFLATE_EXPANSION = 1032
+MOST_INFLATION = 1032
 
 _TEXT_BYTES = 64 << 10
 _LONGEST_NUMBER = 1024
@@ -80,7 +80,7 @@ def zlib_stream(file: BinaryIO) -> ForwardStream:
                 raise damage("zlib")
             yield piece
 
-    return PieceStream(pieces(), "zlib", DEFLATE_EXPANSION)
+    return PieceStream(pieces(), "zlib", MOST_INFLATION)
 
 
 def bzip2_stream(file: BinaryIO) -> ForwardStream:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -19,9 +20,6 @@ from resample_cli.formats.image import Image
 from resample_cli.formats.table import open_image
 
 Warn = Callable[[str], None]
-
-# Deflate spends at least 2 bits on 258 bytes, and images hardly pack better with any codec.
-MOST_INFLATION = 1032
 
 
 def ignore(warning: str) -> None:
@@ -148,6 +146,18 @@ def warn_of_conversion(source: Image, target: str, warn: Warn) -> None:
     """For a source of another format than the output."""
     if source.metadata_only:
         warn(f"converting to {target} leaves out its {', '.join(source.metadata_only)}.")
+
+
+def warn_of_losses(image: Image, name: str, warn: Warn, kept: Collection[str] = ()) -> None:
+    """For a source of another format. `kept` are the parts of its `metadata_only` that survive."""
+    lost = tuple(part for part in image.metadata_only if part not in kept)
+    warn_of_conversion(replace(image, metadata_only=lost), name, warn)
+    if image.channel_names:
+        warn(f"{name} cannot hold the channel names ({', '.join(image.channel_names)}).")
+    if set(image.channel_colours) - {"FFFFFF"}:
+        warn(f"{name} cannot hold the channels' colours.")
+    if image.nodata is not None:
+        warn(f"{name} cannot mark {image.nodata:g} as no data; it becomes a value like any other.")
 
 
 class Format(Protocol):

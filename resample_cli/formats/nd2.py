@@ -18,11 +18,12 @@ from isal import isal_zlib
 from numpy.typing import NDArray
 
 from resample_cli.codecs.parallel import Resources
+from resample_cli.codecs.streams import MOST_INFLATION
 from resample_cli.core import boxes
 from resample_cli.core.boxes import Box
 from resample_cli.core.errors import ResampleError
 from resample_cli.formats import microscopes
-from resample_cli.formats.base import MOST_INFLATION, Layout, Reader, ReadOptions, Warn
+from resample_cli.formats.base import Layout, Reader, ReadOptions, Warn
 from resample_cli.formats.decoded_chunks import DecodedChunks, StoredChunk
 from resample_cli.formats.image import Image
 from resample_cli.formats.library_errors import damage_reported, damaged

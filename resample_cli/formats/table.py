@@ -41,6 +41,7 @@ class FormatSpec(NamedTuple):
     store_kind: str = ""
     store_markers: tuple[str, ...] = ()
     reads_urls: bool = False
+    stacked_as: str = ""  # Where a file holds one plane, a stack of them is written as this.
     keeps_orientation_tag: bool = False  # It can say that a picture is to be shown turned.
     reads_levels: bool = False  # Its reader heeds `ReadOptions.level`.
     levelled: tuple[str, ...] = ()  # These extensions hold pyramids, by a `LevelledFormat`.
@@ -135,6 +136,7 @@ FORMATS = (
         "pictures",
         (".png",),
         dict.fromkeys((".jpg", ".jpeg", ".bmp"), ".png"),
+        stacked_as=".ome.tif",
         keeps_orientation_tag=True,
     ),
     FormatSpec("ND2", "nd2", (), {".nd2": ".ome.tif"}),

@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
+from resample_cli.codecs.streams import MOST_INFLATION
 from resample_cli.core.boxes import Box
 from resample_cli.core.errors import ResampleError, writing
 from resample_cli.core.values import SampleType
 from resample_cli.formats.base import (
-    MOST_INFLATION,
     Format,
     HeldImage,
     Reader,

@@ -18,6 +18,7 @@ from resample_cli.formats.table import (
     extension_of,
     file_format,
     folder_rank,
+    format_named,
     is_url,
     one_path_for_each_image,
     open_image,
@@ -234,9 +235,11 @@ def _stack_task(
     """One volume of all inputs, named after the first: a folder, or a slice."""
 
     def name_by(first: Task) -> str:
-        if first.input == locations[0] or first.members:
+        if first.members:
             return locations[0]
-        return f"{with_own_name(locations[0])}{split_extension(first.input)[1]}"
+        (stem, extension), spec = split_extension(first.input), format_named(first.input)
+        stem = stem if first.input == locations[0] else with_own_name(locations[0])
+        return f"{stem}{(spec and spec.stacked_as) or extension}"
 
     def without_earlier_volume(found: list[Task]) -> list[Task]:
         """It must not outrank its slices. Among slices of its own rank, it is told by its shape."""

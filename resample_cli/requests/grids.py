@@ -236,7 +236,8 @@ def warn_of_grid(
         or (np.diag(linear) < 0).any()
     )
     # A vector, a symmetric tensor or a whole one, in a plane or in space.
-    if turns and image.is_anatomical and image.length("C") in (2, 3, 6, 9):
+    may_hold_vectors = image.is_anatomical and not image.is_labels
+    if turns and may_hold_vectors and image.length("C") in (2, 3, 6, 9):
         warn("the axes turn, but the components of vectors or tensors in it are not reoriented.")
     if mapping.misses_input:
         warn("the reference lies wholly outside it, so the output holds only --fill.")

@@ -12,10 +12,10 @@ import h5py  # type: ignore[import-untyped, unused-ignore]
 import numpy as np
 from numpy.typing import NDArray
 
+from resample_cli.codecs.streams import MOST_INFLATION
 from resample_cli.core import boxes
 from resample_cli.core.errors import ResampleError
 from resample_cli.core.records import record
-from resample_cli.formats.base import MOST_INFLATION
 from resample_cli.formats.image import Matrix
 from resample_cli.transforms.hdf5_runs import byte_runs
 from resample_cli.transforms.itk import HeldParameters, ItkParameters, ItkRecord, from_records

@@ -46,7 +46,9 @@ def test_other_names_of_classes(rng, tmp_path, pair, kind, rank, name):
 
 
 @pytest.mark.parametrize("rank", [2, 3])
-@pytest.mark.parametrize("name", ["f.nii", "f.nii.gz", "f.hdr", "f.h5", "f.txt", "f.mat"])
+@pytest.mark.parametrize(
+    "name", ["f.nii", "f.nii.gz", "f.hdr", "f.nrrd", "f.mha", "f.h5", "f.txt", "f.mat"]
+)
 def test_a_tilted_field_that_ends_inside(rng, tmp_path, pair, rank, name):
     images, field = pair(rank), itk_field(rng, (7, 6, 5)[:rank])
     if name == "f.txt":

@@ -8,6 +8,7 @@ from resample_cli.requests.pyramid import Pyramid
 
 EXAMPLES = (
     "resample pyramid brain.tif -o brain.ome.zarr",
+    "resample pyramid slide.svs -o slide.ome.tif",
     "resample pyramid cells.ome.zarr --levels 5 --method label --cluster tcp://head:8786",
 )
 
@@ -39,5 +40,5 @@ def command(
     ] = None,
     nan: groups.Nan = None,
 ) -> None:
-    """Write an OME-Zarr store with the image at full size and at each smaller level."""
+    """Write an OME-Zarr or an OME-TIFF with the image at full size and at each smaller level."""
     execute(common, Pyramid(levels, method, part.checked(), values.checked(nan)))

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from resample_cli.formats import raw
-from resample_cli.formats.base import Output, ReadOptions, Warn, WriteOptions
+from resample_cli.formats.base import Output, ReadOptions, Warn, WriteOptions, warn_of_losses
 from resample_cli.formats.grid import OutputGrid
 from resample_cli.formats.image import Image, Matrix, tidy
 from resample_cli.formats.metaimage.header import (
@@ -66,7 +66,7 @@ def plan_output(
     if old is None or options.dtype is not None:
         image = fitting.with_type(image, options.dtype, fitting.WIDE_TYPES, _NAME, warn)
     if old is None:
-        fitting.warn_of_losses(image, _NAME, warn)
+        warn_of_losses(image, _NAME, warn)
 
     image, later, inner = _arranged(image, warn)
     keys = {

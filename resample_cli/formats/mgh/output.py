@@ -10,7 +10,14 @@ from nibabel.freesurfer.mghformat import DATA_OFFSET, data_type_codes, header_dt
 from numpy.typing import NDArray
 
 from resample_cli.core.errors import ResampleError
-from resample_cli.formats.base import Output, ReadOptions, Warn, WriteOptions, ignore
+from resample_cli.formats.base import (
+    Output,
+    ReadOptions,
+    Warn,
+    WriteOptions,
+    ignore,
+    warn_of_losses,
+)
 from resample_cli.formats.grid import OutputGrid
 from resample_cli.formats.image import Image
 from resample_cli.formats.mgh import tags
@@ -69,7 +76,7 @@ def _new_header(image: Image, warn: Warn) -> MghHeader:
     fields = np.zeros((), hf_dtype)
     fields["version"] = 1
     table = tags.colour_table_of(image)
-    fitting.warn_of_losses(image, "MGH", warn, kept=[fitting.LABEL_TABLE] if table else [])
+    warn_of_losses(image, "MGH", warn, kept=[fitting.LABEL_TABLE] if table else [])
     return MghHeader(fields, (table,) if table else ())
 
 

@@ -11,7 +11,15 @@ from numpy.typing import NDArray
 from resample_cli.codecs.parallel import Resources
 from resample_cli.core.errors import ResampleError
 from resample_cli.formats import raw
-from resample_cli.formats.base import Output, ReadOptions, Warn, WriteOptions, Writer, ignore
+from resample_cli.formats.base import (
+    Output,
+    ReadOptions,
+    Warn,
+    WriteOptions,
+    Writer,
+    ignore,
+    warn_of_losses,
+)
 from resample_cli.formats.grid import OutputGrid
 from resample_cli.formats.image import Image
 from resample_cli.formats.mrc import cell
@@ -62,7 +70,7 @@ def plan_output(
         image = fitting.with_type(image, options.dtype, list(mrc.STANDARD_MODES), "MRC", warn)
     image = axes.with_order(image, axes.other_axes(image))
     if old is None:
-        fitting.warn_of_losses(image, "MRC", warn)
+        warn_of_losses(image, "MRC", warn)
     if image.is_labels:
         fitting.warn_of_unmarked_labels("MRC", warn)
 

@@ -7,7 +7,7 @@ from nibabel.nifti1 import Nifti1Header
 
 from resample_cli.core.errors import ResampleError
 from resample_cli.core.units import METRES, unit_ratio
-from resample_cli.formats.base import Warn, warn_of_conversion
+from resample_cli.formats.base import Warn, warn_of_losses
 from resample_cli.formats.image import Image, tidy
 from resample_cli.formats.nifti import geometry
 from resample_cli.formats.nifti.header import DIM_LETTERS, LABEL_INTENTS, SPACE_UNITS, Header
@@ -31,13 +31,7 @@ def new_header(image: Image, warn: Warn) -> Header:
         fields["xyzt_units"] = _SECONDS_CODE
     if image.is_labels:
         fields["intent_code"] = LABEL_INTENTS[0]
-    warn_of_conversion(image, "NIfTI", warn)
-    if image.channel_names:
-        warn(f"NIfTI cannot hold the channel names ({', '.join(image.channel_names)}).")
-    if set(image.channel_colours) - {"FFFFFF"}:
-        warn("NIfTI cannot hold the channels' colours.")
-    if image.nodata is not None:
-        warn(f"NIfTI cannot mark {image.nodata:g} as no data; it becomes a value like any other.")
+    warn_of_losses(image, "NIfTI", warn)
     return Header(fields, letters=letters)
 
 

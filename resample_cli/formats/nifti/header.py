@@ -15,6 +15,7 @@ from nibabel.nifti2 import Nifti2Header
 from resample_cli.core.errors import ResampleError
 from resample_cli.core.records import record
 from resample_cli.formats.base import Warn
+from resample_cli.formats.raw import read_up_to
 
 # What dim[1] to dim[7] stand for, unless the user says otherwise.
 DIM_LETTERS = "XYZTCUV"
@@ -100,9 +101,9 @@ def read_header(stream: io.RawIOBase, is_pair: bool, warn: Warn) -> StoredHeader
         raise ResampleError(f"its header is damaged: the voxels cannot start at byte {offset:g}.")
     end_of_flags = stored.sizeof_hdr + 4
     data_offset = int(offset) if is_pair else max(int(offset), end_of_flags)
-    has_extensions = _read_up_to(stream, 4)[:1] not in (b"", b"\0")
+    has_extensions = read_up_to(stream, 4)[:1] not in (b"", b"\0")
     extra_bytes = _MOST_EXTENSION_BYTES + 1 if is_pair else data_offset - end_of_flags
-    extra = _read_up_to(stream, min(extra_bytes, _MOST_EXTENSION_BYTES + 1))
+    extra = read_up_to(stream, min(extra_bytes, _MOST_EXTENSION_BYTES + 1))
     if len(extra) > _MOST_EXTENSION_BYTES:
         raise ResampleError(
             f"its header extensions pass the limit of {_MOST_EXTENSION_BYTES >> 20} MiB."
@@ -117,13 +118,13 @@ def read_header(stream: io.RawIOBase, is_pair: bool, warn: Warn) -> StoredHeader
 
 
 def _read_fields(stream: io.RawIOBase) -> Nifti1Header:
-    start = _read_up_to(stream, 4)
+    start = read_up_to(stream, 4)
     if not start:
         raise ResampleError("the file is empty; copy or download it again.")
     for kind in (Nifti1Header, Nifti2Header):
         for byte_order in "<>":
             if start == struct.pack(f"{byte_order}i", kind.sizeof_hdr):
-                block = start + _read_up_to(stream, kind.sizeof_hdr - 4)
+                block = start + read_up_to(stream, kind.sizeof_hdr - 4)
                 if len(block) < kind.sizeof_hdr:
                     raise ResampleError(_CUT_SHORT)
                 # nibabel's checks would log, and mend fields behind our back.
@@ -142,14 +143,6 @@ def _from_analyze(stored: Nifti1Header, warn: Warn) -> Nifti1Header:
     for name in _ANALYZE_FIELDS:
         fields[name] = stored[name]
     return fields
-
-
-def _read_up_to(stream: io.RawIOBase, count: int) -> bytes:
-    pieces = []
-    while count and (piece := stream.read(min(count, 64 << 10))):
-        pieces.append(piece)
-        count -= len(piece)
-    return b"".join(pieces)
 
 
 def _split_extensions(extra: bytes, byte_order: str, warn: Warn) -> tuple[Extension, ...]:

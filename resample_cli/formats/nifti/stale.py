@@ -62,6 +62,7 @@ def follow_acquisition_axes(
         fields["dim_info"] = 0
     keeps_slices = (
         successors is not None
+        and not grid.is_warped
         and (roles[2] is not None or successors[2] == 2)
         and grid.size_xyz[successors[slice_axis]] == source.size_xyz[slice_axis]
         and np.allclose(grid.in_source[slice_axis], np.eye(4)[successors[slice_axis]], atol=1e-4)

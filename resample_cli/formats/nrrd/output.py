@@ -11,7 +11,14 @@ import numpy as np
 from resample_cli.codecs.parallel import Resources
 from resample_cli.core.errors import ResampleError
 from resample_cli.formats import raw
-from resample_cli.formats.base import Output, ReadOptions, Warn, WriteOptions, Writer
+from resample_cli.formats.base import (
+    Output,
+    ReadOptions,
+    Warn,
+    WriteOptions,
+    Writer,
+    warn_of_losses,
+)
 from resample_cli.formats.grid import OutputGrid
 from resample_cli.formats.image import Image, Pick, tidy
 from resample_cli.formats.nrrd import gradients, segments, space
@@ -65,7 +72,7 @@ def plan_output(
         _check_segmentation(image)
     if old is None:
         kept = [fitting.LABEL_TABLE] * is_segmentation
-        fitting.warn_of_losses(image, "NRRD", warn, kept)
+        warn_of_losses(image, "NRRD", warn, kept)
 
     inner = _inner_axes(image, old, is_segmentation)
     slow = "".join(axis for axis in axes.other_axes(image) if axis not in inner)

@@ -11,9 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL.PngImagePlugin import PngImageFile
 
+from resample_cli.codecs.streams import MOST_INFLATION
 from resample_cli.core.errors import ResampleError
 from resample_cli.core.records import cached_property
-from resample_cli.formats.base import MOST_INFLATION, Warn
+from resample_cli.formats.base import Warn
 from resample_cli.formats.image import tidy
 from resample_cli.formats.library_errors import damaged
 from resample_cli.formats.pictures import png_chunks

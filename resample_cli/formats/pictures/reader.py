@@ -13,9 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from resample_cli.codecs.parallel import Resources
+from resample_cli.codecs.streams import MOST_INFLATION
 from resample_cli.core.boxes import Box
 from resample_cli.core.errors import ResampleError
-from resample_cli.formats.base import MOST_INFLATION, Reader, ReadOptions, Warn
+from resample_cli.formats.base import Reader, ReadOptions, Warn
 from resample_cli.formats.library_errors import damage_reported, damaged
 from resample_cli.formats.overruled import overruled
 from resample_cli.formats.pictures import png_chunks

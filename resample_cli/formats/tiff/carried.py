@@ -55,5 +55,5 @@ def descriptive_fields(rewrite: Rewrite) -> list[Field]:
     stale |= _POSITIONS if is_placed and not rewrite.keeps_corner else {}
     lost = [*old.unkept, *(name for code, name in stale.items() if code in fields)]
     lost += ["ImageDescription"] if comment(rewrite) != old.comment else []
-    rewrite.lose(lost, "some tags cannot be rewritten for the new grid")
+    rewrite.lose(lost, "not all of its metadata holds on the new grid")
     return [field for code, field in fields.items() if code not in stale]

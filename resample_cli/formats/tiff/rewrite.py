@@ -63,7 +63,7 @@ class Rewrite:
     @property
     def slice_positions(self) -> Matrix | None:
         """Where each new slice lies among the old ones. None if it cuts across them."""
-        if not keeps_planes(self.grid.in_source):
+        if self.grid.is_warped or not keeps_planes(self.grid.in_source):
             return None
         step, offset = self.grid.in_source[2, 2:]
         return np.asarray(offset + step * np.arange(self.image.length("Z")))
@@ -77,7 +77,7 @@ class Rewrite:
     def corner_shift(self) -> Matrix | None:
         """How far the outer corner moves along X and Y, in input pixels. None if they turn."""
         linear = self.grid.in_source[:2, :3]
-        if np.abs(linear - np.eye(2, 3) * np.abs(linear)).max() > _NOISE:
+        if self.grid.is_warped or np.abs(linear - np.eye(2, 3) * np.abs(linear)).max() > _NOISE:
             return None
         return np.asarray(self.grid.in_source[:2] @ (-0.5, -0.5, -0.5, 1) + 0.5)
 

@@ -1,13 +1,13 @@
 """Fitting an output to what its format can hold, and naming what it cannot."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from resample_cli.core.errors import ResampleError
-from resample_cli.formats.base import Warn, WriteOptions, warn_of_conversion
+from resample_cli.formats.base import Warn, WriteOptions
 from resample_cli.formats.image import Image, Matrix
 
 # This is how `Image.metadata_only` names `label_names` and `palette`, which some outputs keep.
@@ -54,18 +54,6 @@ def is_deflated(source: Image, options: WriteOptions, name: str) -> bool:
     if options.compress not in (None, "none", "deflate"):
         raise ResampleError(f"{name} has no {options.compress}; give --compress deflate or none.")
     return source.is_compressed if options.compress is None else options.compress == "deflate"
-
-
-def warn_of_losses(image: Image, name: str, warn: Warn, kept: Collection[str] = ()) -> None:
-    """For a source of another format. `kept` are the parts of its `metadata_only` that survive."""
-    lost = tuple(part for part in image.metadata_only if part not in kept)
-    warn_of_conversion(replace(image, metadata_only=lost), name, warn)
-    if image.channel_names:
-        warn(f"{name} cannot hold the channel names ({', '.join(image.channel_names)}).")
-    if set(image.channel_colours) - {"FFFFFF"}:
-        warn(f"{name} cannot hold the channels' colours.")
-    if image.nodata is not None:
-        warn(f"{name} cannot mark {image.nodata:g} as no data; it becomes a value like any other.")
 
 
 def warn_of_unmarked_labels(name: str, warn: Warn) -> None:
