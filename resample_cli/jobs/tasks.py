@@ -238,7 +238,7 @@ def _stack_task(
         if first.members:
             return locations[0]
         (stem, extension), spec = split_extension(first.input), format_named(first.input)
-        stem = stem if first.input == locations[0] else with_own_name(locations[0])
+        stem = stem if first.input == locations[0] else str(with_own_name(locations[0]))
         return f"{stem}{(spec and spec.stacked_as) or extension}"
 
     def without_earlier_volume(found: list[Task]) -> list[Task]:
