@@ -4,8 +4,11 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from resample_cli.library.functions import (
+        affine,
         resize,
         resize_backward,
+        sample,
+        set_threads,
         upfirdn2d,
         upfirdn2d_backward,
         upsample_nearest3d,
@@ -13,8 +16,11 @@ if TYPE_CHECKING:
     )
 
 __all__ = [
+    "affine",
     "resize",
     "resize_backward",
+    "sample",
+    "set_threads",
     "upfirdn2d",
     "upfirdn2d_backward",
     "upsample_nearest3d",

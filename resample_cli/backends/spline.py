@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from resample_cli.backends.base import WHOLE, Array, Backend, Place
+from resample_cli.backends.base import WHOLE, Array, Backend, Kernel, Place
 from resample_cli.core import boxes
 from resample_cli.core.curves import PREFILTER_RADIUS
 from resample_cli.core.operations import sum_dtype
@@ -16,32 +16,29 @@ from resample_cli.core.points import POSITION_BITS, Warp
 from resample_cli.core.resize import prefilter_operation, spline_margin
 
 
-class SplineWarp:
-    """The coefficients are computed for each tile, and never leave the device."""
+def on_coefficients(warp: Warp) -> Warp:
+    """The B-spline's taps on what `prefilter_operation` makes of the warp's input."""
+    margin = tuple(map(spline_margin, warp.source_shape))
+    matrices = warp.matrices.copy()
+    matrices[..., 3] += np.array(margin) << POSITION_BITS
+    shape = tuple(n + 2 * m for n, m in zip(warp.source_shape, margin, strict=True))
+    return replace(warp, source_shape=shape, matrices=matrices, method="b-spline", margin=margin)
+
+
+class PrefilteredWarp:
+    """The two kernels in a row. Coefficients are computed for each tile, and stay on the device."""
 
     def __init__(
         self,
         backend: Backend,
-        warp: Warp,
-        source: np.dtype[Any],
-        target: np.dtype[Any],
-        samples: int,
+        source_shape: tuple[int, ...],
+        wide: np.dtype[Any],
+        prefilter: Kernel,
+        points: Kernel,
     ) -> None:
-        self._backend, self._lengths = backend, warp.source_shape
-        self._margin = tuple(map(spline_margin, warp.source_shape))
-        self._wide = sum_dtype(source, target, warp.has_long_sums)
-        prefilter = prefilter_operation(warp.source_shape)
-        self._prefilter = backend.prepare(prefilter, source, self._wide, samples)
-        matrices = warp.matrices.copy()
-        matrices[..., 3] += np.array(self._margin) << POSITION_BITS
-        points = replace(
-            warp,
-            source_shape=prefilter.shape,
-            matrices=matrices,
-            method="b-spline",
-            margin=self._margin,
-        )
-        self._points = backend.prepare(points, self._wide, target, samples)
+        self._backend, self._lengths, self._wide = backend, source_shape, wide
+        self._margin = tuple(map(spline_margin, source_shape))
+        self._prefilter, self._points = prefilter, points
 
     def __call__(self, source: Array, target: Array, place: Place = WHOLE) -> None:
         held = boxes.box_at(place.source, source.shape[1:4])
@@ -58,6 +55,23 @@ class SplineWarp:
             self._prefilter.scratch_bytes(source_shape, shape),
             self._points.scratch_bytes(shape, target_shape),
         )
+
+
+class SplineWarp(PrefilteredWarp):
+    """One that builds both of its kernels."""
+
+    def __init__(
+        self,
+        backend: Backend,
+        warp: Warp,
+        source: np.dtype[Any],
+        target: np.dtype[Any],
+        samples: int,
+    ) -> None:
+        wide = sum_dtype(source, target, warp.has_long_sums)
+        prefilter = backend.prepare(prefilter_operation(warp.source_shape), source, wide, samples)
+        points = backend.prepare(on_coefficients(warp), wide, target, samples)
+        super().__init__(backend, warp.source_shape, wide, prefilter, points)
 
 
 def _known_coefficients(held: range, length: int, margin: int) -> range:

@@ -7,39 +7,32 @@ import numpy as np
 
 from resample_cli.backends import voxels
 from resample_cli.backends.base import Array, Backend
-from resample_cli.backends.choice import usable_cores
 from resample_cli.backends.cpu import CpuBackend
 from resample_cli.core.operations import Gather, sum_dtype
 from resample_cli.core.taps import TapTable
 from resample_cli.core.values import SampleType
-from resample_cli.library.arrays import adopt, kernel_view, may_overlap
-from resample_cli.library.plans import CallPlan, StepKernels
+from resample_cli.library.arrays import adopt, device_of, kernel_view, may_overlap
+from resample_cli.library.plans import CallPlan, Shape, StepKernels
+from resample_cli.library.threads import thread_count
 
 # A child forked in the middle of an import waits for ever on that module's lock, so no call on the
 # CPU may import anything. This loads both the usual build of the kernels and that for short rows.
 CpuBackend(1).build_for(Gather((TapTable.identity(1),)), voxel_bytes=1)
 
 
-def run(plan: CallPlan, source: Array, gpu: int | None, out: Any) -> Array:
-    if gpu is None:
-        return _run(plan, source, gpu, out)
-    with source.device:
-        return _run(plan, source, gpu, out)
+def run(
+    plan: CallPlan, source: Array, gpu: int | None, out: Any, threads: int | None = None
+) -> Array:
+    with device_of(source, gpu):
+        return _run(plan, source, backend_for(gpu, threads), out)
 
 
-def _run(plan: CallPlan, source: Array, gpu: int | None, out: Any) -> Array:
-    backend = _backend(gpu)
+def _run(plan: CallPlan, source: Array, backend: Backend, out: Any) -> Array:
     dtype = source.dtype
     if not dtype.isnative:
         source = source.astype(dtype.newbyteorder("="))
-    kernels = plan.kernels.get((gpu, dtype))
-    if kernels is None:
-        kernels = _prepare(plan, backend, source.dtype)
-        plan.keep_kernels(gpu, dtype, kernels)
-    if out is None:
-        result = backend.empty(plan.shape, dtype)
-    else:
-        result = _checked_out(out, plan.shape, dtype, gpu)
+    kernels = kernels_for(plan, backend, source.dtype, source.dtype)
+    result = result_array(backend, plan.shape, dtype, out)
     if result.size == 0:
         return result
 
@@ -59,32 +52,40 @@ def _run(plan: CallPlan, source: Array, gpu: int | None, out: Any) -> Array:
     return result
 
 
-def _prepare(plan: CallPlan, backend: Backend, dtype: np.dtype[Any]) -> StepKernels:
-    """Each step's kernel and the type it writes. Sums stay wide until the last step."""
-    _check_type(plan, dtype)
+def kernels_for(
+    plan: CallPlan, backend: Backend, dtype: np.dtype[Any], final: np.dtype[Any]
+) -> StepKernels:
+    """Each step's kernel and the type it writes. Sums stay wide until the last writes `final`."""
+    if (kernels := plan.kernels.get((backend, dtype))) is not None:
+        return kernels
+    check_type(dtype, plan.only_copies, plan.sums)
     between = sum_dtype(dtype, dtype) if plan.sums else dtype
-    types = [dtype, *[between] * (len(plan.steps) - 1), dtype]
+    types = [dtype, *[between] * (len(plan.steps) - 1), final]
     kernels = []
     for step, source, target in zip(plan.steps, types, types[1:], strict=False):
         stored = voxels.Voxels(SampleType(source), SampleType(target), step.source_shape[-1])
         kernels.append((voxels.prepare(backend, step.operation, stored), target))
+    plan.keep_kernels(backend, dtype, kernels)
     return kernels
 
 
-def _check_type(plan: CallPlan, dtype: np.dtype[Any]) -> None:
+def check_type(dtype: np.dtype[Any], only_copies: bool, sums: bool) -> None:
     if dtype.hasobject or dtype.itemsize == 0:
         raise TypeError(f"an array of {dtype} holds no values to resample; convert it to numbers.")
     is_number = dtype.kind in "iufc" and dtype.char not in "gG"
-    if not (is_number or plan.only_copies or (dtype.kind == "b" and not plan.sums)):
+    if not (is_number or only_copies or (dtype.kind == "b" and not sums)):
         raise TypeError(
             f"values of {dtype} cannot be weighed; convert them to float32 or float64, "
             "or use the method nearest."
         )
 
 
-def _checked_out(out: Any, shape: tuple[int, ...], dtype: np.dtype[Any], gpu: int | None) -> Array:
-    array, out_gpu = adopt(out, "out")
-    if out_gpu != gpu:
+def result_array(backend: Backend, shape: Shape, dtype: np.dtype[Any], out: Any) -> Array:
+    """The caller's `out`, once it is checked, or else a new array."""
+    if out is None:
+        return backend.empty(shape, dtype)
+    array, gpu = adopt(out, "out")
+    if backend.name != ("cpu" if gpu is None else f"cuda:{gpu}"):
         raise ValueError("out must be on the same device as the input.")
     if array.dtype != dtype:
         raise TypeError(f"out must have the input's type {dtype}, not {array.dtype}.")
@@ -98,10 +99,18 @@ def _checked_out(out: Any, shape: tuple[int, ...], dtype: np.dtype[Any], gpu: in
     return array
 
 
+def backend_for(gpu: int | None, threads: int | None) -> Backend:
+    return _cpu_backend(threads or thread_count()) if gpu is None else _gpu_backend(gpu)
+
+
 @cache
-def _backend(gpu: int | None) -> Backend:
-    if gpu is None:
-        return CpuBackend(usable_cores())
+def _cpu_backend(threads: int) -> Backend:
+    """A kernel keeps its back end's number of threads, so each number has kernels of its own."""
+    return CpuBackend(threads)
+
+
+@cache
+def _gpu_backend(index: int) -> Backend:
     from resample_cli.backends.cuda import CudaBackend
 
-    return CudaBackend(gpu)
+    return CudaBackend(index)

@@ -1,6 +1,7 @@
 """Callers' arrays: whose they are, where they live, and how kernels see them."""
 
 import sys
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -36,6 +37,11 @@ def adopt(array: Any, name: str) -> tuple[Array, int | None]:
     except (BufferError, RuntimeError) as error:
         raise TypeError(f"{name} cannot be shared through DLPack: {error}") from error
     return array, array.data.device_id
+
+
+def device_of(array: Array, gpu: int | None) -> AbstractContextManager[object]:
+    """CuPy computes on the current GPU, whichever one holds the array."""
+    return nullcontext() if gpu is None else array.device
 
 
 def import_cupy() -> Any:

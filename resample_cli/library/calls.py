@@ -34,12 +34,7 @@ def upfirdn(
 def resize(
     shape: Shape, size: Any, scale: Any, method: Any, align: str, antialias: bool
 ) -> CallPlan:
-    named = size if size is not None else scale
-    if named is not None and not arguments.is_sequence(named):
-        raise TypeError(
-            "size and scale are sequences with a value for each axis to resize, such as (2, 2), "
-            f"not {reprlib.repr(named)}."
-        )
+    check_resize_goal(size if size is not None else scale)
     if size is not None:
         size, scale = arguments.integers(size, "size"), None
     elif scale is not None:
@@ -52,3 +47,11 @@ def resize(
         arguments.alignment(align),
         arguments.flag(antialias, "antialias"),
     )
+
+
+def check_resize_goal(named: Any) -> None:
+    if named is not None and not arguments.is_sequence(named):
+        raise TypeError(
+            "size and scale are sequences with a value for each axis to resize, such as (2, 2), "
+            f"not {reprlib.repr(named)}."
+        )

@@ -1,4 +1,4 @@
-"""The six public functions.
+"""The public functions on arrays.
 
 Each takes a NumPy array, and then runs on the CPU, or a CuPy or CUDA DLPack array, and then runs
 on its GPU, on CuPy's current stream, and gives a CuPy array. The result has the input's type.
@@ -10,8 +10,11 @@ from typing import Any, SupportsFloat, SupportsIndex
 from resample_cli.backends.base import Array
 from resample_cli.library import arguments, calls
 from resample_cli.library.apply import run
-from resample_cli.library.arrays import adopt
-from resample_cli.library.plans import CallPlan, Shape
+from resample_cli.library.arrays import adopt, device_of
+from resample_cli.library.plans import Shape
+from resample_cli.library.sampling import run_warp
+from resample_cli.library.threads import set_threads as set_threads
+from resample_cli.library.warps import affine_call, sample_call
 
 Integers = SupportsIndex | Sequence[SupportsIndex]
 Scales = Sequence[SupportsFloat]
@@ -44,7 +47,7 @@ def upsample_nearest3d_backward(
     grad, gpu = adopt(grad, "grad")
     shape = arguments.integers(input_shape, "input_shape")
     size = _changed_size(shape, grad.shape, 3) if scale is None else None
-    return _run_adjoint(calls.nearest3d(shape, size, scale), grad, gpu, out)
+    return run(calls.nearest3d(shape, size, scale).adjoint_for(grad.shape), grad, gpu, out)
 
 
 def upfirdn2d(
@@ -83,9 +86,8 @@ def upfirdn2d_backward(
     """The adjoint of `upfirdn2d` with the same arguments."""
     grad, gpu = adopt(grad, "grad")
     shape = arguments.integers(input_shape, "input_shape")
-    return _run_adjoint(
-        calls.upfirdn(shape, f, up, down, padding, flip_filter, gain), grad, gpu, out
-    )
+    forward = calls.upfirdn(shape, f, up, down, padding, flip_filter, gain)
+    return run(forward.adjoint_for(grad.shape), grad, gpu, out)
 
 
 def resize(
@@ -126,16 +128,47 @@ def resize_backward(
     size = None
     if scale is None:
         size = grad.shape[-len(methods) :] if len(methods) > 1 else _changed_size(shape, grad.shape)
-    return _run_adjoint(calls.resize(shape, size, scale, methods, align, antialias), grad, gpu, out)
+    forward = calls.resize(shape, size, scale, methods, align, antialias)
+    return run(forward.adjoint_for(grad.shape), grad, gpu, out)
 
 
-def _run_adjoint(forward: CallPlan, grad: Array, gpu: int | None, out: Array | None) -> Array:
-    if grad.shape != forward.shape:
-        raise ValueError(
-            f"grad has the shape {grad.shape}, but these arguments turn an input of "
-            f"{forward.source_shape} into {forward.shape}."
-        )
-    return run(forward.adjoint, grad, gpu, out)
+def affine(
+    x: Array,
+    matrix: Any,
+    size: Sequence[SupportsIndex] | None = None,
+    *,
+    method: str = "linear",
+    fill: complex = 0,
+    out: Array | None = None,
+) -> Array:
+    """Sample the last axes at `matrix @ (*index, 1)`, for each index of an output of `size`.
+
+    `matrix` is 3x3 for two axes or 4x4 for three, in array order. A stack of them has one for each
+    item of the first axis. `size` is the input's by default. `method` is nearest, linear, cubic,
+    lanczos, spline or label, and none antialiases. A position under -0.5, or from n - 0.5 up,
+    gives `fill`.
+    """
+    x, gpu = adopt(x, "x")
+    return run_warp(affine_call(x.shape, matrix, size, method, fill), x, gpu, out)
+
+
+def sample(
+    x: Array,
+    coordinates: Any,
+    *,
+    method: str = "linear",
+    fill: complex = 0,
+    out: Array | None = None,
+) -> Array:
+    """Sample the last two or three axes at `coordinates[axis, ...]`, in voxels and in array order.
+
+    The result has the input's leading axes, and then those of `coordinates[0]`. `method` and
+    `fill` are as for `affine`, and a NaN coordinate gives `fill`.
+    """
+    x, gpu = adopt(x, "x")
+    with device_of(x, gpu):
+        call = sample_call(x.shape, gpu, coordinates, method, fill)
+    return run_warp(call, x, gpu, out)
 
 
 def _changed_size(input_shape: Shape, shape: Shape, most: int | None = None) -> Shape:

@@ -11,12 +11,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from resample_cli.backends.base import Kernel
+from resample_cli.backends.base import Backend, Kernel
 from resample_cli.core.filters import checked_filter
 from resample_cli.core.grid import MAX_AXIS_LENGTH, Align, AxisGrid
 from resample_cli.core.operations import Filter2D, Gather, Largest, Separable, Vote, sum_dtype
 from resample_cli.core.records import cached_property
-from resample_cli.core.resize import ARRAY_METHODS, check_methods, resize_operation
+from resample_cli.core.resize import (
+    ARRAY_METHODS,
+    check_methods,
+    prefilter_operation,
+    resize_operation,
+)
 from resample_cli.core.up3d import up3d_operation
 from resample_cli.core.upfirdn import FilterAxis, pads_xy, upfirdn_operation
 from resample_cli.library import plan_cache
@@ -70,7 +75,7 @@ class CallPlan:
     shape: Shape
     steps: tuple[CallStep, ...]
     argument_bytes: int = 0  # The cache keeps a filter's contents as part of the plan's key.
-    # For each device and type: every step's kernel, and the type that it writes.
+    # For each back end and type: every step's kernel, and the type that it writes.
     kernels: dict[object, StepKernels] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -81,8 +86,8 @@ class CallPlan:
         adjoint: CallPlan | None = vars(self).get("adjoint")
         return self._own_bytes + (adjoint.held_bytes if adjoint else 0)
 
-    def keep_kernels(self, gpu: int | None, dtype: np.dtype[Any], kernels: StepKernels) -> None:
-        self.kernels[gpu, dtype] = kernels
+    def keep_kernels(self, backend: Backend, dtype: np.dtype[Any], kernels: StepKernels) -> None:
+        self.kernels[backend, dtype] = kernels
         self._own_bytes += sum(step.kernel_bytes(dtype) for step in self.steps)
         plan_cache.trim()
 
@@ -106,6 +111,14 @@ class CallPlan:
             for step in reversed(self.steps)
         )
         return CallPlan(self.shape, self.source_shape, steps)
+
+    def adjoint_for(self, grad_shape: Shape) -> CallPlan:
+        if grad_shape != self.shape:
+            raise ValueError(
+                f"grad has the shape {grad_shape}, but these arguments turn an input of "
+                f"{self.source_shape} into {self.shape}."
+            )
+        return self.adjoint
 
 
 @plan_cache.remembered
@@ -184,8 +197,8 @@ def _resize_step(
 def upfirdn_plan(
     shape: Shape, f: FilterBytes, up: Shape, down: Shape, padding: Shape, flip: bool, gain: float
 ) -> CallPlan:
-    _check_axes(shape, 2)
-    _check_filled(shape, shape[-2:])
+    check_axes(shape, 2)
+    check_filled(shape, shape[-2:])
     taps = checked_filter(np.frombuffer(f.data, f.dtype).reshape(f.shape))
     if not {len(up), len(down)} <= {1, 2}:
         raise ValueError("up and down each take one factor, or two in (x, y) order.")
@@ -201,20 +214,27 @@ def upfirdn_plan(
     return CallPlan(shape, result, (CallStep.over(operation, math.prod(shape[:-2])),), len(f.data))
 
 
+@plan_cache.remembered
+def prefilter_plan(shape: Shape) -> CallPlan:
+    """For one volume, though its kernels serve any batch."""
+    operation = prefilter_operation(shape)
+    return CallPlan(shape, operation.shape, (CallStep.over(operation, 1),))
+
+
 def _grids(
     shape: Shape, size: Shape | None, scale: Sequence[Any] | None, align: Align
 ) -> list[AxisGrid]:
     named = size if size is not None else scale
     if not named:
         raise ValueError("give size or scale, with at least one value.")
-    _check_axes(shape, len(named))
+    check_axes(shape, len(named))
     grids = []
     for length, value in zip(shape[-len(named) :], named, strict=True):
         # A caller who names every axis, as ONNX does, may name an empty batch.
         if length == 0 and value == (1 if size is None else 0):
             grids.append(AxisGrid.unchanged(0))
             continue
-        _check_filled(shape, (length,))
+        check_filled(shape, (length,))
         if size is None:
             grids.append(_scaled_grid(length, value, align))
         elif value < 1:
@@ -242,23 +262,23 @@ def _scaled_grid(length: int, scale: Scale, align: Align) -> AxisGrid:
 def _result_shape(shape: Shape, grids: Sequence[AxisGrid]) -> Shape:
     """Checked before any table is built, which for an absurd size would take seconds."""
     result = (*shape[: -len(grids)], *(grid.length for grid in grids))
-    _check_elements(result)
+    check_elements(result)
     return result
 
 
-def _check_axes(shape: Shape, count: int) -> None:
+def check_axes(shape: Shape, count: int) -> None:
     if len(shape) < count:
         raise ValueError(f"{count} axes are to be resampled, but the shape is {shape}.")
     if min(shape) < 0:
         raise ValueError(f"a shape cannot hold a negative length, as {shape} does.")
-    _check_elements(shape)
+    check_elements(shape)
 
 
-def _check_filled(shape: Shape, lengths: Shape) -> None:
+def check_filled(shape: Shape, lengths: Shape) -> None:
     if 0 in lengths:
         raise ValueError(f"an axis that is resampled cannot be empty, as in the shape {shape}.")
 
 
-def _check_elements(shape: Shape) -> None:
+def check_elements(shape: Shape) -> None:
     if math.prod(filter(None, shape)) > _MAX_ELEMENTS:
         raise ValueError(f"the shape {shape} is past the limit of {_MAX_ELEMENTS:,} elements.")

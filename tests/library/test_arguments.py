@@ -164,10 +164,11 @@ ODD_VALUES = st.sampled_from(
     ]
 )
 VALID = {"x": X, "grad": X, "input_shape": X.shape, "f": [1], "scale": (1, 1)}
+VALID |= {"matrix": np.eye(3), "coordinates": [[1], [2]]}
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("function_name", rs.__all__)
+@pytest.mark.parametrize("function_name", sorted(set(rs.__all__) - {"set_threads"}))
 @settings(max_examples=200)
 @given(data=st.data())
 def test_nonsense_is_a_value_or_type_error(function_name, data):

@@ -11,6 +11,8 @@ import resample_cli as rs
 
 SHAPE = (2, 4, 6, 8)
 F = np.array([[1.0, 2, 3], [4, 5, 6]]) / 16
+TILT = np.array([[0.8, 0.1, 0, 0.2], [0.1, 0.7, -0.2, 0.4], [0, 0.2, 1.1, -1], [0, 0, 0, 1]])
+POINTS = np.tensordot(TILT[:3], [*np.indices((5, 9, 7)), np.ones((5, 9, 7))], 1)
 
 # Each takes an array that ends in (4, 6, 8).
 CALLS = {
@@ -26,6 +28,9 @@ CALLS = {
     "resize_backward": lambda x, **out: rs.resize_backward(x, (*x.shape[:-3], 2, 7, 3), **out),
     "label": lambda x, **out: rs.resize(x, (5, 9, 7), method="label", **out),
     "colour": lambda x, **out: rs.resize(x[..., :3], (5, 9, 3), **out),
+    "affine": lambda x, **out: rs.affine(x, TILT, (5, 9, 7), fill=1, **out),
+    "affine of planes": lambda x, **out: rs.affine(x, TILT[1:, 1:], method="label", **out),
+    "sample": lambda x, **out: rs.sample(x, POINTS, method="spline", **out),
 }
 
 

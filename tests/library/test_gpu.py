@@ -20,7 +20,15 @@ CALLS = {
     "resize": lambda api, x: api.resize(x, SIZE),
     "several passes": lambda api, x: api.resize(x.swapaxes(2, 3), (3, 9, 2, 2), method="lanczos"),
 }
-each_call = pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
+TILT = np.array([[0.8, 0.1, 0, 0.2], [0.1, 0.7, -0.2, 0.4], [0, 0.2, 1.1, -1], [0, 0, 0, 1]])
+WARPS = {
+    "affine": lambda api, x: api.affine(x, TILT, SIZE),
+    "spline": lambda api, x: api.affine(x, TILT, SIZE, method="spline"),
+    # The input serves as its own coordinates, so that those too are written behind a stall.
+    "sample": lambda api, x: api.sample(x, x[0, :3] * x[0, :3]),
+}
+each_linear_call = pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
+each_call = pytest.mark.parametrize("call", (CALLS | WARPS).values(), ids=CALLS | WARPS)
 
 STALL_CYCLES = 400_000_000  # thousands of times as long as a call takes the host
 STALL = """extern "C" __global__ void stall(long long cycles) {
@@ -116,7 +124,7 @@ def test_dlpack_follows_the_tensors_stream(cupy, torch, stall):
         assert_close(result.get(), rs.resize(X, SIZE))
 
 
-@each_call
+@each_linear_call
 @pytest.mark.parametrize("on_side_stream", [False, True])
 def test_autograd_on_pytorchs_stream(torch, rt, stall, call, on_side_stream):
     def step(x):
@@ -134,6 +142,35 @@ def test_autograd_on_pytorchs_stream(torch, rt, stall, call, on_side_stream):
         assert not stream.query()
         for actual, expected in zip(results, step(torch.tensor(X)), strict=True):
             assert_allclose(actual.cpu(), expected, rtol=1e-5, atol=1e-4)
+
+
+@pytest.mark.parametrize("call", WARPS.values(), ids=WARPS)
+def test_warps_on_pytorchs_stream(torch, rt, stall, call):
+    stream, values = torch.cuda.Stream(), torch.from_numpy(X).cuda()
+    with torch.cuda.stream(stream):
+        for factor, cycles in ROUNDS:
+            result = None
+            torch.cuda.synchronize()
+            stall(stream.cuda_stream, cycles)
+            result = call(rt, values * factor)
+        assert not stream.query()
+        assert_close(result.cpu(), call(rs, X))
+
+
+def test_cuda_graphs_do_not_freeze_a_matrix(torch, rt):
+    def model(x, matrix):
+        return rt.resize(rt.affine(x + 1, matrix), SIZE) - 1
+
+    compiled = torch.compile(model, mode="reduce-overhead", fullgraph=True)
+    for shift in range(4):
+        matrix = torch.from_numpy(TILT + shift * np.eye(4, k=3))
+        expected = model(torch.from_numpy(X), matrix)
+        assert_close(compiled(torch.from_numpy(X).cuda(), matrix.cuda()).cpu(), expected)
+
+
+def test_coordinates_on_a_gpu_need_the_input_there(cupy):
+    with pytest.raises(ValueError, match="same device"):
+        rs.sample(X, cupy.zeros((3, 4)))
 
 
 def test_a_filter_tensor_is_fetched_once(torch, rt, stall):

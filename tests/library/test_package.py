@@ -15,6 +15,9 @@ import resample_cli
 
 ROOT = Path(__file__).parents[2]
 SIGNATURES = {
+    "affine": "(x, matrix, size=None, *, method='linear', fill=0, out=None)",
+    "sample": "(x, coordinates, *, method='linear', fill=0, out=None)",
+    "set_threads": "(n)",
     "upsample_nearest3d": "(x, size=None, scale=None, *, out=None)",
     "upsample_nearest3d_backward": "(grad, input_shape, scale=None, *, out=None)",
     "upfirdn2d": "(x, f, up=1, down=1, padding=0, flip_filter=False, gain=1.0, *, out=None)",
@@ -31,7 +34,7 @@ def python(*arguments):
     return subprocess.run([sys.executable, *arguments], capture_output=True, text=True)
 
 
-def test_only_the_six_functions_are_exported():
+def test_only_the_functions_are_exported():
     names = {}
     exec("from resample_cli import *", names)
     assert names.keys() - {"__builtins__"} == set(dir(resample_cli)) == SIGNATURES.keys()
@@ -55,14 +58,14 @@ def imported_modules(path):
             yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
-def test_only_one_module_imports_torch():
+def test_only_one_package_imports_torch():
     package = Path(resample_cli.__file__).parent
     importers = {
-        path.relative_to(package).as_posix()
+        path.relative_to(package).parts[0]
         for path in package.rglob("*.py")
         if any("torch" in name.split(".") for name in imported_modules(path))
     }
-    assert importers == {"torch.py"}
+    assert importers == {"torch"}
 
 
 def test_a_call_on_the_cpu_loads_only_numpy():

@@ -125,6 +125,9 @@ before = set(sys.modules)
 for x in np.ones((3, 40, 50), "float32"), np.ones((2, 3, 4), "uint8").view(np.memmap):
     for method in "nearest linear cubic lanczos spline area label".split():
         resize(x, scale=(0.7, 2), method=method)
+    for method in "nearest linear cubic lanczos spline label".split():
+        affine(x, np.eye(4), method=method, fill=1)
+        sample(x, [[1.5], [2]], method=method)
     resize_backward(x, (len(x), 9, 9))
     upfirdn2d(x, np.ones((3, 3)), up=2)
     upsample_nearest3d(x, scale=2)

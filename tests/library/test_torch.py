@@ -11,17 +11,6 @@ rt = pytest.importorskip("resample_cli.torch")
 F = torch.nn.functional
 
 
-@pytest.fixture(scope="session")
-def random(device):
-    if device == "cuda" and not torch.cuda.is_available():
-        pytest.skip("this PyTorch has no CUDA")
-
-    def random(shape, dtype=torch.float32, seed=0):
-        return torch.from_numpy(random_array(shape, float, seed)).to(device, dtype)
-
-    return random
-
-
 def assert_same_map(ours, theirs, x, atol, grad_atol=None):
     """Values and gradients. PyTorch's side runs on the CPU, whose rules do not vary."""
     x, on_cpu = x.requires_grad_(), x.detach().cpu().clone().requires_grad_()
@@ -273,7 +262,7 @@ def test_a_changed_filter_is_not_stale(random):
         assert rt.upfirdn2d(x, f + 1).item() == 6
 
 
-def test_torch_compile_leaves_the_functions_alone(random):
+def test_torch_compile_leaves_the_tables_alone(random):
     def model(x):
         return rt.resize(x.sin(), (7, 5), method="lanczos").cos()
 
