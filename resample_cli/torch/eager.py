@@ -3,7 +3,6 @@
 from typing import Any
 
 import torch
-from torch.autograd.forward_ad import unpack_dual
 from torch.utils.weak import WeakTensorKeyDictionary
 
 from resample_cli.library import arguments, calls
@@ -73,13 +72,12 @@ def _apply(x: torch.Tensor, plan: CallPlan, transposed: bool) -> torch.Tensor:
 
 
 def _constant(values: Any, name: str, function: str) -> Any:
-    """An argument whose derivative, in either mode, would otherwise be lost without a word."""
+    """An argument for which there is no derivative, in either mode."""
     values = tensors.stacked(values)
     if not isinstance(values, torch.Tensor):
         return values
     check_no_gradient(values, name, function)
-    if unpack_dual(values).tangent is not None:
-        raise ValueError(f"{function} has no derivative for {name}; pass {name}.detach().")
+    tensors.check_no_tangent(values, name)
     return plain(values)
 
 

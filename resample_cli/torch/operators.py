@@ -10,7 +10,7 @@ from resample_cli.library.plans import CallPlan, Shape
 from resample_cli.torch import shapes, tensors
 
 # A CUDA graph would keep the addresses of tables and scratch that CuPy later frees, and one
-# matrix for ever. The second tag, which PyTorch has from 2.8 on, keeps the operators out of them.
+# matrix for ever. The second tag, which older PyTorch lacks, keeps the operators out of them.
 _TAGS = [
     tag
     for name, tag in torch.Tag.__members__.items()

@@ -14,7 +14,7 @@ from resample_cli.core.upfirdn import check_factors, pads_xy
 
 Lengths = Sequence[Any]  # Each is an int or a torch.SymInt.
 
-# While length times numerator is under this, float32 cannot round a fraction up to a whole number.
+# Up to this product of length and numerator, float32 cannot round a fraction up to a whole number.
 _EXACT_PRODUCTS = 1 << 23
 
 
@@ -49,8 +49,7 @@ def at_coordinates(shape: Lengths, coordinates: torch.Tensor, *_: Any) -> Length
 def _scaled(length: Any, scale: float) -> Any:
     """`AxisGrid.for_scale` rounds to float32, which no symbol can, but which seldom matters."""
     ratio = Fraction(scale).limit_denominator(1000)
-    if isinstance(length, torch.SymInt) and float(ratio) == scale > 0:
-        product = length * ratio.numerator
-        if ratio.denominator == 1 or product < _EXACT_PRODUCTS:
-            return product // ratio.denominator
+    is_simple = isinstance(length, torch.SymInt) and float(ratio) == scale > 0
+    if is_simple and (ratio.denominator == 1 or length <= _EXACT_PRODUCTS // ratio.numerator):
+        return length * ratio.numerator // ratio.denominator
     return AxisGrid.for_scale(int(length), Fraction(scale)).length if length else 0

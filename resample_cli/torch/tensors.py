@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 import torch
+from torch.autograd.forward_ad import unpack_dual
 from torch.utils.dlpack import to_dlpack  # type: ignore[attr-defined]
 
 from resample_cli.backends.base import Array
@@ -37,6 +38,12 @@ def check_no_gradient(values: Any, name: str, function: str) -> None:
         raise ValueError(f"{function} has no gradient for {name}; pass {name}.detach().")
 
 
+def check_no_tangent(values: torch.Tensor, name: str) -> None:
+    """Without autograd's own Function around the call, a tangent would be lost without a word."""
+    if unpack_dual(values).tangent is not None:
+        raise ValueError(f"there is no forward-mode derivative for {name}; pass {name}.detach().")
+
+
 def plain(x: torch.Tensor) -> torch.Tensor:
     """What a subclass adds, such as the affine of MONAI's MetaTensor, describes the old grid."""
     return x if type(x) is torch.Tensor else x.as_subclass(torch.Tensor)
@@ -57,9 +64,11 @@ def run_plan(x: torch.Tensor, plan: CallPlan) -> torch.Tensor:
             return run_plan(x.view(torch.int16), plan).view(torch.bfloat16)
         return run_plan(x.float(), plan).bfloat16()
     result = x.new_empty(plan.shape)
-    if result.numel() or x.is_cpu:
+    if x.is_cpu:
+        run(plan, _shared(x), None, result.numpy(), _threads())
+    elif result.numel():
         with _stream_of(x):
-            run(plan, _shared(x), _gpu_of(x), _shared(result), _threads())
+            run(plan, _shared(x), x.device.index, _shared(result))
     return result
 
 

@@ -6,6 +6,7 @@ else goes to the library's own checks, and at those it breaks its graph.
 
 from collections.abc import Callable
 from fractions import Fraction
+from operator import index
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,14 @@ import torch
 from resample_cli.library import arguments, calls
 from resample_cli.library.arrays import to_host
 from resample_cli.torch import operators
-from resample_cli.torch.tensors import check_input, check_no_gradient, plain, stacked, untraced
+from resample_cli.torch.tensors import (
+    check_input,
+    check_no_gradient,
+    check_no_tangent,
+    plain,
+    stacked,
+    untraced,
+)
 
 _WHOLE = (int, torch.SymInt)
 _REAL = (*_WHOLE, float, torch.SymFloat, Fraction)
@@ -31,7 +39,8 @@ _untraced_plain = untraced(plain)
 def upsample_nearest3d(x: torch.Tensor, size: Any, scale: Any) -> torch.Tensor:
     check_input(x)
     repeats = 1 if arguments.is_sequence(scale if size is None else size) else 3
-    return _call(operators.upsample_nearest3d, x, *_goal(size, scale, repeats))
+    size, scale = _goal(size, scale, repeats)
+    return _call(operators.upsample_nearest3d, x, size, scale)
 
 
 def upfirdn2d(
@@ -46,7 +55,7 @@ def upfirdn2d(
         _integers(down, "down"),
         _integers(padding, "padding"),
         _flag(flip, "flip_filter"),
-        float(gain) if isinstance(gain, _REAL) else _checked_real(gain, "gain"),
+        _fixed(gain) if isinstance(gain, _REAL) else _checked_real(gain, "gain"),
     )
 
 
@@ -55,11 +64,13 @@ def resize(
 ) -> torch.Tensor:
     check_input(x)
     calls.check_resize_goal(scale if size is None else size)
+    size, scale = _goal(size, scale, 1)
     methods = _listed(method, str, _checked_methods)
     return _call(
         operators.resize,
         x.detach() if "label" in methods else x,
-        *_goal(size, scale, 1),
+        size,
+        scale,
         methods,
         arguments.alignment(align),
         _flag(antialias, "antialias"),
@@ -87,7 +98,9 @@ def _without_subclass(x: torch.Tensor) -> torch.Tensor:
 
 
 def _call(operator: Any, x: torch.Tensor, *others: Any) -> torch.Tensor:
-    result: torch.Tensor = operator(_without_subclass(x), *others)
+    x = _without_subclass(x)
+    check_no_tangent(x, "x")
+    result: torch.Tensor = operator(x, *others)
     return result
 
 
@@ -96,7 +109,7 @@ def _goal(size: Any, scale: Any, repeats: int) -> tuple[list[int] | None, list[f
         return _integers(size, "size") * repeats, None
     if scale is None:
         return None, None
-    return None, [float(each) for each in _listed(scale, _REAL, _checked_scales)] * repeats
+    return None, [_fixed(each) for each in _listed(scale, _REAL, _checked_scales)] * repeats
 
 
 def _listed(value: Any, kinds: Any, checked: Callable[..., Any], *name: str) -> list[Any]:
@@ -108,6 +121,11 @@ def _listed(value: Any, kinds: Any, checked: Callable[..., Any], *name: str) -> 
 
 def _integers(value: Any, name: str) -> list[int]:
     return _listed(value, _WHOLE, _checked_integers, name)
+
+
+def _fixed(value: Any) -> float:
+    """An operator's float is a constant of the graph, and `index` makes a symbol one."""
+    return float(index(value) if isinstance(value, _WHOLE) else value)
 
 
 def _flag(value: Any, name: str) -> bool:
@@ -124,8 +142,9 @@ def _constant(values: Any, name: str, function: str) -> torch.Tensor:
     values = stacked(values)
     if isinstance(values, torch.Tensor):
         check_no_gradient(values, name, function)
+        check_no_tangent(values, name)
         return _without_subclass(values)
     if isinstance(values, (list, tuple, *_WHOLE, float)):
         return torch.tensor(values, dtype=torch.float64, device="cpu")
     array = values if isinstance(values, np.ndarray) else _to_host(values, name)
-    return torch.from_numpy(array.copy())
+    return torch.tensor(array.copy(), device="cpu")

@@ -35,7 +35,7 @@ class Everything(torch.nn.Module):
             rt.upfirdn2d(y, self.f, up=2, padding=(2, 1), gain=4),
             rt.upfirdn2d(y, [[1, 2, 3], [4, 0, 5]], (2, 1), (1, 2), (1, 0, 2, 1), True, 0.1),
             rt.upfirdn2d(y, None, down=2),
-            rt.resize(y, scale=(0.7, Fraction(4, 3)), method=("area", "cubic")),
+            rt.resize(y, scale=(0.7, 4 / 3), method=("area", "cubic")),
             rt.resize(y, x.shape[:-3:-1], align="corners", antialias=False),
             rt.resize(y, (4, 4), method="label"),
             rt.affine(y.detach(), TILT, (rows, 4), method="spline", fill=-1),
@@ -74,17 +74,12 @@ def test_inductor(random):
 
 
 def test_one_graph_serves_every_shape(random):
-    graphs = []
-
-    def counting(graph, inputs):
-        graphs.append(graph)
-        return torch._dynamo.lookup_backend("aot_eager")(graph, inputs)
-
     model = Everything().to(random(1).device)
-    compiled = torch.compile(model, backend=counting, fullgraph=True, dynamic=True)
-    for shape in [(2, 5, 6, 7), (3, 4, 10, 9), (4, 2, 90, 15)]:
-        assert_same_with_gradients(compiled, model, random(shape, torch.float64))
-    assert len(graphs) == 1
+    compiled = torch.compile(model, backend="aot_eager", fullgraph=True, dynamic=True)
+    assert_same_with_gradients(compiled, model, random((2, 5, 6, 7), torch.float64))
+    with torch._dynamo.config.patch(error_on_recompile=True):
+        for shape in [(3, 4, 10, 9), (4, 2, 90, 15)]:
+            assert_same_with_gradients(compiled, model, random(shape, torch.float64))
 
 
 @pytest.mark.parametrize("scale", [0.29, 0.3333333, float(np.float32(0.35)), 0.999])
@@ -114,7 +109,9 @@ class Doubling(torch.nn.Module):
     """NumPy's numbers and arrays, which a non-strict export takes as they are."""
 
     def forward(self, x):
-        return rt.resize(rt.upfirdn2d(x, TAPS[::-1], np.int64(2), padding=1), scale=np.ones(2) * 2)
+        return rt.resize(
+            rt.upfirdn2d(x, TAPS[::-1], np.int64(2), padding=1), scale=(Fraction(2), np.float32(2))
+        )
 
 
 def test_an_export_has_free_lengths_and_second_derivatives(random):
@@ -158,6 +155,14 @@ def test_a_compiled_call_refuses_what_an_eager_one_does():
             torch.compile(call, backend="aot_eager")(x)
     with pytest.raises(ValueError, match="no gradient"):
         ops.affine(x, torch.eye(3), None, "linear", 0).sum().backward()
+
+
+def test_a_compiled_forward_derivative_is_refused_and_not_zero():
+    def derivative(x):
+        return torch.func.jvp(lambda x: rt.resize(x, (2, 2)), (x,), (x,))
+
+    with pytest.raises((ValueError, RuntimeError), match=r"forward-mode|functorch"):
+        torch.compile(derivative, backend="aot_eager")(torch.ones(3, 3))
 
 
 class Placed(torch.Tensor):

@@ -89,7 +89,7 @@ def test_a_gradient_is_refused_by_name(function, name):
         with pytest.raises(ValueError, match=f"no gradient for {name}"):
             function(x, needy)
     duals = torch.autograd.forward_ad
-    with duals.dual_level(), pytest.raises(ValueError, match="no derivative"):
+    with duals.dual_level(), pytest.raises(ValueError, match="no forward-mode derivative"):
         function(duals.make_dual(x, x), where)
     with torch.no_grad():
         assert torch.equal(function(needy_x, needy_where), function(x, where))
