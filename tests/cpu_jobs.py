@@ -167,7 +167,9 @@ def run_whole(backend, job, threads=None):
     """A count of threads is forced on the core, which would give a small job only one."""
     kernel, out = prepare(backend, job), poisoned(job.exact.shape, job.dtype)
     if threads:
-        kernel._build.run(kernel._handle, job.x, out, (0, 0, 0), (0, 0, 0), threads, False)
+        kernel._build.run(
+            kernel._handle, job.x, out, ((0, 0, 0), (0, 0, 0), (0, 0), None), threads, False
+        )
     else:
         kernel(job.x, out)
     return out

@@ -28,14 +28,16 @@ def _plain(chunk: NDArray[Any]) -> bytes:
     return chunk.tobytes()
 
 
-def _zlib(chunk: NDArray[Any], window: int = ZLIB_WINDOW) -> bytes:
-    from isal import isal_zlib
+def _zlib(chunk: NDArray[Any]) -> bytes:
+    from resample_cli.codecs.gzip_stream import as_one_stream
 
-    return isal_zlib.compress(chunk.reshape(-1).view("u1").data, DEFLATE_LEVEL, window)
+    return as_one_stream(chunk, "zlib")
 
 
 def _gzip(chunk: NDArray[Any]) -> bytes:
-    return _zlib(chunk, GZIP_WINDOW)
+    from resample_cli.codecs.gzip_stream import as_one_stream
+
+    return as_one_stream(chunk, "gzip")
 
 
 def _lzw(chunk: NDArray[Any]) -> bytes:

@@ -12,6 +12,7 @@ from typing import Any, BinaryIO, Literal, cast
 
 import numpy as np
 from isal import isal_zlib
+from numpy.typing import NDArray
 
 from resample_cli.codecs.chunks import Bytes, Encoded, RunChunker
 from resample_cli.codecs.compressors import GZIP_WINDOW
@@ -91,6 +92,17 @@ def inflated(data: bytes) -> bytes:
             raise ValueError("it is cut short")
         data = member.unused_data.lstrip(b"\0")
     return b"".join(parts)
+
+
+def as_one_stream(chunk: NDArray[Any], framing: Framing) -> bytes:
+    """Unlike ISA-L's own call for this, it always gives the same bytes."""
+    data = chunk.reshape(-1).view(np.uint8)
+    deflated = deflate_bytes(data, np.empty(room_for(len(data)), np.uint8))
+    if framing == "zlib":
+        header, trailer = _ZLIB_HEADER, struct.pack(">I", isal_zlib.adler32(data.data))
+    else:
+        header, trailer = _HEADER, struct.pack("<II", deflated.crc, len(data) % 2**32)
+    return b"".join([header, deflated.data, _LAST_BLOCK, trailer])
 
 
 def gzip_encoder(

@@ -104,6 +104,6 @@ def test_slips_are_refused_before_they_reach_the_core(backend, job):
     with pytest.raises(ValueError, match="does not suit"):
         kernel(job.x[:, :, :, ::-1], out)
     with pytest.raises(ValueError, match="lacks inputs"):
-        kernel(job.x[:, 1:], out, (1, 0, 0))
+        kernel(job.x[:, 1:], out, Place((1, 0, 0)))
     with pytest.raises(ValueError, match="inside their images"):
-        kernel(job.x, out, (0, 0, 0), (0, 1, 0))
+        kernel(job.x, out, Place((0, 0, 0), (0, 1, 0)))
