@@ -13,6 +13,8 @@ from file_race import COLUMNS, Race, run_race
 from processes import header, peer, remove, repeated, resample, row
 
 _RUNS = 5
+# ANTs does not normalise its Lanczos, and SciPy blends the input's outer half voxel with zeros.
+_TOLERANCE = 0.06
 _IN_ANTS = {
     "linear": "Linear",
     "spline": "BSpline",
@@ -36,7 +38,7 @@ def head(folder: Path) -> None:
             ),
             "ANTs": [*ants, *chain, "-o", out],
         }
-        run_race(f"head, {method}", Race(commands, 0.02, method == "label"), out, _RUNS)
+        run_race(f"head, {method}", Race(commands, _TOLERANCE, method == "label"), out, _RUNS)
 
 
 def series(folder: Path) -> None:
@@ -49,7 +51,7 @@ def series(folder: Path) -> None:
             "resample": resample(*ours, "--method", method, "-o", out),
             tool: peer(f"{tool.lower()}_series", source, out, like, *files),
         }
-        run_race(f"series, {method}", Race(commands, 0.02), out, _RUNS)
+        run_race(f"series, {method}", Race(commands, _TOLERANCE), out, _RUNS)
 
 
 def large(folder: Path) -> None:

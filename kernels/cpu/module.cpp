@@ -180,9 +180,9 @@ std::unique_ptr<Kernel> filter2d(const Format& format, PyObject* operation, Borr
 std::unique_ptr<Kernel> warp(const Format& format, PyObject* operation, Borrowed& arrays) {
     PyObject *source_shape, *margin, *shape, *frames, *subsamples, *fill, *table;
     Py_ssize_t snap;
-    int holds_edges, label_bits;
-    parse(operation, "OOOOOnOpiO", &source_shape, &margin, &shape, &frames, &subsamples, &snap,
-          &fill, &holds_edges, &label_bits, &table);
+    int holds_edges, has_points, label_bits;
+    parse(operation, "OOOOOnOppiO", &source_shape, &margin, &shape, &frames, &subsamples, &snap,
+          &fill, &holds_edges, &has_points, &label_bits, &table);
     Warp warp{to_triple(source_shape),
               to_triple(margin),
               to_triple(shape),
@@ -191,6 +191,7 @@ std::unique_ptr<Kernel> warp(const Format& format, PyObject* operation, Borrowed
               snap,
               {},
               bool(holds_edges),
+              bool(has_points),
               label_bits,
               {}};
     std::memcpy(warp.fill.data(), arrays.values<Byte>(fill), warp.fill.size());

@@ -243,6 +243,7 @@ def _handle(
                 operation.snap,
                 np.array(operation.fill, target).tobytes().ljust(8, b"\0"),
                 operation.holds_edges,
+                operation.point_type is not None,
                 operation.label_bits,
                 tap_polynomials(operation.method, sums).as_table() if operation.sums else None,
             )

@@ -9,7 +9,7 @@ from resample_cli.codecs.chunks import Bytes, Encoded
 
 DEFLATE_LEVEL, ZSTD_LEVEL, BLOSC_LEVEL = 2, 1, 5
 # zlib's interface takes the kind of header and trailer from the size of the window.
-ZLIB_WINDOW, GZIP_WINDOW = 15, 31
+GZIP_WINDOW = 31
 
 
 class Compressor(NamedTuple):

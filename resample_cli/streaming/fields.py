@@ -7,6 +7,7 @@ import tempfile
 import threading
 import weakref
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from resample_cli import native
+from resample_cli.codecs.parallel import OrderedQueue
 from resample_cli.core import boxes
 from resample_cli.core.boxes import Box
 from resample_cli.core.curves import Floats
@@ -24,6 +26,7 @@ from resample_cli.planning.fingerprint import fingerprint
 from resample_cli.streaming.budget import Budget
 from resample_cli.transforms.links import Nodes
 
+_BLOCK_BYTES = 4 << 20
 _MOST_CELLS, _LEAST_CELL_SIDE = 1 << 15, 2
 # An infinite node counts as this far, so that sums of bounds stay numbers.
 _FARTHEST = 1e30
@@ -45,9 +48,16 @@ class FieldCache(threading.local):
             if key not in self._kept:
                 room = budget.quarter - sum(store.memory_bytes for store in self._kept.values())
                 store = NodeStore(nodes, room, folder)
-                for box, values in nodes.blocks(min(budget.codec, 4 << 20), budget.threads):
-                    check()
-                    store.add(box, values)
+                # One thread files each block away while this one decodes the next.
+                with (
+                    ThreadPoolExecutor(1, "field") as thread,
+                    OrderedQueue[None](thread, 2) as queue,
+                ):
+                    for box, values in nodes.blocks(
+                        min(budget.codec, _BLOCK_BYTES), budget.threads
+                    ):
+                        check()
+                        queue.submit(store.add, box, values.copy())
                 self._kept[key] = store
         return [self._kept[key] for key in keys]
 

@@ -90,9 +90,12 @@ class FieldSampler:
 
     def scratch_bytes(self, source_shape: tuple[int, ...], target_shape: tuple[int, ...]) -> int:
         shape = [length + 2 * self._has_gains for length in target_shape[1:4]]
-        points = math.prod(shape) * (2 * POINT_BYTES + _RATIO_BYTES * self._has_gains)
-        nodes = 2 * self._maker.node_bytes(shape)
-        return points + nodes + self._sampler.scratch_bytes(source_shape, target_shape)
+        ratios = math.prod(shape) * _RATIO_BYTES * self._has_gains
+        return (
+            self._maker.scratch_bytes(shape)
+            + ratios
+            + self._sampler.scratch_bytes(source_shape, target_shape)
+        )
 
     def setup_cost(self, shape: Sequence[int]) -> int:
         return 0

@@ -69,11 +69,14 @@ class PointMaker:
             points = moved[0].transpose(3, 0, 1, 2)
         return points
 
-    def node_bytes(self, shape: Sequence[int]) -> int:
-        """The most that one field's nodes take, for a box of this shape."""
+    def scratch_bytes(self, shape: Sequence[int]) -> int:
+        """For a box of this shape: the points on both sides of a field, and its nodes."""
         shapes, _ = self.reach.of_shape(shape)
-        pairs = zip(shapes, self._stores, strict=True)
-        return max(3 * math.prod(own) * store.dtype.itemsize for own, store in pairs)
+        nodes = max(
+            3 * math.prod(own) * store.dtype.itemsize * (1 if store.memory_bytes else 2)
+            for own, store in zip(shapes, self._stores, strict=True)
+        )
+        return nodes + min(len(self._stores), 3) * math.prod(shape) * POINT_BYTES
 
     def usual_steps(self) -> Floats:
         """The median way from one point to the next, with a column for each axis."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -122,10 +121,7 @@ class Step:
             fill=values.fill,
             clip=(0, 1) if values.is_rescaled and target.dtype.kind == "f" else values.clip,
         )
-        # Points are worth keeping only for another volume, and each sampler keeps its own.
-        has_volumes = math.prod(target.shape[:-1]) > math.prod(target.size_xyz)
-        share = fields.spare_bytes * has_volumes // len(values.rescale or [None])
-        fields = fields._replace(spare_bytes=share)
+        fields = fields._replace(spare_bytes=fields.spare_bytes // len(values.rescale or [None]))
         # There is one for all channels, unless each is rescaled from bounds of its own.
         self._samplers = [
             _sampler(sampling, replace(self.voxels, rescale=bounds), duties, backend, fields)

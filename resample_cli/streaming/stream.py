@@ -24,6 +24,7 @@ from resample_cli.streaming.budget import BUFFERS, MIB, Budget
 from resample_cli.streaming.label_watch import label_watch
 from resample_cli.streaming.losses import Losses
 from resample_cli.streaming.point_samplers import LoadedFields
+from resample_cli.streaming.points import POINT_BYTES
 from resample_cli.streaming.reordering import reordered
 from resample_cli.streaming.slabs import Slab, SlabMaker, SlabReader
 from resample_cli.streaming.step import prepare_steps
@@ -49,10 +50,12 @@ class Stream:
         last, budget = plan.samplings[-1], workspace.budget
         nodes = [field.nodes for field in last.fields] if isinstance(last, AtPoints) else []
         stores = workspace.fields.stores_for(nodes, budget, folder, workspace.stop_if_cancelled)
-        # Fields, and the points that are kept from them, take as large a share as a step does.
-        self._shares = len(plan.samplings) + bool(stores)
-        spare = budget.total // self._shares - sum(store.memory_bytes for store in stores)
-        fields = LoadedFields(stores, spare, budget.threads)
+        # Fields may take half of the budget, with the points that are kept for further volumes.
+        nodes_bytes, voxels = sum(store.memory_bytes for store in stores), math.prod(last.size)
+        has_volumes = math.prod(level.image.shape[:-1]) > math.prod(level.image.size_xyz)
+        wanted = 2 * POINT_BYTES * voxels if stores and has_volumes else 0
+        self._fields_bytes = min(nodes_bytes + wanted, budget.total // 2)
+        fields = LoadedFields(stores, self._fields_bytes - nodes_bytes, budget.threads)
         self._steps = prepare_steps(plan, reader, level.image, workspace.backend, fields)
 
     def tilings(
@@ -133,4 +136,5 @@ class Stream:
         return watch
 
     def _share_of(self, budget: Budget) -> Budget:
-        return replace(budget, total=budget.total // self._shares)
+        total = max(budget.total - self._fields_bytes, budget.total // 2)
+        return replace(budget, total=total // len(self._steps))

@@ -117,6 +117,7 @@ struct Tile {
 struct Block {
     Index batch;
     Span z, y, x;
+    Index batches = 1;  // It spans this many from `batch` on.
 };
 
 // Workers take all their buffers from here as they are built, so one trial gives the true need.
@@ -159,6 +160,7 @@ struct Kernel {
 
     // The largest block. Along x, blocks lie in *strips* that start at multiples of this width.
     Triple block_shape{};
+    Index block_batches = 1;
     // A rough cost, which decides how many threads a call is worth.
     double cycles_per_voxel = 1;
     // The paths that it may not take, and those that it chose as it was built.

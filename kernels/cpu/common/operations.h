@@ -52,7 +52,7 @@ struct Warp {
     Triple subsamples;
     Index snap;
     std::array<Byte, 8> fill;  // It holds one element of the target's type.
-    bool holds_edges;
+    bool holds_edges, has_points;
     int label_bits;
     TapPolynomials curve;
 };

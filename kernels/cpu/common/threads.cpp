@@ -85,7 +85,8 @@ Pool* Pool::shared_ = (pthread_atfork(nullptr, nullptr, [] { shared_ = new Pool;
 
 class Blocks {
   public:
-    Blocks(const Tile& target, Triple largest, int threads) : target_(target), shape_(largest) {
+    Blocks(const Tile& target, const Kernel& kernel, int threads)
+        : target_(target), shape_(kernel.block_shape), batches_(kernel.block_batches) {
         for (Axis axis : {Z, Y}) shape_[axis] = std::min(shape_[axis], target.box[axis].size());
         if (threads == 1) return;
         // Each cut repeats a halo, so thin blocks are only for threads that would otherwise idle.
@@ -96,7 +97,9 @@ class Blocks {
         cut(Y, 1, threads * 2);
     }
 
-    Index count() const { return target_.batches * along(Z) * along(Y) * along(X); }
+    Index count() const {
+        return ceil_div(target_.batches, batches_) * along(Z) * along(Y) * along(X);
+    }
 
     Block operator[](Index number) const {
         Span spans[3];
@@ -105,7 +108,8 @@ class Blocks {
             spans[axis] = target_.box[axis] & Span{first, first + shape_[axis]};
             number /= count;
         }
-        return {number, spans[Z], spans[Y], spans[X]};
+        const Index batch = number * batches_;
+        return {batch, spans[Z], spans[Y], spans[X], std::min(batches_, target_.batches - batch)};
     }
 
   private:
@@ -124,6 +128,7 @@ class Blocks {
 
     const Tile& target_;
     Triple shape_;
+    Index batches_;
 };
 
 }  // namespace
@@ -138,7 +143,7 @@ void for_each_in_parallel(Index count, int threads, const std::function<void(Ind
 }
 
 PathSet run_kernel(const Kernel& kernel, const Tile& source, const Tile& target, int threads) {
-    const Blocks blocks(target, kernel.block_shape, threads);
+    const Blocks blocks(target, kernel, threads);
     const Index count = blocks.count();
     threads = int(std::min<Index>(threads, count));
     std::atomic<Index> unclaimed{0};

@@ -63,6 +63,17 @@ class DisplaceWorker : public Worker {
     }
 
   private:
+    // A dense field is mostly on the output's own grid.
+    ALWAYS_INLINE static bool is_on_a_node(const Tile& source, const double (&at)[3]) {
+        UNROLLED for (Axis axis : {Z, Y, X}) {
+            const Span held = source.box[axis];
+            if (!(at[axis] == std::floor(at[axis]) && held.begin <= at[axis] &&
+                  at[axis] < held.end))
+                return false;
+        }
+        return true;
+    }
+
     ALWAYS_INLINE std::array<double, 3> value_at(const Tile& source, const Move& move,
                                                  const PointRow& in_grid, Index i) const {
         const double at[3] = {in_grid.along[Z][i], in_grid.along[Y][i], in_grid.along[X][i]};
@@ -73,6 +84,11 @@ class DisplaceWorker : public Worker {
         std::array<double, 3> sums{};
         if (!is_inside) {
             if (field_.fills_outside) sums[0] = std::numeric_limits<double>::quiet_NaN();
+            return sums;
+        }
+        if (Degree == 1 && is_on_a_node(source, at)) {
+            const Byte* node = source.at(0, Index(at[Z]), Index(at[Y]), Index(at[X]));
+            UNROLLED for (Axis s : {Z, Y, X}) sums[s] = read<Node>(node + s * sizeof(Node));
             return sums;
         }
         const Triple& lengths = field_.source_shape;

@@ -2,17 +2,17 @@
 // Blocks are near cubes, so that the input they cross stays in cache however the grid is turned.
 #include "warp.h"
 
-void WarpWorker::list_centres(const Tile& target, Index z, Index y, Span xs) {
-    if (target.given.points) rows_[0].take(target, z, y, xs);
+// Without points, those of the row are its indices.
+void WarpWorker::list_centres(const PointRow* points, Index z, Index y, Span xs) {
     for (Axis axis : {Z, Y, X}) {
         const Index* row = (*frame_)[axis].matrix;
-        if (!target.given.points) {
+        if (!points) {
             lists_[0][axis].take_steps(dot(row, {z, y, xs.begin}) + row[3], row[X], xs.size());
             continue;
         }
-        double* positions = rows_[1].along[axis];
-        rows_[0].times({double(row[Z]), double(row[Y]), double(row[X]), double(row[3])}, xs.size(),
-                       positions);
+        alignas(kCacheLine) double positions[kLongestRun];
+        points->times({double(row[Z]), double(row[Y]), double(row[X]), double(row[3])}, xs.size(),
+                      positions);
         lists_[0][axis].take_doubles(positions, xs.size());
     }
 }
@@ -77,16 +77,20 @@ void WarpWorker::write_fill(Byte* to, Index voxels) const {
 }
 
 void WarpWorker::fill(const Tile& source, const Tile& target, const Block& block) {
-    Volume volume{source.data + block.batch * source.batch_stride, 0, source.strides,
-                  warp_.source_shape, warp_.margin};
+    Volume volume{nullptr, 0, source.strides, warp_.source_shape, warp_.margin, source.box};
     for (Axis axis : {Z, Y, X}) volume.corner += source.box[axis].begin * source.strides[axis];
     const Triple held_shape{source.box[Z].size(), source.box[Y].size(), source.box[X].size()};
-    held_ = target.given.points && held_shape != warp_.source_shape ? &source.box : nullptr;
-    frame_ = &warp_.frames[target.given.item(block.batch)];
+    const PointRow* const points = target.given.points ? rows_ : nullptr;
+    held_ = points && held_shape != warp_.source_shape ? &source.box : nullptr;
     for (Index z = block.z.begin; z < block.z.end; ++z) {
         for (Index y = block.y.begin; y < block.y.end; ++y) {
-            list_centres(target, z, y, block.x);
-            fill_row(volume, block.x.size(), target.at(block.batch, z, y, block.x.begin));
+            if (points) rows_->take(target, z, y, block.x);
+            for (Index batch = block.batch; batch < block.batch + block.batches; ++batch) {
+                volume.data = source.data + batch * source.batch_stride;
+                frame_ = &warp_.frames[target.given.item(batch)];
+                list_centres(points, z, y, block.x);
+                fill_row(volume, block.x.size(), target.at(batch, z, y, block.x.begin));
+            }
         }
     }
 }
@@ -100,6 +104,8 @@ class WarpKernel : public Kernel {
             throw std::invalid_argument("the point sampler cannot take so long an axis");
         }
         block_shape = {16, 32, strip_width(warp.shape[X], kLongestRun, 8)};
+        // Points are more bytes than voxels are, so a few images share each reading of them.
+        block_batches = warp.has_points ? 8 : 1;
         cycles_per_voxel = 8;
         if (!warp.curve.taps && !warp.label_bits) return;
         const Index taps = std::max<Index>(warp.curve.taps, 2);

@@ -5,43 +5,9 @@
 // of voxels is vector code.
 #pragma once
 
-#include "centres.h"
 #include "common/elements.h"
 #include "common/operations.h"
-
-// One batch of the source tile, addressed by indices in the whole image.
-struct Volume {
-    const Byte* data;
-    Index corner;
-    Triple strides, shape, margin;
-
-    const Byte* at(Index z, Index y, Index x) const {
-        return data + (z * strides[Z] + y * strides[Y] + x * strides[X] - corner);
-    }
-};
-
-// The eight voxels around each position of a run, with the upper Z, Y and X as bits 4, 2 and 1 of
-// their number. Where an upper one has no weight, the lower one stands in its place.
-template <class T>
-struct Corners {
-    alignas(kCacheLine) T values[8][kLongestRun];
-
-    // The positions are clamped. `skip` is the bytes from a voxel's start to the sample.
-    __attribute__((noinline)) void read_around(const Volume volume, const Positions& __restrict at,
-                                               Index count, Index skip) __restrict {
-        for (Index i = 0; i < count; ++i) {
-            const auto step = [&](Axis axis) {
-                return -Index(at[axis].fractions[i] != 0) & volume.strides[axis];
-            };
-            const Index z = step(Z), y = step(Y), x = step(X);
-            const Byte* lowest =
-                volume.at(at[Z].voxels[i], at[Y].voxels[i], at[X].voxels[i]) + skip;
-            UNROLLED for (int n = 0; n < 8; ++n) {
-                values[n][i] = read<T>(lowest + (n >> 2) * z + (n >> 1 & 1) * y + (n & 1) * x);
-            }
-        }
-    }
-};
+#include "corners.h"
 
 class WarpWorker : public Worker {
   public:
@@ -49,7 +15,7 @@ class WarpWorker : public Worker {
         : format_(format),
           warp_(warp),
           lists_(scratch.take<Positions>(2)),
-          rows_(scratch.take<PointRow>(2)) {}
+          rows_(scratch.take<PointRow>(1)) {}
 
     void fill(const Tile& source, const Tile& target, const Block& block) final;
 
@@ -87,7 +53,7 @@ class WarpWorker : public Worker {
     static Index dot(const Index* row, Triple v) {
         return row[Z] * v[Z] + row[Y] * v[Y] + row[X] * v[X];
     }
-    void list_centres(const Tile& target, Index z, Index y, Span xs);
+    void list_centres(const PointRow* points, Index z, Index y, Span xs);
     void mark_outside(Index length, Byte* __restrict is_outside);
     void fill_row(const Volume& volume, Index length, Byte* to);
     void write_fill(Byte* to, Index voxels) const;
