@@ -20,7 +20,7 @@ MAY_IMPORT = {
     "transforms": {"formats", "codecs", "core"},
     "library": {"backends", "core"},
     "formats": {"codecs", "core"},
-    "codecs": {"native", "core"},
+    "codecs": {"backends", "native", "core"},
     "backends": {"native", "core"},
     "native": set(),
     "core": set(),

@@ -13,6 +13,7 @@
 #include "common/operations.h"
 #include "common/threads.h"
 #include "deflate/planes.h"
+#include "inflate/inflate.h"
 #include "labels/thin_out.h"
 #include "rearrange/rearrange.h"
 
@@ -273,6 +274,58 @@ PyObject* deflate(PyObject* args, Borrowed& arrays) {
     return PyLong_FromLongLong(*size);
 }
 
+PyObject* find_block(PyObject* args, Borrowed& arrays) {
+    PyObject* source;
+    Py_ssize_t stop;
+    parse(args, "On", &source, &stop);
+    const Py_buffer& from = arrays.view(source, PyBUF_C_CONTIGUOUS);
+    Index found;
+    {
+        WithoutGil released;
+        found = ::find_block(static_cast<const Byte*>(from.buf), from.len, stop);
+    }
+    if (found < 0) Py_RETURN_NONE;
+    return PyLong_FromLongLong(found);
+}
+
+PyObject* inflate(PyObject* args, Borrowed& arrays) {
+    PyObject *source, *target;
+    Py_ssize_t block, position, stop;
+    parse(args, "O(nn)nO", &source, &block, &position, &stop, &target);
+    const Py_buffer& from = arrays.view(source, PyBUF_C_CONTIGUOUS);
+    const Py_buffer& to = arrays.view(target, PyBUF_C_CONTIGUOUS | PyBUF_WRITABLE);
+    if (block < 0 || position < block) {
+        PyErr_SetString(PyExc_ValueError, "a position cannot lie before its block, or before 0");
+        throw PythonError{};
+    }
+    Inflated done;
+    {
+        WithoutGil released;
+        done = inflate_symbols(static_cast<const Byte*>(from.buf), from.len, {block, position},
+                               stop, static_cast<Symbol*>(to.buf), to.len / sizeof(Symbol));
+    }
+    return Py_BuildValue("(nn)nO", Py_ssize_t(done.end.block), Py_ssize_t(done.end.position),
+                         Py_ssize_t(done.count), done.is_last ? Py_True : Py_False);
+}
+
+PyObject* resolve(PyObject* args, Borrowed& arrays) {
+    PyObject *symbols, *window, *target;
+    parse(args, "OOO", &symbols, &window, &target);
+    const Py_buffer& from = arrays.view(symbols, PyBUF_C_CONTIGUOUS);
+    const Py_buffer& before = arrays.view(window, PyBUF_C_CONTIGUOUS);
+    const Py_buffer& to = arrays.view(target, PyBUF_C_CONTIGUOUS | PyBUF_WRITABLE);
+    if (before.len != kWindowSymbols || from.len != to.len * Index(sizeof(Symbol))) {
+        PyErr_SetString(PyExc_ValueError, "it takes a whole window, and a byte for each symbol");
+        throw PythonError{};
+    }
+    {
+        WithoutGil released;
+        resolve_symbols(static_cast<const Symbol*>(from.buf), to.len,
+                        static_cast<const Byte*>(before.buf), static_cast<Byte*>(to.buf));
+    }
+    Py_RETURN_NONE;
+}
+
 PyObject* thin_out(PyObject* args, Borrowed& arrays) {
     PyObject *source, *target;
     parse(args, "OO", &source, &target);
@@ -360,6 +413,9 @@ PyMethodDef functions[] = {BUILDER(gather),
                            FUNCTION(run),
                            FUNCTION(costs),
                            FUNCTION(deflate),
+                           FUNCTION(find_block),
+                           FUNCTION(inflate),
+                           FUNCTION(resolve),
                            FUNCTION(thin_out),
                            FUNCTION(instruction_sets),
                            {}};

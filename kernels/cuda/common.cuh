@@ -144,19 +144,29 @@ __device__ inline double fused(double a, double b, double c) { return fma(a, b, 
 
 // A weight of zero is no tap: whatever was loaded for it, NaN included, leaves the sum as it is.
 // This is what lets kernels pad rows of taps to one length and clamp their reads to the box.
-template <class Sum>
+// Without TESTS, that holds only for a finite value.
+template <bool TESTS = true, class Sum>
 __device__ void add_tap(Sum& sum, Sum weight, Sum value) {
-    if (weight != 0) sum = fused(weight, value, sum);
+    if (!TESTS || weight != 0) sum = fused(weight, value, sum);
 }
 
+[[maybe_unused]] constexpr bool MAY_BE_NAN =
+    is_same<Source, Half> || is_same<Source, float> || is_same<Source, double>;
+
 // The same for a value from `load`. An integer is finite, and so needs no test.
-template <class Sum>
+template <bool TESTS = true, class Sum>
 __device__ void add_input(Sum& sum, Sum weight, Loaded value) {
-    if constexpr (is_same<Source, Half> || is_same<Source, float> || is_same<Source, double>) {
-        add_tap(sum, weight, widen<Sum>(value));
-    } else {
-        sum = fused(weight, Sum(value), sum);
-    }
+    add_tap<TESTS && MAY_BE_NAN>(sum, weight, widen<Sum>(value));
+}
+
+// Testing a weight costs as much as using it. So long sums are made without tests, and made again
+// with them if any is not finite.
+template <class Sum, int N, int M>
+__device__ bool are_finite(const Pack<Sum, N> (&sums)[M]) {
+    Sum zero = 0;
+#pragma unroll
+    for (int i = 0; i < N * M; ++i) zero = fused(sums[i / N].at[i % N], Sum(0), zero);
+    return zero == 0;
 }
 
 // STREAMS marks output that nothing reads again soon, and that should leave the cache first.

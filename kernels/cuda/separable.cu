@@ -17,6 +17,7 @@
 using Quad = Pack<Sum, 4>;
 
 constexpr int WARPS = THREADS / 32;
+constexpr bool TESTS_FIRST = MAY_BE_NAN && X_TAPS + Y_TAPS < LONG_SUM;
 
 // What a warp needs to know of x. It is the same for every strip and plane.
 struct Columns {
@@ -46,6 +47,7 @@ struct Columns {
     }
 };
 
+template <bool TESTS>
 __device__ void sum_along_y(const char* plane, const Box& in, const Columns& columns, int first_row,
                             const Quad* weights, Quad* lane_line) {
     Quad sums[CHUNKS] = {};
@@ -69,7 +71,7 @@ __device__ void sum_along_y(const char* plane, const Box& in, const Columns& col
             for (int r = 0; r < 4; ++r) {
 #pragma unroll
                 for (int c = 0; c < CHUNKS; ++c) {
-                    add_input(sums[c].at[r], weight.at[r], values[k][c]);
+                    add_input<TESTS>(sums[c].at[r], weight.at[r], values[k][c]);
                 }
             }
         }
@@ -80,6 +82,7 @@ __device__ void sum_along_y(const char* plane, const Box& in, const Columns& col
     __syncwarp();
 }
 
+template <bool TESTS>
 __device__ void sum_along_x(const Quad* line, const Columns& columns, Quad (&sums)[COLUMNS]) {
 #pragma unroll
     for (int c = 0; c < COLUMNS; ++c) {
@@ -88,7 +91,9 @@ __device__ void sum_along_x(const Quad* line, const Columns& columns, Quad (&sum
         for (int k = 0; k < X_TAPS; ++k) {
             const Quad value = line[columns.slots[c] + k * SAMPLES];
 #pragma unroll
-            for (int r = 0; r < 4; ++r) add_tap(sums[c].at[r], columns.weights[c][k], value.at[r]);
+            for (int r = 0; r < 4; ++r) {
+                add_tap<TESTS>(sums[c].at[r], columns.weights[c][k], value.at[r]);
+            }
         }
     }
 }
@@ -102,7 +107,7 @@ __device__ void sum_along_z(const Quad (&ring)[Z_TAPS][COLUMNS], const Sum* weig
         const Sum weight = weights[k];
 #pragma unroll
         for (int i = 0; i < 4 * COLUMNS; ++i) {
-            add_tap(sums[i / 4].at[i % 4], weight, ring[k][i / 4].at[i % 4]);
+            add_tap<MAY_BE_NAN>(sums[i / 4].at[i % 4], weight, ring[k][i / 4].at[i % 4]);
         }
     }
 }
@@ -142,9 +147,17 @@ separable(const char* __restrict__ source, char* __restrict__ target, const Job 
                     ring[i / COLUMNS][i % COLUMNS] = ring[i / COLUMNS + 1][i % COLUMNS];
                 }
                 const int plane = clamp(next_plane, 0, in.nz - 1);
-                sum_along_y(source + in.row(block.batch, plane, 0), in, columns, first_row,
-                            y_weights + i64(strip) * Y_TAPS, lines[warp] + lane);
-                sum_along_x(lines[warp], columns, ring[Z_TAPS - 1]);
+                const char* first = source + in.row(block.batch, plane, 0);
+                const Quad* weights = y_weights + i64(strip) * Y_TAPS;
+                Quad(&newest)[COLUMNS] = ring[Z_TAPS - 1];
+                if (!TESTS_FIRST) {
+                    sum_along_y<false>(first, in, columns, first_row, weights, lines[warp] + lane);
+                    sum_along_x<false>(lines[warp], columns, newest);
+                }
+                if (TESTS_FIRST || (MAY_BE_NAN && !__all_sync(WHOLE_WARP, are_finite(newest)))) {
+                    sum_along_y<true>(first, in, columns, first_row, weights, lines[warp] + lane);
+                    sum_along_x<true>(lines[warp], columns, newest);
+                }
             }
             Quad sums[COLUMNS];
             sum_along_z(ring, z_weights + i64(out.z0 + z) * Z_TAPS, sums);

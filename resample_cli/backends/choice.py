@@ -3,14 +3,25 @@
 from __future__ import annotations
 
 import os
+from concurrent.futures import Future
 from contextlib import suppress
 from importlib.util import find_spec
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from resample_cli.core.errors import ResampleError
 
 if TYPE_CHECKING:
     from resample_cli.backends.base import Backend
+
+
+class StartingBackend:
+    """Stands for a back end that is still to be opened. Whoever uses it waits until it is."""
+
+    def __init__(self) -> None:
+        self.opened: Future[Backend] = Future()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.opened.result(), name)
 
 
 def usable_cores() -> int:
@@ -31,7 +42,12 @@ def gpu_or_cpu(threads: int) -> Backend:
 
 
 def open_backend(device: str, threads: int) -> Backend:
-    """`device` is cpu, cuda or cuda:N. A GPU that cannot be used is an error that says why."""
+    """`device` is cpu, cuda or cuda:N, where a GPU that cannot be used is an error that says why.
+
+    With auto, the CPU stands in for it.
+    """
+    if device == "auto":
+        return gpu_or_cpu(threads)
     if device == "cpu":
         from resample_cli.backends.cpu import CpuBackend
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 from resample_cli.core.boxes import Box
 
 Bytes = NDArray[np.uint8]
+# The forms of compressed bytes that a GPU can make too. Blocks join into one stream.
+Packing = Literal["gzip", "zlib", "gzip blocks", "zlib blocks", "zstd", "zstd with checksum"]
 
 
 class Encoded(NamedTuple):
@@ -26,6 +28,9 @@ class Encoded(NamedTuple):
 class Codec(Protocol):
     """One way to compress a chunk. Any thread may call it."""
 
+    @property
+    def packing(self) -> Packing | None: ...
+
     def room_for(self, length: int) -> int:
         """The bytes that `compress` wants for its result, or 0 if it finds its own."""
 
@@ -36,12 +41,14 @@ class Codec(Protocol):
 class Spares:
     """Buffers of one size, used again because fresh memory costs a page fault every 4 KiB."""
 
-    def __init__(self, nbytes: int) -> None:
-        self._nbytes = nbytes
+    def __init__(
+        self, nbytes: int, allocate: Callable[[int], Bytes] = lambda n: np.empty(n, np.uint8)
+    ) -> None:
+        self._nbytes, self._allocate = nbytes, allocate
         self._free: list[Bytes] = []
 
     def take(self) -> Bytes:
-        return self._free.pop() if self._free else np.empty(self._nbytes, np.uint8)
+        return self._free.pop() if self._free else self._allocate(self._nbytes)
 
     def give_back(self, buffer: Bytes) -> None:
         self._free.append(buffer)
@@ -57,6 +64,8 @@ class Chunk(NamedTuple):
 
 class Chunker(ABC):
     """Cuts the slabs of one output into chunks, which never depend on the slabs' size."""
+
+    takes_gpu_arrays = True
 
     def __init__(self, chunk_bytes: int) -> None:
         self.chunk_bytes = chunk_bytes
@@ -84,16 +93,19 @@ class RunChunker(Chunker):
         self._lengths = itertools.cycle(cycle)
         self._length = next(self._lengths)
         # A run that spans two slabs is gathered here.
-        self._gathered = self.spares.take()
+        self._gathered: Bytes
         self._gathered_bytes = 0
 
     def cut(self, box: Box, slab: NDArray[Any]) -> Iterator[Chunk]:
         left = slab.reshape(-1).view(np.uint8)
         while len(left):
-            taken, left = np.split(left, [self._length - self._gathered_bytes])
+            wanted = self._length - self._gathered_bytes
+            taken, left = left[:wanted], left[wanted:]
             if len(taken) == self._length:
                 yield Chunk(taken)
             else:
+                if not self._gathered_bytes:
+                    self._gathered = self.spares.take()
                 self._gathered[self._gathered_bytes :][: len(taken)] = taken
                 self._gathered_bytes += len(taken)
                 if self._gathered_bytes < self._length:
@@ -104,15 +116,15 @@ class RunChunker(Chunker):
     def rest(self) -> Iterator[Chunk]:
         if self._gathered_bytes:
             chunk = Chunk(self._gathered[: self._gathered_bytes], spare=self._gathered)
-            self._gathered, self._gathered_bytes = self.spares.take(), 0
+            self._gathered_bytes = 0
             yield chunk
 
 
 class Framer(Protocol):
     """The part of a format that puts compressed chunks into its file."""
 
-    def append(self, place: Any, parts: Sequence[Encoded]) -> None:
-        """Store the next chunk, a part for each array that it was laid out as."""
+    def append(self, place: Any, parts: Iterable[Encoded]) -> None:
+        """Store the next chunk, a part for each array that it was laid out as, one at a time."""
 
     def finish(self) -> None:
         """Complete the file after the last chunk."""

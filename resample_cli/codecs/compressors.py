@@ -5,17 +5,19 @@ from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
-from resample_cli.codecs.chunks import Bytes, Encoded
+from resample_cli.codecs.chunks import Bytes, Encoded, Packing
 
 DEFLATE_LEVEL, ZSTD_LEVEL, BLOSC_LEVEL = 2, 1, 5
 # zlib's interface takes the kind of header and trailer from the size of the window.
 GZIP_WINDOW = 31
+ZLIB_HEADER = b"\x78\x9c"
 
 
 class Compressor(NamedTuple):
     """A codec that is one call of a library, and finds its own memory."""
 
     function: Callable[[NDArray[Any]], bytes]
+    packing: Packing | None = None
 
     def room_for(self, length: int) -> int:
         return 0
@@ -65,9 +67,9 @@ def _blosc(chunk: NDArray[Any]) -> bytes:
 
 
 PLAIN = Compressor(_plain)
-ZLIB = Compressor(_zlib)
-GZIP = Compressor(_gzip)
+ZLIB = Compressor(_zlib, "zlib")
+GZIP = Compressor(_gzip, "gzip")
 LZW = Compressor(_lzw)
-ZSTD = Compressor(_zstd)
-ZSTD_WITH_CHECKSUM = Compressor(_zstd_with_checksum)
+ZSTD = Compressor(_zstd, "zstd")
+ZSTD_WITH_CHECKSUM = Compressor(_zstd_with_checksum, "zstd with checksum")
 BLOSC = Compressor(_blosc)

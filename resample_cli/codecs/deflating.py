@@ -17,8 +17,7 @@ from isal import isal_zlib
 from numpy.typing import NDArray
 
 from resample_cli import native
-from resample_cli.codecs.chunks import Bytes, Encoded
-from resample_cli.core.records import cached_property
+from resample_cli.codecs.chunks import Bytes, Encoded, Packing
 
 # Level 1 saves about 3% of the time and is up to 4% larger; level 0 is a quarter larger.
 _LEVEL = 2
@@ -60,6 +59,7 @@ class GzipBlocks(NamedTuple):
     """The codec whose chunks end on a whole byte, so that they join into one gzip member."""
 
     strides: Strides
+    packing: Packing = "gzip blocks"
 
     def room_for(self, length: int) -> int:
         return room_for(length)
@@ -71,12 +71,13 @@ class GzipBlocks(NamedTuple):
 class _Isal(threading.local):
     """ISA-L's compressor, of which each thread needs its own."""
 
-    @cached_property
-    def _compressor(self) -> isal_zlib._ParallelCompress:
-        return isal_zlib._ParallelCompress(room_for(_ISAL_BYTES), _LEVEL)
+    _most_bytes = -1
 
     def deflate(self, data: Bytes, history: Bytes, output: Bytes) -> Encoded:
         """With an empty history, about one compressor in 3,000 would give other bytes."""
+        if len(data) > self._most_bytes:
+            self._most_bytes = min(2 * len(data), _ISAL_BYTES)
+            self._compressor = isal_zlib._ParallelCompress(room_for(self._most_bytes), _LEVEL)
         deflated, crc = self._compressor.compress_and_crc(data.data, history.data)
         # The result is copied and dropped at once. If two were alive together, malloc would give
         # their pages back to the system, and each later result would cost page faults.

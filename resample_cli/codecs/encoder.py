@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +13,9 @@ from numpy.typing import NDArray
 from resample_cli.codecs.chunks import Bytes, Chunk, Chunker, Codec, Encoded, Framer, Spares
 from resample_cli.codecs.parallel import OrderedQueue, Resources
 from resample_cli.core.boxes import Box
+
+# A smaller output is compressed on the CPU before a GPU would be done with one batch.
+LEAST_GPU_BYTES = 32 << 20
 
 
 class _Compressed(NamedTuple):
@@ -29,7 +32,7 @@ class Encoder:
     def __init__(
         self, chunker: Chunker, codec: Codec, framer: Framer, resources: Resources
     ) -> None:
-        self._chunker, self._codec, self._framer = chunker, codec, framer
+        self.chunker, self.codec, self.framer = chunker, codec, framer
         self._rooms = Spares(codec.room_for(chunker.chunk_bytes))
         # A chunk in flight is held as it came and compressed. A codec that brings its own memory
         # is taken to be one of those whose chunks are also laid out anew.
@@ -45,7 +48,7 @@ class Encoder:
         """
         last_few: deque[Chunk] = deque()
         lends_data = False
-        for chunk in self._chunker.cut(box, data):
+        for chunk in self.chunker.cut(box, data):
             last_few.append(chunk)
             if len(last_few) > self._most_copied:
                 lends_data |= last_few[0].spare is None
@@ -58,15 +61,19 @@ class Encoder:
             is_copied.wait()
         self._queue.drain_finished()
 
-    def finish(self) -> None:
-        for chunk in self._chunker.rest():
+    def encode(self, chunks: Iterable[Chunk]) -> None:
+        """They are all stored on return."""
+        for chunk in chunks:
             self._submit(chunk)
         self._queue.drain()
-        self._framer.finish()
+
+    def finish(self) -> None:
+        self.encode(self.chunker.rest())
+        self.framer.finish()
 
     def close(self) -> None:
         self._queue.abandon()
-        self._framer.close()
+        self.framer.close()
 
     def _submit(self, chunk: Chunk) -> None:
         self._queue.make_room()  # This frees buffers for the line below to take.
@@ -79,7 +86,7 @@ class Encoder:
             is_copied.set()
             return is_copied
         self._queue.make_room()
-        spare, room = self._chunker.spares.take(), self._rooms.take()
+        spare, room = self.chunker.spares.take(), self._rooms.take()
         copy = np.ndarray(chunk.voxels.shape, chunk.voxels.dtype, spare)
 
         def copy_and_compress() -> _Compressed:
@@ -91,11 +98,11 @@ class Encoder:
         return is_copied
 
     def _compress(self, chunk: Chunk, room: Bytes) -> _Compressed:
-        arrays = self._chunker.laid_out(chunk.voxels)
-        return _Compressed(chunk, [self._codec.compress(array, room) for array in arrays], room)
+        arrays = self.chunker.laid_out(chunk.voxels)
+        return _Compressed(chunk, [self.codec.compress(array, room) for array in arrays], room)
 
     def _frame(self, done: _Compressed) -> None:
-        self._framer.append(done.chunk.place, done.parts)
+        self.framer.append(done.chunk.place, done.parts)
         self._rooms.give_back(done.room)
         if done.chunk.spare is not None:
-            self._chunker.spares.give_back(done.chunk.spare)
+            self.chunker.spares.give_back(done.chunk.spare)

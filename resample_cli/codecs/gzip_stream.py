@@ -6,7 +6,7 @@ works in the caller's buffer, and releases the GIL once for a whole block.
 
 import io
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any, BinaryIO, Literal, cast
 
@@ -15,7 +15,7 @@ from isal import isal_zlib
 from numpy.typing import NDArray
 
 from resample_cli.codecs.chunks import Bytes, Encoded, RunChunker
-from resample_cli.codecs.compressors import GZIP_WINDOW
+from resample_cli.codecs.compressors import GZIP_WINDOW, ZLIB_HEADER
 from resample_cli.codecs.deflating import GzipBlocks, Strides, deflate_bytes, room_for
 from resample_cli.codecs.encoder import Encoder
 from resample_cli.codecs.parallel import Resources
@@ -27,7 +27,6 @@ MAGIC = b"\x1f\x8b\x08"
 
 _HEADER = MAGIC + bytes(6) + b"\xff"  # no name, no time, no operating system
 _LAST_BLOCK = b"\x03\x00"  # An empty block that is marked as the last.
-_ZLIB_HEADER = b"\x78\x9c"
 _ADLER_MODULUS = 65521
 
 
@@ -57,6 +56,7 @@ class Inflater(ForwardStream):
     expansion = MOST_INFLATION
 
     def __init__(self, file: BinaryIO) -> None:
+        self.file, self.start = file, file.tell()
         self._input = _Padded(file)
         self._reader = isal_zlib._GzipReader(cast("BinaryIO", self._input), PIECE_BYTES)
         self._is_at_end = False
@@ -99,7 +99,7 @@ def as_one_stream(chunk: NDArray[Any], framing: Framing) -> bytes:
     data = chunk.reshape(-1).view(np.uint8)
     deflated = deflate_bytes(data, np.empty(room_for(len(data)), np.uint8))
     if framing == "zlib":
-        header, trailer = _ZLIB_HEADER, struct.pack(">I", isal_zlib.adler32(data.data))
+        header, trailer = ZLIB_HEADER, struct.pack(">I", isal_zlib.adler32(data.data))
     else:
         header, trailer = _HEADER, struct.pack("<II", deflated.crc, len(data) % 2**32)
     return b"".join([header, deflated.data, _LAST_BLOCK, trailer])
@@ -115,7 +115,7 @@ def gzip_encoder(
 ) -> Encoder:
     """Writes one stream, which holds `start`, the voxels and `end`. It closes the file."""
     framer = (_Member if framing == "gzip" else _ZlibFrame)(file, start, end)
-    codec = GzipBlocks(strides) if framing == "gzip" else _ZlibBlocks(strides)
+    codec = GzipBlocks(strides) if framing == "gzip" else _ZlibBlocks(strides, "zlib blocks")
     return Encoder(RunChunker([strides.block_bytes]), codec, framer, resources)
 
 
@@ -131,7 +131,7 @@ class _Member:
         file.write(self.header)
         self._append_bytes(start)
 
-    def append(self, place: None, parts: Sequence[Encoded]) -> None:
+    def append(self, place: None, parts: Iterable[Encoded]) -> None:
         for part in parts:
             self._file.write(part.data)
             self._sum = self._sum_with(part)
@@ -168,7 +168,7 @@ class _ZlibBlocks(GzipBlocks):
 class _ZlibFrame(_Member):
     """Frames deflated blocks as one zlib stream."""
 
-    header = _ZLIB_HEADER
+    header = ZLIB_HEADER
     checksum = staticmethod(isal_zlib.adler32)
 
     def _sum_with(self, part: Encoded) -> int:

@@ -18,6 +18,7 @@ class Resources:
     pool: Executor  # All files share it, so a task on it must never wait for another.
     threads: int
     scratch_bytes: int
+    own_threads: int = 1  # This is its job's share, where several run at a time.
 
     def room_for_tasks(self, bytes_each: int) -> int:
         """How many tasks should be in flight: enough to feed the threads, if memory allows."""

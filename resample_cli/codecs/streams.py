@@ -2,7 +2,8 @@
 
 import io
 import math
-from collections.abc import Generator
+from collections import deque
+from collections.abc import Callable, Generator
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -16,6 +17,7 @@ PIECE_BYTES = 512 << 10
 # Deflate spends at least 2 bits on 258 bytes.
 MOST_INFLATION = 1032
 
+_AHEAD_BYTES = 4 << 20
 _TEXT_BYTES = 64 << 10
 _LONGEST_NUMBER = 1024
 
@@ -59,6 +61,41 @@ class PieceStream(ForwardStream):
 
     def tell(self) -> int:
         return self._position
+
+
+class ReadAhead(ForwardStream):
+    """A stream of which some was decoded early, while there was nothing else to do."""
+
+    def __init__(
+        self, content: ForwardStream, most_bytes: int, goes_on: Callable[[], bool]
+    ) -> None:
+        self._content, self._held = content, deque[memoryview]()
+        while (len(self._held) + 1) * _AHEAD_BYTES <= most_bytes and goes_on():
+            piece = np.empty(_AHEAD_BYTES, np.uint8).data
+            if not (count := content.readinto(piece)):
+                break
+            self._held.append(piece[:count])
+
+    def readinto(self, buffer: Any) -> int | None:
+        if not self._held:
+            return self._content.readinto(buffer)
+        count = min(len(buffer), len(piece := self._held.popleft()))
+        # Unlike a memoryview, NumPy copies without the GIL.
+        np.frombuffer(buffer, np.uint8)[:count] = piece[:count]
+        if count < len(piece):
+            self._held.appendleft(piece[count:])
+        return count
+
+    def tell(self) -> int:
+        return self._content.tell() - sum(map(len, self._held))
+
+    def verify(self) -> None:
+        self._held.clear()
+        self._content.verify()
+
+    def close(self) -> None:
+        self._content.close()
+        super().close()
 
 
 def damage(encoding: str, cause: object = None) -> ResampleError:

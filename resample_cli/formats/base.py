@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
@@ -78,6 +79,14 @@ class Reader(ABC):
     @abstractmethod
     def read(self, box: Box, out: NDArray[Any], resources: Resources) -> None:
         """Fill `out`, which is C-contiguous and of the box's shape. A box spans all of S."""
+
+    def read_ahead(
+        self, most_bytes: int, goes_on: Callable[[], bool], resources: Resources
+    ) -> None:
+        """Use a wait before the first read. By default, the system is asked to fetch the start."""
+        if hasattr(os, "posix_fadvise") and self.files and self.files[-1].is_file():
+            with self.files[-1].open("rb") as file:
+                os.posix_fadvise(file.fileno(), 0, most_bytes, os.POSIX_FADV_WILLNEED)
 
     def layout(self) -> Layout:
         """Only reports ask for this, so it may take longer than opening does."""

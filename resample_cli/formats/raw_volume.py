@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, cast
 
 from numpy.typing import NDArray
 
@@ -13,7 +13,7 @@ from resample_cli.codecs import gzip_stream
 from resample_cli.codecs.deflating import Strides
 from resample_cli.codecs.gzip_stream import Framing, Inflater, gzip_encoder
 from resample_cli.codecs.parallel import Resources
-from resample_cli.codecs.streams import ForwardStream
+from resample_cli.codecs.streams import ForwardStream, ReadAhead
 from resample_cli.core.boxes import Box
 from resample_cli.core.errors import ResampleError
 from resample_cli.formats import raw
@@ -84,10 +84,31 @@ class VolumeReader(Reader):
         if self._planes:
             self._planes.read(box, out, resources)
         else:
+            self._share_inflating(resources)
             read_box = raw.read_forward if self.is_sequential else raw.read_box
             read_box(self._content, self._offset, self.image.shape, box, out)
         if self._is_swapped:
             out.byteswap(inplace=True)
+
+    def read_ahead(
+        self, most_bytes: int, goes_on: Callable[[], bool], resources: Resources
+    ) -> None:
+        if self._planes or not self.is_sequential:
+            super().read_ahead(most_bytes, goes_on, resources)
+            return
+        self._share_inflating(resources)
+        self._content = ReadAhead(cast("ForwardStream", self._content), most_bytes, goes_on)
+
+    def _share_inflating(self, resources: Resources) -> None:
+        content = self._content
+        if (
+            resources.own_threads > 1
+            and isinstance(content, Inflater)
+            and content.tell() <= self._offset
+        ):
+            from resample_cli.codecs.gzip_spans import on_several_threads
+
+            self._content = on_several_threads(content, self.image.nbytes, resources)
 
     def verify(self) -> None:
         if isinstance(self._content, ForwardStream):

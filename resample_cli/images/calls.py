@@ -26,6 +26,7 @@ from resample_cli.jobs.result import Result
 from resample_cli.jobs.runner import Runner
 from resample_cli.jobs.tasks import Task, find_tasks
 from resample_cli.library.arrays import import_cupy
+from resample_cli.library.threads import thread_count
 from resample_cli.preview import files as previews
 from resample_cli.requests.base import Request
 from resample_cli.requests.selection import Selection
@@ -148,7 +149,7 @@ class CommandCall:
             read_options(
                 get("series"), get("axes"), text(get("input_spacing")), get("input_level")
             ),
-            threads=get("threads"),
+            threads=thread_count() if get("threads") is None else get("threads"),
             memory=text(get("memory", DEFAULT_MEMORY)),
             device=str(get("device", "auto")),
             cluster=get("cluster"),

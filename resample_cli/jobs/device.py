@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 
 from resample_cli.backends import choice
-from resample_cli.backends.base import Backend
 from resample_cli.jobs.job import Job, open_job
 from resample_cli.jobs.result import Result
 from resample_cli.jobs.run_task import is_due
@@ -26,12 +25,12 @@ _GPU_SECONDS_PER_FILE = 0.012
 _SAMPLED_TASKS = 4
 
 
-def choose_backend(tasks: Sequence[Task], request: Request, settings: Settings) -> Backend:
+def choose_device(tasks: Sequence[Task], request: Request, settings: Settings) -> str:
+    """It stays auto only where a GPU would gain, if there is one."""
     if settings.device != "auto":
-        return choice.open_backend(settings.device, settings.threads)
-    if choice.has_cupy() and _seconds_saved(tasks, request, settings) > _GPU_START_SECONDS:
-        return choice.gpu_or_cpu(settings.threads)
-    return choice.open_backend("cpu", settings.threads)
+        return settings.device
+    gains = choice.has_cupy() and _seconds_saved(tasks, request, settings) > _GPU_START_SECONDS
+    return "auto" if gains else "cpu"
 
 
 def _seconds_saved(tasks: Sequence[Task], request: Request, settings: Settings) -> float:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
+from resample_cli.codecs.encoder import LEAST_GPU_BYTES, Encoder
 from resample_cli.codecs.streams import MOST_INFLATION
 from resample_cli.core.boxes import Box
 from resample_cli.core.errors import ResampleError, writing
@@ -167,6 +168,14 @@ class Job:
             f"{free:,} free; make room, or choose another place with -o."
         )
 
+    def read_ahead(self, workspace: Workspace) -> None:
+        """While the device starts, if it is the start of the input that will be wanted first."""
+        is_whole = self.source.shape == self.reader.image.shape
+        if is_whole and workspace.is_device_starting():
+            self.reader.read_ahead(
+                workspace.budget.quarter, workspace.is_device_starting, workspace.resources
+            )
+
     def measure(self, workspace: Workspace, folder: Path) -> None:
         """Complete the plans, where they depend on the input's values."""
         if self.request.values.needs_measuring:
@@ -188,11 +197,13 @@ class Job:
         for level in range(len(self.plans)):
             with (
                 self.stream(level, draft, workspace) as stream,
-                self.writer(level, draft, workspace) as write,
+                self.writer(level, draft, workspace) as (write, stays_on_device),
             ):
                 tilings = stream.tilings(workspace.budget, self.warn, self.path.parent)
                 array = self.output.in_memory[level] if self.output.in_memory else None
-                watch = stream.run(tilings, write, workspace, self.path.parent, array)
+                watch = stream.run(
+                    tilings, write, workspace, self.path.parent, stays_on_device, array
+                )
                 stream.reader.verify()
                 watch.report(self.warn)
         with writing(self.path):
@@ -211,19 +222,29 @@ class Job:
             )
 
     @contextmanager
-    def writer(self, level: int, draft: Path, workspace: Workspace) -> Iterator[Write]:
-        """What was written is finished when the context ends without an error."""
+    def writer(self, level: int, draft: Path, workspace: Workspace) -> Iterator[tuple[Write, bool]]:
+        """With whether it takes slabs on the device. It is finished if the context ends well."""
         with writing(self.path):
             writer = self.output.writer(draft, level, workspace.resources)
+        on_gpu = workspace.backend.name != "cpu" and self._may_compress_on_gpu(level)
+        if on_gpu and isinstance(writer, Encoder):
+            from resample_cli.codecs.gpu.encoder import on_the_gpu
+
+            writer = on_the_gpu(writer, workspace.backend, workspace.resources)
 
         def write(box: Box, data: NDArray[Any]) -> None:
             with writing(self.path):
                 writer.write(box, data)
 
         with closing(writer):
-            yield write
+            yield write, getattr(writer, "takes_gpu_arrays", False)
             with writing(self.path):
                 writer.finish()
+
+    def _may_compress_on_gpu(self, level: int) -> bool:
+        """The CPU packs labels at over twice the density, and is quick at them."""
+        are_labels = self.plans[level].values.are_labels
+        return self.images[level].nbytes >= LEAST_GPU_BYTES and not are_labels
 
     def _warn_of_another_fill(self) -> None:
         image, values = self.images[0], self.plans[0].values

@@ -44,6 +44,7 @@ def run_task(
         with planned(result, request, settings) as job:
             if job.moved_bytes > most_bytes:
                 return False
+            job.read_ahead(workspace)
             result.device = workspace.backend.name
             if settings.dry_run:
                 result.tiles = job.count_tiles(workspace)
@@ -138,20 +139,21 @@ def _change(job: Job, output: Image) -> Change:
 
 
 def within_device_memory(attempt: Callable[[Workspace], Value], workspace: Workspace) -> Value:
-    """Others may share the card, so start again with smaller tiles if it fills up after all."""
-    free = workspace.backend.free_bytes()
-    if free is None:
-        return attempt(workspace)
-    total = min(workspace.budget.total, max(free // 2, MIB))
+    """If the card fills up, as it may when others share it, start again with smaller tiles."""
     while True:
         try:
-            return attempt(replace(workspace, budget=replace(workspace.budget, total=total)))
+            return attempt(workspace)
         except MemoryError:
-            if total <= MIB:
-                raise ResampleError(
-                    "the GPU has no memory left for even a small tile; use --device cpu."
-                ) from None
-            total //= 4
+            if workspace.backend.free_bytes() is None:
+                raise
+        if workspace.budget.total <= MIB:
+            raise ResampleError(
+                "the GPU has no memory left for even a small tile; use --device cpu."
+            )
+        total = min(
+            workspace.budget.total // 4, max((workspace.backend.free_bytes() or 0) // 2, MIB)
+        )
+        workspace = replace(workspace, budget=replace(workspace.budget, total=total))
 
 
 def _check_way_is_clear(output: Path, settings: Settings) -> None:

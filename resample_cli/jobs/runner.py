@@ -7,11 +7,12 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, closing
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, cast
 
 from resample_cli.backends.base import Backend
+from resample_cli.backends.choice import StartingBackend, open_backend
 from resample_cli.core.errors import NO_THREADS, ResampleError
-from resample_cli.jobs.device import choose_backend
+from resample_cli.jobs.device import choose_device
 from resample_cli.jobs.drafts import Drafts
 from resample_cli.jobs.result import Result
 from resample_cli.jobs.run_task import run_task, wrap_up
@@ -86,11 +87,11 @@ class Runner:
 
             finished = run_on_cluster(results, request, settings, self.drafts, self._note)
         else:
-            backend = choose_backend([result.task for result in results], request, settings)
-            forkable = results if self._may_fork and backend.name == "cpu" else ()
+            device = choose_device([result.task for result in results], request, settings)
+            forkable = results if self._may_fork and device == "cpu" else ()
             small = SmallFiles(forkable, request, settings, self.drafts)
             self._ending.callback(small.forks.kill)
-            finished = self._run_here(results, backend, small)
+            finished = self._run_here(results, device, small)
         return map(self._wrapped_up, self._ending.enter_context(closing(finished)))
 
     def _wrapped_up(self, result: Result) -> Result:
@@ -98,9 +99,12 @@ class Runner:
         return result
 
     def _run_here(
-        self, results: Sequence[Result], backend: Backend, small: SmallFiles
+        self, results: Sequence[Result], device: str, small: SmallFiles
     ) -> Generator[Result, None, None]:
-        """Several jobs run at a time, so that one's reading hides another's writing."""
+        """Several jobs run at a time, so that one's reading hides another's writing.
+
+        The first ones open and read their inputs while this thread starts the device.
+        """
         settings = self._settings
         memory = settings.memory - small.reserved_bytes
         at_once = max(1, min(len(results), settings.threads, memory // _LEAST_JOB_BYTES))
@@ -108,8 +112,19 @@ class Runner:
         codecs = _Pool(settings.threads, "codec", cancelled)
         jobs = _Pool(at_once, "job", cancelled)
         fork_minders = _Pool(len(small.forks) or 1, "fork", cancelled)
-        budget = Budget(memory // at_once, settings.threads)
-        workspace = Workspace(backend, Buffers(backend), budget, codecs, cancelled)
+        budget = Budget(memory // at_once, settings.threads, jobs=at_once)
+        starting = StartingBackend()
+        backend, opened = cast("Backend", starting), starting.opened
+        workspace = Workspace(
+            backend,
+            Buffers(backend),
+            budget,
+            codecs,
+            cancelled,
+            is_device_starting=lambda: not opened.done(),
+        )
+        if device == "cpu" or not results:
+            opened.set_result(open_backend(device, settings.threads))
 
         def on_a_thread(number: int) -> Future[bool]:
             workspace.stop_if_cancelled()
@@ -128,6 +143,8 @@ class Runner:
                 while running and (
                     len(running) == settings.threads * _AHEAD or result is results[-1]
                 ):
+                    if not opened.done():
+                        opened.set_result(open_backend(device, settings.threads))
                     running[0][1].result()
                     workspace.stop_if_cancelled()
                     yield running.popleft()[0]
@@ -135,6 +152,8 @@ class Runner:
             raise ResampleError(NO_THREADS) from None
         finally:
             cancelled.set()
+            if not opened.done():
+                opened.set_exception(Cancelled())
             started = [future for _, future in running if not future.cancel()]
             small.forks.kill()
             wait(started, _GRACE_SECONDS)

@@ -66,6 +66,17 @@ def deflate(
     before `start`. The result ends on a whole byte, and has no last block.
     """
 
+def find_block(source: NDArray[np.uint8], stop: int, /) -> int | None:
+    """The first bit before `stop` where a block seems to start. See kernels/cpu/inflate."""
+
+def inflate(
+    source: NDArray[np.uint8], start: tuple[int, int], stop: int, target: NDArray[np.uint16], /
+) -> tuple[tuple[int, int], int, bool]:
+    """Where it ended, how many symbols follow the window, and whether the stream is over."""
+
+def resolve(
+    symbols: NDArray[np.uint16], window: NDArray[np.uint8], target: NDArray[np.uint8], /
+) -> None: ...
 def thin_out(source: NDArray[np.uint8], target: NDArray[np.uint8], /) -> int:
     """Copy every distinct row at least once, and few twice. Returns how many were copied."""
 

@@ -18,6 +18,7 @@ class Budget:
     total: int
     threads: int
     least_tile: int = 0
+    jobs: int = 1  # So many share the threads.
 
     @property
     def quarter(self) -> int:

@@ -29,7 +29,7 @@ from resample_cli.streaming.workspace import Workspace
 
 
 class Slab(NamedTuple):
-    """A box of a step's output. Its buffer is used again for the slab after next."""
+    """A box of a step's output. A buffer on the host is used again for the slab after next."""
 
     box: Box
     data: NDArray[Any]
@@ -53,7 +53,7 @@ class SlabMaker:
         self._name, self._losses, self._see_input = name, losses, see_input
 
     def slabs(
-        self, reader: Reader, spill_folder: Path, into: Array = None
+        self, reader: Reader, spill_folder: Path, stays_on_device: bool, into: Array = None
     ) -> Generator[Slab, None, None]:
         """If the step's whole output is to lie in one array, `into` is that."""
         tiling, workspace = self._tiling, self._workspace
@@ -68,10 +68,13 @@ class SlabMaker:
             buffers = workspace.buffers.in_turn(f"{self._name} slab", tiling.slab_bytes)
             dtype = self._step.target.dtype
             for box in tiling.slabs():
-                host = (
-                    shaped(next(buffers), box, dtype) if into is None else into[boxes.slices(box)]
-                )
                 with workspace.backend.streaming():
+                    if into is not None:
+                        host = into[boxes.slices(box)]
+                    elif stays_on_device:
+                        host = workspace.backend.empty(boxes.shape_of(box), dtype)
+                    else:
+                        host = shaped(next(buffers), box, dtype)
                     wait_for_data = self._compute(box, sources, host)
                 yield Slab(box, host, wait_for_data)
 

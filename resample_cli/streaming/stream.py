@@ -85,11 +85,13 @@ class Stream:
         write: Write,
         workspace: Workspace,
         spill_folder: Path,
+        stays_on_device: bool = False,
         into: Array = None,
     ) -> Watch:
         """The result holds what was noticed about the values on the way.
 
-        `into` is the level's array, if the output lies in memory.
+        `write` may be given slabs where the device made them. `into` is the level's array,
+        if the output lies in memory.
         """
         first, last = self._steps[0].voxels, self._steps[-1].voxels
         losses = Losses(first.source, last.target)
@@ -121,9 +123,11 @@ class Stream:
                 sees = Watch().see_input if number else see_input
                 maker = SlabMaker(step, tiling, share, name, losses, sees)
                 own = into if step is self._steps[-1] else None
-                slabs = maker.slabs(reader, spill_folder, own)
                 # An array takes its slabs in any order.
-                if tiling.reordering is not None and own is None:
+                is_reordered = tiling.reordering is not None and own is None
+                stays = stays_on_device and step is self._steps[-1] and not is_reordered
+                slabs = maker.slabs(reader, spill_folder, stays, own)
+                if is_reordered:
                     slabs = reordered(slabs, tiling, step.target.dtype, share, name, spill_folder)
                 reader = stack.enter_context(closing(SlabReader(step.target, slabs)))
             writer = ThreadPoolExecutor(1, "write") if tilings[-1].count > 1 else Inline()

@@ -30,10 +30,12 @@ class Workspace:
     cancelled: threading.Event
     advance: Callable[[float], None] = lambda nbytes: None
     fields: FieldCache = field(default_factory=FieldCache)
+    is_device_starting: Callable[[], bool] = lambda: False
 
     @property
     def resources(self) -> Resources:
-        return Resources(self.pool, self.budget.threads, self.budget.codec)
+        budget = self.budget
+        return Resources(self.pool, budget.threads, budget.codec, budget.threads // budget.jobs)
 
     def stop_if_cancelled(self) -> None:
         if self.cancelled.is_set():

@@ -9,6 +9,7 @@ import pytest
 
 from resample_cli.backends.cuda.plan import plan_stages
 from resample_cli.backends.cuda.program import OPTIONS
+from resample_cli.backends.cuda.runs import RUN_PROGRAMS
 from resample_cli.backends.cuda.stage import TileLayout, Voxel, divisor
 from resample_cli.core.errors import ResampleError
 from resample_cli.core.operations import Filter2D
@@ -39,14 +40,14 @@ def test_jobs_cover_every_kernel():
     files = (Path(__file__).parents[2] / "kernels" / "cuda").glob("*.cu")
     assert {name for job in JOBS.values() for name in job.kernels.split()} == {
         f.stem for f in files
-    }
+    } - set(RUN_PROGRAMS)
 
 
-@pytest.mark.parametrize("name", JOBS)
+@pytest.mark.parametrize("name", JOBS | RUN_PROGRAMS)
 def test_compiles(name):
     pytest.importorskip("cupy")
     nvrtc = import_module("cupy_backends.cuda.libs.nvrtc")
-    for program in programs(JOBS[name]):
+    for program in programs(JOBS[name]) if name in JOBS else [RUN_PROGRAMS[name]]:
         handle = nvrtc.createProgram(program.text(), f"{program.name}.cu", [], [])
         try:
             nvrtc.compileProgram(handle, [*OPTIONS, OLDEST_TARGET])

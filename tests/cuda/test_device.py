@@ -138,7 +138,7 @@ def test_the_driver_running_out_of_memory(cupy, monkeypatch, status, is_memory):
     backend = backend_for("cuda")
     kernel = backend.prepare(JOBS["warp, nearest"].operation, UINT8, UINT8, 1)
     monkeypatch.setattr(
-        "resample_cli.backends.cuda.kernel._compiled", lambda _: mock.Mock(side_effect=error)
+        "resample_cli.backends.cuda.kernel.compiled", lambda _: mock.Mock(side_effect=error)
     )
     with pytest.raises(expected):
         kernel(*cupy.zeros((2, 1, 1, 1, 1, 1), UINT8))

@@ -91,3 +91,21 @@ def test_a_grid_past_the_limit_is_split(name, monkeypatch):
     ) as spy:
         assert prepared(JOBS[name])[2].tobytes() == whole.tobytes()
     assert spy.called
+
+
+@pytest.mark.parametrize("name", ["z last, floats", "wide y", "wide x", "z first"])
+def test_a_nan_reaches_only_the_outputs_that_weigh_it(name):
+    kernel, x, whole = prepared(JOBS[name])
+    spot = tuple(n // 2 for n in x.shape)
+    x[spot], target = np.nan, poisoned(whole.shape, whole.dtype)
+    kernel(to_device(x, "cuda"), target)
+    z, y, along_x = (
+        np.array([dict(enumerate(row, first)).get(at, 0) != 0 for first, row in rows])
+        for at, rows in zip(
+            spot[1:4],
+            (zip(t.first, t.weights, strict=True) for t in JOBS[name].operation.tables),
+            strict=True,
+        )
+    )
+    whole[1, z[:, None, None] & y[:, None] & along_x] = np.nan
+    np.testing.assert_array_equal(target.get(), whole)

@@ -35,7 +35,7 @@ def counted(monkeypatch, owner, name):
 def test_a_few_slices_need_few_directories(tmp_path, monkeypatch, how, most_links):
     data = LONG_STACK >> np.arange(1500, dtype="uint16")[:, None, None] % 16
     tifffile.imwrite(source := tmp_path / "in.tif", data, **how)
-    links = counted(monkeypatch, chain.Chain, "link_at")
+    links = counted(monkeypatch, chain.DirectoryChain, "link_at")
     located = counted(monkeypatch, directories.Directories, "located")
     frames = counted(monkeypatch, tifffile.TiffFrame, "__init__")
     record = succeed("convert", source, "--crop", ":", ":", "1000:1003", "--device", "cpu")

@@ -135,7 +135,7 @@ def test_without_affines_the_turn_comes_from_the_grid_and_the_voxel_size():
     image = Image("ZYXS", (4, 4, 4, 1), np.dtype("uint8"), 3, spacing=(1, 2, 1))
     in_source = np.eye(4)
     in_source[:2, :2] = [[0.6, -0.8], [0.4, 0.3]]
-    turn = Change(image, image, in_source).gradient_turn
+    turn = Change(image, image, in_source).gradient_turns[0]
     np.testing.assert_allclose(turn, [[0.6, 0.8, 0], [-0.8, 0.6, 0], [0, 0, 1]], atol=1e-12)
 
 

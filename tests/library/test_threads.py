@@ -21,7 +21,8 @@ def default_afterwards():
     rs.set_threads(None)
 
 
-# The kernels' threads never end, so the count tells the most that any call has used.
+# The kernels' threads never end, so the count tells the most that any call has used. With
+# AVX-512 the two calls take different builds, each with threads of its own.
 PREAMBLE = """
 import os
 import numpy as np
@@ -29,11 +30,14 @@ import resample_cli as rs
 
 x = np.ones((64, 128, 128), "float32")
 
-def print_new_threads(api, x):
+def new_threads(call, *arguments, **options):
     before = len(os.listdir("/proc/self/task"))
-    api.resize(x, scale=(2, 2, 2))
-    api.affine(x, np.eye(4), method="spline")
-    print(len(os.listdir("/proc/self/task")) - before)
+    call(*arguments, **options)
+    return len(os.listdir("/proc/self/task")) - before
+
+def print_new_threads(api, x):
+    resizing = new_threads(api.resize, x, scale=(2, 2, 2))
+    print(max(resizing, new_threads(api.affine, x, np.eye(4), method="spline")))
 """
 
 BY_SET_THREADS = """

@@ -237,7 +237,7 @@ def test_a_patch_takes_no_pass_over_the_volume(method, dtype, order):
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 def test_coordinates_are_not_copied(dtype):
-    x, grids = np.ones(SHAPE, "u1"), np.ones((4, 3, 20, 30, 40), dtype)
+    x, grids = np.ones(SHAPE, "u1"), np.ones((4, 3, 60, 50, 40), dtype)
     for points in (grids.swapaxes(0, 1), grids[0].T[:3], np.moveaxis(grids[..., :3], -1, 0)):
         assert peak_bytes(lambda points=points: rs.sample(x, points)) < points.nbytes / 4
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import struct
+import threading
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache
@@ -22,6 +23,8 @@ _REMEMBERED_CALLS = 64
 _JOB = struct.Struct("=3q6i3q6i12s12s12s4x")  # as in common.cuh
 _GIVEN = struct.Struct("=Q4q3i4x")  # as in points.cuh
 _POOL_ROUNDING = 512
+# The driver takes about a millisecond to give or take back memory, as long as a small file takes.
+_TABLE_BLOCK_BYTES = 2 << 20
 
 CUDA_ERRORS = (cupy.cuda.runtime.CUDARuntimeError, cupy.cuda.driver.CUDADriverError)
 
@@ -51,9 +54,9 @@ class CudaKernel:
     def __call__(self, source: Array, target: Array, place: Place = WHOLE) -> None:
         with made_current(self._device):
             for launch in self._passes:
-                axis = launch.stage.axis
-                shape = _replaced(source.shape, axis + 1, target.shape[axis + 1])
-                origin = _replaced(place.source, axis, place.target[axis])
+                axes = launch.stage.axes
+                shape = _shape_after(axes, source.shape, target.shape)
+                origin: Any = _mixed(axes, place.source, place.target)
                 between = cupy.empty(shape, launch.stage.voxel.target)
                 launch(source, between, Place(place.source, origin))
                 source, place = between, Place(origin, place.target)
@@ -62,9 +65,17 @@ class CudaKernel:
     def scratch_bytes(self, source_shape: tuple[int, ...], target_shape: tuple[int, ...]) -> int:
         total, shape = 0, source_shape
         for stage in self.stages[:-1]:
-            shape = _replaced(shape, stage.axis + 1, target_shape[stage.axis + 1])
+            shape = _shape_after(stage.axes, shape, target_shape)
             total += math.prod(shape) * stage.voxel.target.itemsize + _POOL_ROUNDING
         return total
+
+
+def _mixed(axes: Sequence[int], old: Sequence[int], new: Sequence[int]) -> tuple[int, ...]:
+    return tuple(new[axis] if axis in axes else old[axis] for axis in range(3))
+
+
+def _shape_after(axes: Sequence[int], old: Sequence[int], new: Sequence[int]) -> tuple[int, ...]:
+    return (old[0], *_mixed(axes, old[1:], new[1:]), old[4])
 
 
 def _replaced(values: tuple[int, ...], index: int, value: int) -> Any:
@@ -118,7 +129,7 @@ class _Launcher:
         boxes = (n for view in (source, target) for n in view.strides + view.origin + view.shape)
         job = np.void(_JOB.pack(*boxes, *map(divisor, blocks)))
         values = tuple(map(_by_value, (job, *self._tables, *arguments)))
-        return _Call(_compiled(program), (total,), (program.threads,), values)
+        return _Call(compiled(program), (total,), (program.threads,), values)
 
     def _launch_halves(self, source: Array, target: Array, place: Place) -> None:
         axis = int(np.argmax(target.shape[:4]))
@@ -146,28 +157,50 @@ def _by_value(value: np.generic) -> Any:
 
 
 @cache
-def _compiled(program: Program) -> Any:
+def compiled(program: Program) -> Any:
     return cupy.RawKernel(program.text(), program.name, OPTIONS)
 
 
-def _upload(tables: Sequence[np.ndarray[Any, Any]]) -> tuple[Any, list[np.uint64]]:
-    """The tables in one allocation, ready for any stream, and the address of each.
+class _TableMemory(threading.local):
+    """Hands out parts of blocks, and no part twice.
 
-    It comes from a pool of its own. The shared pool would hand it out again as soon as the kernel
-    is dropped, while a launch on another stream may still be reading it; the driver waits.
+    The shared pool would hand a table's memory out again as soon as its kernel is dropped, while a
+    launch on another stream may still be reading it. A block goes back to the driver, which waits.
     """
+
+    def __init__(self) -> None:
+        # For each device, these are a stream, the start of what is left, and its length.
+        self._left: dict[int, tuple[Any, Any, int]] = {}
+
+    def upload(self, host: np.ndarray[Any, Any]) -> Any:
+        device = cupy.cuda.runtime.getDevice()
+        if device not in self._left:
+            self._left[device] = cupy.cuda.Stream(non_blocking=True), None, 0
+        stream, memory, room = self._left[device]
+        if room < host.nbytes:
+            room = max(host.nbytes, _TABLE_BLOCK_BYTES)
+            try:
+                memory = cupy.cuda.MemoryPool().malloc(room)
+            except MemoryError:
+                cupy.get_default_memory_pool().free_all_blocks()
+                memory = cupy.cuda.MemoryPool().malloc(room)
+        if room == host.nbytes:
+            self._left[device] = stream, None, 0
+        else:
+            self._left[device] = stream, memory + host.nbytes, room - host.nbytes
+        memory.copy_from_host_async(host.ctypes.data, host.nbytes, stream)
+        stream.synchronize()
+        return memory
+
+
+_table_memory = _TableMemory()
+
+
+def _upload(tables: Sequence[np.ndarray[Any, Any]]) -> tuple[Any, list[np.uint64]]:
+    """The tables in one piece of memory, ready for any stream, and the address of each."""
     if not tables:
         return None, []
     parts = [table.tobytes() + bytes(-table.nbytes % 256) for table in tables]
-    host = np.frombuffer(b"".join(parts), np.uint8)
-    pool = cupy.cuda.MemoryPool()
-    try:
-        memory = pool.malloc(host.nbytes)
-    except MemoryError:
-        cupy.get_default_memory_pool().free_all_blocks()
-        memory = pool.malloc(host.nbytes)
-    stream = cupy.cuda.Stream(non_blocking=True)
-    memory.copy_from_host_async(host.ctypes.data, host.nbytes, stream)
-    stream.synchronize()
+    memory = _table_memory.upload(np.frombuffer(b"".join(parts), np.uint8))
     starts = np.cumsum([0, *map(len, parts[:-1])]).tolist()
     return memory, [np.uint64(memory.ptr + start) for start in starts]

@@ -11,7 +11,7 @@ from resample_cli.core.taps import TapTable
 Z, Y, X = range(3)
 
 # What the fused kernel takes: taps along Z, Y and X, and how far apart outputs may be.
-MOST_TAPS = (24, 44, 32)
+MOST_TAPS = (12, 44, 32)
 LONGEST_STEP = 6
 MOST_CHUNKS = 8
 # The card sums this many taps in the time that its memory takes to move one element.
@@ -28,6 +28,11 @@ RING_WORDS, WEIGHT_WORDS, LINE_WORDS = 48, 32, 20
 LOADS_AHEAD = 32
 MOST_STRIPS = 8
 BUSY_WARPS = 1 << 14
+# From so many taps along y and x together, it pays to sum without testing the weights.
+LONG_SUM = 16
+# A thread of one_axis.cu keeps up to this many outputs along its axis, for this many columns.
+LONGEST_STRIP, ONE_AXIS_COLUMNS = 8, 4
+ONE_AXIS_LOADS = 16
 
 
 def separable_stages(operation: Separable, voxel: Voxel) -> list[Stage]:
@@ -42,16 +47,23 @@ def separable_stages(operation: Separable, voxel: Voxel) -> list[Stage]:
         apart = changed or [X]
     # Shrinking passes go first. Of those, x goes last, since its reads are the slowest.
     apart.sort(key=lambda axis: (_step(tables[axis]) < 1, axis))
-    ends_fused = len(apart) < len(changed) or not apart
+    passes: list[tuple[int, ...]] = [(axis,) for axis in apart]
+    if len(apart) < len(changed) or not apart:
+        shrinking = sum(_step(tables[axis]) >= 1 for axis in apart)
+        passes.insert(shrinking, tuple(axis for axis in changed if axis not in apart))
 
     stages: list[Stage] = []
-    source = voxel.source
-    for axis in apart:
-        target = voxel.sum if ends_fused or axis != apart[-1] else voxel.target
-        stages.append(OneAxisStage(tables[axis], axis, voxel, source, target))
-        tables[axis], source = TapTable.identity(len(tables[axis])), target
-    if ends_fused:
-        stages.append(FusedStage(tables, voxel._replace(source=source)))
+    lengths, source = list(operation.source_shape), voxel.source
+    for axes in passes:
+        own = Voxel(source, voxel.target if axes is passes[-1] else voxel.sum, voxel.samples)
+        own = own._replace(has_long_sums=voxel.sum.itemsize == 8)
+        if axes and axes[0] in apart:
+            stages.append(OneAxisStage(tables[axes[0]], axes[0], own, lengths[X]))
+        else:
+            kept = [TapTable.identity(length) for length in lengths]
+            stages.append(FusedStage([tables[a] if a in axes else kept[a] for a in (Z, Y, X)], own))
+        stages[-1].axes, source = axes, own.target
+        lengths = [len(tables[a]) if a in axes else lengths[a] for a in (Z, Y, X)]
     return stages
 
 
@@ -85,6 +97,15 @@ def _chunks(windows: Windows, columns: int, samples: int) -> int:
     return ceil_div(windows.span(voxels) * samples, 32)
 
 
+def _shared_windows(table: TapTable, axis: int, voxel: Voxel) -> Windows:
+    """Outputs share a window only where their taps overlap enough to save reads."""
+    longest = Windows.of(table, LONGEST_STRIP * 4 // voxel.sum.itemsize)
+    if axis != X and longest.length <= 1.75 * table.width:
+        return longest
+    four = Windows.of(table, 4)
+    return four if four.length <= 3 * table.width else Windows.of(table)
+
+
 class FusedStage(Stage):
     """Applies the tables of all three axes in one launch."""
 
@@ -115,6 +136,7 @@ class FusedStage(Stage):
             X_TAPS=x.length,
             COLUMNS=self.columns,
             CHUNKS=chunks,
+            LONG_SUM=LONG_SUM,
             ROWS_AHEAD=rows_ahead,
             MIN_BLOCKS=resident_warps // self.warps,
             THREADS=32 * self.warps,
@@ -153,26 +175,28 @@ class FusedStage(Stage):
 class OneAxisStage(Stage):
     """Applies the table of one axis, however wide it is."""
 
-    def __init__(
-        self, table: TapTable, axis: int, whole: Voxel, source: np.dtype, target: np.dtype
-    ) -> None:
-        self.axis = axis
-        self.voxel = Voxel(source, target, whole.samples)
-        # Outputs share a window only where their taps overlap enough to save reads.
-        windows = Windows.of(table, 4)
-        if windows.length > 3 * table.width:
-            windows = Windows.of(table)
-        self.windows = windows
+    def __init__(self, table: TapTable, axis: int, voxel: Voxel, x_length: int) -> None:
+        self.axis, self.voxel = axis, voxel
+        self.windows = windows = _shared_windows(table, axis, voxel)
         self.lanes = 1
-        if axis == X and whole.samples < 8 and _step(table) > 1:
+        if axis == X and voxel.samples < 8 and _step(table) > 1:
             self.lanes = 32 if windows.length >= 256 else 8 if windows.length >= 16 else 1
-        self.tables = (windows.starts, windows.weights(whole.sum))
+        row = x_length * voxel.samples
+        # Few lanes may idle past the row's end.
+        fitting = (n for n in (ONE_AXIS_COLUMNS, 2) if -row % (32 * n) <= row // 4)
+        self.columns = 1 if axis == X else next(fitting, 1)
+        each_lane = ceil_div(windows.length, self.lanes)
+        ahead = even_share(each_lane, min(ONE_AXIS_LOADS // self.columns, 8))
+        self.taps = self.lanes * ahead * ceil_div(each_lane, ahead)
+        self.tables = (windows.starts, windows.weights(voxel.sum, self.taps))
         self.program = Program.of(
             "one_axis",
-            **self.voxel.settings() | {"Sum": whole.sum},
+            **voxel.settings(),
             AXIS=axis,
             STRIP=windows.strip,
             LANES=self.lanes,
+            COLUMNS=self.columns,
+            TAPS_AHEAD=ahead,
             THREADS=32 * WARPS,
         )
 
@@ -180,6 +204,7 @@ class OneAxisStage(Stage):
         counts = list(target.shape)
         counts[self.axis] = target.groups(self.axis, self.windows.strip)
         planes, rows, row_elements = counts[Z], counts[Y], counts[X] * self.voxel.samples
-        blocks = ceil_div(rows * row_elements * self.lanes, self.program.threads)
-        arguments = (self.windows.length, rows, row_elements)
+        items = 32 * ceil_div(row_elements, 32 * self.columns) if self.columns > 1 else row_elements
+        blocks = ceil_div(rows * items * self.lanes, self.program.threads)
+        arguments = (self.taps, rows, items, row_elements)
         return Launch(self.program, (planes, 1, blocks), tuple(map(np.int32, arguments)))

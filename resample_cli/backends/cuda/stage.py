@@ -75,8 +75,8 @@ class Stage:
 
     tables: tuple[NDArray[Any], ...] = ()
     takes_points = False  # Its kernel's last argument is the call's points and items.
-    # For a stage that others follow: the one axis that it changes, and the type that it writes.
-    axis: int
+    # For a stage that others follow: the axes that it changes, and the type that it writes.
+    axes: tuple[int, ...]
     voxel: Voxel
 
     def launch(self, source: TileLayout, target: TileLayout) -> Launch:

@@ -23,8 +23,11 @@ MOST_TAPS_ALONE = 36
 MOST_TAPS, MOST_X_TAPS = 2048, 32
 TAPS_UNROLLED, TAPS_AHEAD = 32, 8
 # The work that a thread should have, and the threads that fill a card.
-TAPS_PER_THREAD, MOST_PLANES = 128, 16
-BUSY_THREADS = 1 << 20
+TAPS_PER_THREAD, MOST_PLANES = 128, 64
+BUSY_THREADS = 1 << 19
+# A thread keeps the shares of up to this many planes in registers.
+MOST_REMEMBERED = 8
+MIN_BLOCKS = 8
 SLOTS_PER_THREAD, MOST_SLOTS = 16, 2048
 
 
@@ -34,6 +37,7 @@ class VoteStage(Stage):
     def __init__(self, operation: Vote, voxel: Voxel) -> None:
         z, y, x = (table.width for table in operation.tables)
         self.taps = taps = z * y * x
+        self.remembers = 1 < z <= MOST_REMEMBERED
         sums = [table.weights.sum(axis=1) for table in operation.tables]
         heaviest = [int(row_sums.max()) for row_sums in sums]
         weight = _unsigned(max(heaviest))
@@ -71,7 +75,8 @@ class VoteStage(Stage):
                 COUNTS_ALONE=taps <= MOST_TAPS_ALONE,
                 Z_UNROLL=even_share(z, TAPS_UNROLLED // (y * x)),
                 Y_UNROLL=even_share(y, TAPS_UNROLLED // x),
-                MIN_BLOCKS=8,
+                REMEMBERS=self.remembers,
+                MIN_BLOCKS=MIN_BLOCKS,
                 THREADS=128,
             )
 
@@ -80,7 +85,8 @@ class VoteStage(Stage):
             return Launch(self.program, target.shape)
         planes, rows, length = target.shape
         voxels = target.batch * planes * rows * length
-        most = min(voxels // BUSY_THREADS, TAPS_PER_THREAD // self.taps, MOST_PLANES)
+        enough = MOST_PLANES if self.remembers else TAPS_PER_THREAD // self.taps
+        most = min(voxels // BUSY_THREADS, enough, MOST_PLANES)
         per_thread = even_share(planes, most)
         blocks = (ceil_div(planes, per_thread), 1, ceil_div(rows * length, self.program.threads))
         return Launch(self.program, blocks, (np.int32(per_thread),))

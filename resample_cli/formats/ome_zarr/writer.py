@@ -2,7 +2,7 @@
 
 import math
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -60,9 +60,9 @@ class _ShardChunker(Chunker):
     def laid_out(self, voxels: NDArray[Any]) -> Sequence[NDArray[Any]]:
         """A chunk is padded to its full size, and left out if it holds only zeros."""
         if voxels.shape == self._chunk:
-            chunk = np.ascontiguousarray(voxels, self._dtype)
+            chunk = np.ascontiguousarray(voxels, self._dtype, like=voxels)
         else:
-            chunk = np.zeros(self._chunk, self._dtype)
+            chunk = np.zeros(self._chunk, self._dtype, like=voxels)
             chunk[boxes.slices(boxes.whole(voxels.shape))] = voxels
         # The bytes are tested, since -0.0 equals the fill value but would not come back.
         return [chunk] if chunk.reshape(-1).view(np.uint8).max() else []
@@ -76,7 +76,7 @@ class _ShardFramer:
         self._index = shards.empty_index(array.chunks_per_shard)
         self._shard: WholeFile | None = None
 
-    def append(self, place: _ChunkPlace, parts: Sequence[Encoded]) -> None:
+    def append(self, place: _ChunkPlace, parts: Iterable[Encoded]) -> None:
         path = self._folder / self._array.file_key(place.shard)
         for part in parts:
             if self._shard is None or self._shard.path != path:
@@ -105,7 +105,7 @@ class _ChunkFramer:
         self._shard: tuple[int, ...] = ()
         self._waiting: list[WholeFile] = []
 
-    def append(self, place: _ChunkPlace, parts: Sequence[Encoded]) -> None:
+    def append(self, place: _ChunkPlace, parts: Iterable[Encoded]) -> None:
         if place.shard != self._shard:
             self.finish()
             self._shard = place.shard

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -33,6 +33,8 @@ def png_encoder(path: Path, start: bytes, image: Image, resources: Resources) ->
 class _RowChunker(RunChunker):
     """Cuts an image into bands of rows, and filters them."""
 
+    takes_gpu_arrays = False
+
     def __init__(self, image: Image) -> None:
         self._image = image
         self._pixel_bytes = image.length("S") * image.dtype.itemsize
@@ -61,6 +63,7 @@ class _AdlerBlocks(NamedTuple):
     """The codec whose chunks end on a whole byte, with zlib's checksum in place of a CRC."""
 
     rows: int  # Each adds its filter's number to a band.
+    packing: None = None
 
     def room_for(self, length: int) -> int:
         return deflating.room_for(length + self.rows)
@@ -78,7 +81,7 @@ class _PngFramer:
         # Adler's checksum is the sum of the bytes, and the sum of its running totals.
         self._sum, self._sum_of_sums = 1, 0
 
-    def append(self, place: None, parts: Sequence[Encoded]) -> None:
+    def append(self, place: None, parts: Iterable[Encoded]) -> None:
         for part in parts:
             self._file.write(framed(b"IDAT", part.data))
             sum_of_sums, own_sum = divmod(part.crc, 1 << 16)

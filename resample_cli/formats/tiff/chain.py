@@ -25,7 +25,7 @@ class Link(NamedTuple):
     end: int  # The directory and its values lie before this byte.
 
 
-class Chain:
+class DirectoryChain:
     """Reads single directories of an open file. Each call names the page, for its messages."""
 
     def __init__(self, tiff: TiffFile) -> None:

@@ -17,7 +17,7 @@ from tifffile import TiffFile, TiffFrame, TiffPage
 
 from resample_cli.core.errors import ResampleError
 from resample_cli.core.records import cached_property
-from resample_cli.formats.tiff.chain import Chain, Link
+from resample_cli.formats.tiff.chain import DirectoryChain, Link
 from resample_cli.formats.tiff.damage import damaged
 from resample_cli.formats.tiff.first_directory import SIGNATURES
 
@@ -66,7 +66,7 @@ class Directories:
             # by their directories, which tifffile would guess at.
             self.tiff = TiffFile(file, is_mmstack=False, is_scanimage=False)
             on_failure.enter_context(self.tiff)
-            self._chain = Chain(self.tiff)
+            self._chain = DirectoryChain(self.tiff)
             self._walk()
             self._open_files = on_failure.pop_all()
 

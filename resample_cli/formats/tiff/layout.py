@@ -47,6 +47,10 @@ class Storage:
         return self.bits != 8 * self.dtype.itemsize
 
     @property
+    def is_prepared_on_the_host(self) -> bool:
+        return self.is_packed or self.predictor == FLOAT_DIFFERENCES
+
+    @property
     def row_bytes(self) -> int:
         return -(-self.columns * (self.samples // self.planes) * self.bits // 8)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import Any
@@ -67,6 +67,7 @@ class _TileChunker(Chunker):
     def __init__(self, image: Image, storage: Storage) -> None:
         self._shape, self._block, self._storage = image.shape, _block(image, storage), storage
         self._tile = (*tile_shape(storage), storage.samples)
+        self.takes_gpu_arrays = not storage.is_prepared_on_the_host
         super().__init__(math.prod(self._tile) * storage.dtype.itemsize)
 
     def cut(self, box: Box, slab: NDArray[Any]) -> Iterator[Chunk]:
@@ -78,7 +79,9 @@ class _TileChunker(Chunker):
 
     def laid_out(self, voxels: NDArray[Any]) -> Sequence[NDArray[Any]]:
         if voxels.shape != self._tile:
-            voxels = np.pad(voxels, [(0, n) for n in np.subtract(self._tile, voxels.shape)])
+            voxels = np.pad(
+                voxels, [(0, a - b) for a, b in zip(self._tile, voxels.shape, strict=True)]
+            )
         return prepared_planes(voxels, self._storage)
 
 
@@ -95,7 +98,7 @@ class _TileFramer:
         self._file = path.open("r+b")
         self._end = self._file.seek(0, os.SEEK_END)
 
-    def append(self, place: tuple[int, int, int], parts: Sequence[Encoded]) -> None:
+    def append(self, place: tuple[int, int, int], parts: Iterable[Encoded]) -> None:
         page, row, column = place
         if page not in self._tables:
             self._tables[page] = np.zeros((2, *self._table_shape), np.int64)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from array import array
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -106,7 +106,7 @@ class _StripFramer(_StripFile):
         super().__init__(path, layout)
         self._counts = array("q")
 
-    def append(self, place: None, parts: Sequence[Encoded]) -> None:
+    def append(self, place: None, parts: Iterable[Encoded]) -> None:
         for part in parts:
             self._file.write(part.data)
             self._counts.append(len(part.data))
@@ -128,7 +128,7 @@ class _StripChunker(RunChunker):
     def __init__(self, storage: Storage) -> None:
         row_bytes = storage.columns * storage.samples * storage.dtype.itemsize
         super().__init__((_strip_heights(storage) * row_bytes).tolist())
-        self._storage = storage
+        self._storage, self.takes_gpu_arrays = storage, not storage.is_prepared_on_the_host
 
     def laid_out(self, voxels: NDArray[Any]) -> Sequence[NDArray[Any]]:
         storage = self._storage
@@ -139,7 +139,7 @@ class _StripChunker(RunChunker):
 def prepared_planes(pixels: NDArray[Any], storage: Storage) -> list[NDArray[Any]]:
     """Rows of pixels as the codec takes them: in one array, or in one for each sample."""
     planes = np.split(pixels, storage.planes, axis=-1) if storage.is_planar else [pixels]
-    return [_prepared(np.ascontiguousarray(plane), storage) for plane in planes]
+    return [_prepared(np.ascontiguousarray(plane, like=plane), storage) for plane in planes]
 
 
 def _strip_heights(storage: Storage) -> Table:

@@ -92,14 +92,14 @@ def run_shard(task: ShardAssignment) -> ShardReport:
             raise ResampleError(f"a worker does not see this job's {draft}; share the disk.")
 
     def attempt(workspace: Workspace) -> Watch:
-        with job.writer(shard.level, draft, workspace) as write:
+        with job.writer(shard.level, draft, workspace) as (write, stays_on_device):
 
             def write_if_ours(box: Box, data: NDArray[Any]) -> None:
                 check_store_is_ours()
                 write(box, data)
 
             tilings = stream.tilings(workspace.budget, warnings.append, draft, shard.box)
-            watch = stream.run(tilings, write_if_ours, workspace, draft)
+            watch = stream.run(tilings, write_if_ours, workspace, draft, stays_on_device)
             check_store_is_ours()  # The shard is put in its place as the writer finishes.
             return watch
 
@@ -140,8 +140,6 @@ def workspace_for(settings: Settings) -> Workspace:
 @cache
 def _shared_workspace(device: str, threads: int, memory: int) -> Workspace:
     # A worker lives long, so starting its GPU always pays.
-    backend = (
-        choice.gpu_or_cpu(threads) if device == "auto" else choice.open_backend(device, threads)
-    )
+    backend = choice.open_backend(device, threads)
     pool = ThreadPoolExecutor(threads, "codec")
     return Workspace(backend, Buffers(backend), Budget(memory, threads), pool, threading.Event())
