@@ -25,7 +25,7 @@ from resample_cli import native
 from resample_cli.codecs.chunks import Bytes, Spares
 from resample_cli.codecs.gzip_stream import Inflater
 from resample_cli.codecs.parallel import OrderedQueue, Resources
-from resample_cli.codecs.streams import ForwardStream, damage
+from resample_cli.codecs.streams import LEAST_INFLATING_THREADS, ForwardStream, damage
 
 _SPAN_BYTES = 512 << 10
 # A span's last block runs on into the next span. Few writers make longer ones than this.
@@ -34,8 +34,6 @@ _WINDOW_BYTES = 32 << 10
 # A span that inflates to more than this many times its size is finished by one thread.
 _MOST_EXPANSION = 8
 _LEAST_FILE_BYTES = 16 << 20
-# A thread does about two thirds of ISA-L's work, so that two would gain next to nothing.
-_LEAST_THREADS = 4
 
 _HAS_CHECKSUM, _HAS_EXTRA, _HAS_NAME, _HAS_COMMENT = 2, 4, 8, 16
 _TRAILER = struct.Struct("<II")
@@ -47,7 +45,9 @@ def on_several_threads(content: Inflater, nbytes: int, resources: Resources) -> 
     """The same content, of about `nbytes`, begun afresh if threads would inflate it sooner."""
     size = os.fstat(content.file.fileno()).st_size - content.start
     threads = min(resources.own_threads, resources.scratch_bytes // _bytes_in_flight(_SPAN_BYTES))
-    if threads < _LEAST_THREADS or size < max(_LEAST_FILE_BYTES, nbytes // _MOST_EXPANSION):
+    if threads < LEAST_INFLATING_THREADS or size < max(
+        _LEAST_FILE_BYTES, nbytes // _MOST_EXPANSION
+    ):
         return content
     return SpanInflater(content, resources, threads)
 

@@ -16,6 +16,8 @@ Pieces = Generator[bytes, None, None]
 PIECE_BYTES = 512 << 10
 # Deflate spends at least 2 bits on 258 bytes.
 MOST_INFLATION = 1032
+# Sharing one gzip member among threads takes more work in all, which fewer would not make up for.
+LEAST_INFLATING_THREADS = 4
 
 _AHEAD_BYTES = 4 << 20
 _TEXT_BYTES = 64 << 10

@@ -13,7 +13,7 @@ from resample_cli.codecs import gzip_stream
 from resample_cli.codecs.deflating import Strides
 from resample_cli.codecs.gzip_stream import Framing, Inflater, gzip_encoder
 from resample_cli.codecs.parallel import Resources
-from resample_cli.codecs.streams import ForwardStream, ReadAhead
+from resample_cli.codecs.streams import LEAST_INFLATING_THREADS, ForwardStream, ReadAhead
 from resample_cli.core.boxes import Box
 from resample_cli.core.errors import ResampleError
 from resample_cli.formats import raw
@@ -102,7 +102,7 @@ class VolumeReader(Reader):
     def _share_inflating(self, resources: Resources) -> None:
         content = self._content
         if (
-            resources.own_threads > 1
+            resources.own_threads >= LEAST_INFLATING_THREADS
             and isinstance(content, Inflater)
             and content.tell() <= self._offset
         ):

@@ -4,6 +4,8 @@ import math
 from collections.abc import Sequence
 
 from resample_cli.backends import choice
+from resample_cli.codecs.streams import LEAST_INFLATING_THREADS
+from resample_cli.formats.table import names_a_store
 from resample_cli.jobs.job import Job, open_job
 from resample_cli.jobs.result import Result
 from resample_cli.jobs.run_task import is_due
@@ -16,6 +18,7 @@ _MULTIPLY_ADDS_PER_SECOND = 8e9
 _INFLATED_BYTES_PER_SECOND = 0.5e9
 _DEFLATED_BYTES_PER_SECOND = 0.4e9
 _FILE_BYTES_PER_SECOND = 2.4e9
+_USUAL_PACKING = 3
 _SECOND_THREAD_GAIN = 0.25
 _GPU_START_SECONDS = 0.6
 _PYTHON_SECONDS_PER_FILE = 0.005
@@ -42,27 +45,40 @@ def _seconds_saved(tasks: Sequence[Task], request: Request, settings: Settings) 
         with result.catching():
             if is_due(result, settings):
                 with open_job(task, request, settings, result.warn) as job:
-                    saved += _job_seconds_saved(job, settings.threads, len(tasks))
+                    saved += _job_seconds_saved(job, settings, len(tasks))
     return saved * len(tasks) / max(len(sample), 1)
 
 
-def _job_seconds_saved(job: Job, threads: int, tasks: int) -> float:
+def _job_seconds_saved(job: Job, settings: Settings, tasks: int) -> float:
     """Stages overlap, so the GPU helps only where the cores, not a file, are the limit."""
-    source, written = job.source, job.total_bytes
+    source, written, threads = job.source, job.total_bytes, settings.threads
     kernels = sum(
         plan.work * math.prod(image.shape) / _MULTIPLY_ADDS_PER_SECOND
         for plan, image in zip(job.plans, job.images, strict=True)
     )
-    inflating = source.nbytes / _INFLATED_BYTES_PER_SECOND if source.is_compressed else 0
-    deflating = written / _DEFLATED_BYTES_PER_SECOND if job.output.file_bytes is None else 0
-    reading = inflating if job.reader.is_sequential else source.nbytes / _FILE_BYTES_PER_SECOND
-    serial = max(reading, (job.output.file_bytes or 0) / _FILE_BYTES_PER_SECOND)
-    serial /= min(tasks, threads)
-    others = inflating + deflating + (source.nbytes + written) / _FILE_BYTES_PER_SECOND
-    others += _PYTHON_SECONDS_PER_FILE
     cores = _in_whole_cores(threads)
-    on_gpu = max(serial, others / cores, _GPU_SECONDS_PER_FILE)
-    return max(serial, (others + kernels) / cores) - on_gpu
+    inflating = source.nbytes / _INFLATED_BYTES_PER_SECOND if source.is_compressed else 0
+    is_deflated = job.output.file_bytes is None
+    deflating = written / _DEFLATED_BYTES_PER_SECOND if is_deflated else 0
+    reading = source.nbytes / _FILE_BYTES_PER_SECOND
+    writing = written / (_USUAL_PACKING if is_deflated else 1) / _FILE_BYTES_PER_SECOND
+    is_serial = job.reader.is_sequential and threads // tasks < LEAST_INFLATING_THREADS
+    serial = max(inflating if is_serial else reading, writing) / min(tasks, threads)
+    others = inflating + reading + writing + _PYTHON_SECONDS_PER_FILE
+    left_to_cpu = 0 if is_deflated and _compresses_on_gpu(job, settings) else deflating
+    on_gpu = max(serial, (others + left_to_cpu) / cores, _GPU_SECONDS_PER_FILE)
+    return max(serial, (others + deflating + kernels) / cores) - on_gpu
+
+
+def _compresses_on_gpu(job: Job, settings: Settings) -> bool:
+    """The CPU is quick at the repeats that `nearest` makes, so nothing is saved on those."""
+    repeats = job.plans[0].method == "nearest" and job.total_bytes > job.source.nbytes
+    has_codec = settings.compress != "lzw" if settings.compress else not names_a_store(job.path)
+    if repeats or not has_codec or not job.may_compress_on_gpu(0):
+        return False
+    from resample_cli.codecs.gpu import nvcomp
+
+    return nvcomp.library() is not None
 
 
 def _in_whole_cores(threads: int) -> float:

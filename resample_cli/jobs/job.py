@@ -226,7 +226,7 @@ class Job:
         """With whether it takes slabs on the device. It is finished if the context ends well."""
         with writing(self.path):
             writer = self.output.writer(draft, level, workspace.resources)
-        on_gpu = workspace.backend.name != "cpu" and self._may_compress_on_gpu(level)
+        on_gpu = workspace.backend.name != "cpu" and self.may_compress_on_gpu(level)
         if on_gpu and isinstance(writer, Encoder):
             from resample_cli.codecs.gpu.encoder import on_the_gpu
 
@@ -241,7 +241,7 @@ class Job:
             with writing(self.path):
                 writer.finish()
 
-    def _may_compress_on_gpu(self, level: int) -> bool:
+    def may_compress_on_gpu(self, level: int) -> bool:
         """The CPU packs labels at over twice the density, and is quick at them."""
         are_labels = self.plans[level].values.are_labels
         return self.images[level].nbytes >= LEAST_GPU_BYTES and not are_labels
