@@ -46,6 +46,8 @@ struct Ring {
     Source labels[PLANES] = {};
     Total shares[PLANES] = {};
     int first = -2 * PLANES;
+    // One label has half of every plane, and so wins whatever their weights are.
+    bool is_settled = false;
 
     __device__ void move_to(const Ballot& ballot, const Weight (&x_weights)[X_TAPS], int planes) {
         if (u32(ballot.zs.first - first) > PLANES) first = ballot.zs.first - PLANES;
@@ -56,6 +58,12 @@ struct Ring {
             const u32 plane = clamp(first + PLANES, 0, planes - 1);
             labels[PLANES - 1] = __ldg(ballot.row(plane, ballot.ys.nearest) + ballot.xs.nearest);
             shares[PLANES - 1] = share_of(ballot, x_weights, plane, labels[PLANES - 1]);
+            const Total whole = Total(ballot.xs.total()) * ballot.ys.total();
+            is_settled = true;
+#pragma unroll
+            for (int k = 0; k < PLANES; ++k) {
+                is_settled &= labels[k] == labels[0] && shares[k] >= whole - shares[k];
+            }
         }
     }
 
@@ -107,12 +115,10 @@ vote(const char* __restrict__ source, char* __restrict__ target, const Job job,
 #pragma unroll 1
     for (int z = first_z; z < min(first_z + planes, out.nz); ++z, target += out.z_stride) {
         ballot.zs = {z_rows, z_weights, out.z0 + z, in.z0};
-        Source winner = ballot.nearest();
-        bool is_open = item == kept;
-        if constexpr (REMEMBERS) {
-            ring.move_to(ballot, own_x_weights, in.nz);
-            is_open &= !is_half(ballot, ring.least_weight(ballot, winner));
-        }
+        if constexpr (REMEMBERS) ring.move_to(ballot, own_x_weights, in.nz);
+        bool is_open = item == kept && !ring.is_settled;
+        Source winner = is_open ? ballot.nearest() : ring.labels[0];
+        if (REMEMBERS && is_open) is_open = !is_half(ballot, ring.least_weight(ballot, winner));
         if (!(REMEMBERS && COUNTS_ALONE) && is_open) {
             is_open = !has_half(ballot, own_x_weights, winner);
         }

@@ -15,7 +15,8 @@ from resample_cli.core.points import Displace, Warp, fixed_point
 from resample_cli.core.tap_polynomials import tap_polynomials
 
 THREADS, BLOCK_X, PLANES = 256, 16, 16
-MIN_BLOCKS = 4
+# Eight blocks on a multiprocessor hide the most waiting, but leave a thread only 32 registers.
+MIN_BLOCKS, MIN_LIGHT_BLOCKS = 4, 8
 
 
 class WarpStage(Stage):
@@ -38,7 +39,10 @@ class WarpStage(Stage):
             if operation.sums
             else np.zeros((1, 0))
         )
+        is_lone_sum = operation.method == "linear" and max(operation.subsamples) == 1
+        is_light = is_lone_sum and operation.point_type == np.float32 == voxel.sum
         self.settings: dict[str, Setting] = {
+            "MIN_BLOCKS": MIN_LIGHT_BLOCKS if is_light else MIN_BLOCKS,
             "TAPS": curve.shape[1],
             "CURVE": tuple(curve.ravel().tolist()) or (0.0,),
             "IS_LINEAR": operation.method == "linear",
@@ -65,7 +69,6 @@ class WarpStage(Stage):
             **self.settings,
             BLOCK_X=block_x,
             PLANES=PLANES,
-            MIN_BLOCKS=MIN_BLOCKS,
             THREADS=THREADS,
         )
         blocks = (
