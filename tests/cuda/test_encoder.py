@@ -128,6 +128,14 @@ def test_what_packs_worse_goes_to_the_cpu(tmp_path, batches):
     assert (batches[0], batches[-1]) == (True, False)
 
 
+def test_background_in_a_scan_does_not_send_it_to_the_cpu(tmp_path, batches):
+    data = scan()
+    data[:, : SHAPE[1] * 2 // 3] = 0
+    output = doubled(save(tmp_path / "in.nii", data), tmp_path / "a.tif", "--compress", "deflate")
+    np.testing.assert_array_equal(load(output)[::2], data)
+    assert all(batches) and batches
+
+
 def test_labels_stay_with_the_cpu(tmp_path, batches):
     doubled(save(tmp_path / "in.nii", scan("uint8")), tmp_path / "a.nii.gz", "--labels")
     assert not batches

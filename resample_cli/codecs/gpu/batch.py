@@ -23,13 +23,15 @@ DOWNLOAD_BYTES = 8 << 20
 _ALIGNMENT = 256
 _SAMPLES, _SAMPLE_BYTES = 4, 256 << 10
 # The CPU's encoder is about as small as zlib's level 1, which ours may exceed by a fifth.
-_TOLERATED_GROWTH = 1.13
+_TOLERATED_GROWTH = 0.12
+# Steps of this share of a batch never fall in with its planes, so not all meet its background.
+_GOLDEN_STEP = 0.618034
 
 Numbers = NDArray[np.int64]
 
 
 class _Lane(NamedTuple):
-    """A card compresses one batch at a time, since each takes 15 times its size as scratch."""
+    """A card compresses one batch at a time, since each takes 6 times its size as scratch."""
 
     lock: threading.Lock
     stream: Any
@@ -58,9 +60,12 @@ class CompressedBatch:
         self._samples = [samples[start : start + length] for start, length in spans]
 
     def packs_well(self) -> bool:
+        """Growth in samples that are mostly background counts beside the batch's usual size."""
         rival, no_room = self._packing.rival, np.empty(0, np.uint8)
         theirs = sum(len(rival.compress(sample, no_room).data) for sample in self._samples)
-        return bool(self._sizes[self._count :].sum() <= _TOLERATED_GROWTH * theirs)
+        sizes, lengths, count = self._sizes, self._lengths, self._count
+        usual = sizes[:count].sum() / lengths[:count].sum() * lengths[count:].sum()
+        return bool(sizes[count:].sum() - theirs <= _TOLERATED_GROWTH * max(theirs, usual))
 
     def parts(self) -> Iterator[Encoded]:
         """One for each array. Its bytes last only until the next is asked for."""
@@ -99,7 +104,7 @@ class CompressedBatch:
 
 def _samples_of(runs: list[tuple[int, int]]) -> Iterator[tuple[int, int]]:
     for number in range(_SAMPLES):
-        address, length = runs[(2 * number + 1) * len(runs) // (2 * _SAMPLES)]
+        address, length = runs[int((number + 1) * _GOLDEN_STEP % 1 * len(runs))]
         taken = min(length, _SAMPLE_BYTES)
         yield address + (length - taken) * (number + 1) // (_SAMPLES + 1), taken
 

@@ -7,8 +7,8 @@ from typing import Literal
 
 Name = Literal["Gzip", "Zstd"]
 
-# Level 1 is up to 17% larger than zlib's level 1, and this one up to 4%.
-_GZIP_LEVEL = 2
+# Level 2 packs scans 2% smaller at little over half the speed. Level 0 is a third larger.
+_GZIP_LEVEL = 1
 
 
 class NvcompFailed(Exception):

@@ -81,7 +81,7 @@ def _last_piece(member: memoryview, length: int) -> tuple[int, bytes]:
     if (found := bytes(member[near:]).rfind(_EMPTY_BLOCK)) >= 0:
         start = near + found + len(_EMPTY_BLOCK)
         with suppress(zlib.error):
-            piece = zlib.decompress(member[start:], -zlib.MAX_WBITS)
+            piece = zlib.decompress(member[start:], -zlib.MAX_WBITS, _PIECE_BYTES + 1)
             if len(piece) == (length - 1) % _PIECE_BYTES + 1:
                 return start, piece
     return _HEADER_BYTES, zlib.decompress(member[_HEADER_BYTES:], -zlib.MAX_WBITS)
