@@ -39,23 +39,22 @@ class Run(NamedTuple):
 
 def make_inputs(folder: Path) -> None:
     ct = (200, 512, 512), "int16", (0.7, 0.7, 2.5)
-    with ProcessPoolExecutor(4) as pool:
-        drawings = [
-            pool.submit(phantoms.scan, folder / "large.nii.gz", (1024,) * 3, "int16"),
-            pool.submit(phantoms.scan, folder / "stack.tif", (256, 2048, 2048), "uint16"),
-            *(pool.submit(phantoms.scan, folder / f"cts/{n}.nii.gz", *ct, n) for n in range(4)),
-        ]
-        for drawing in drawings:
+    # Each has a shape of its own, so that no table can serve two.
+    shapes = [(56 + number % 8, 92 + number // 8 % 8, 92 + number // 64) for number in range(_MANY)]
+    scans = [
+        ("large.nii.gz", (1024,) * 3, "int16"),
+        ("stack.tif", (256, 2048, 2048), "uint16"),
+        *((f"cts/{number}.nii.gz", *ct, number) for number in range(4)),
+        *((f"many/{n}.nii.gz", shape, "int16", (1, 1, 1), n) for n, shape in enumerate(shapes)),
+    ]
+    with ProcessPoolExecutor() as pool:
+        for drawing in [pool.submit(phantoms.scan, folder / name, *rest) for name, *rest in scans]:
             drawing.result()
     for number in range(4, _CTS):
         shutil.copy(folder / f"cts/{number % 4}.nii.gz", folder / f"cts/{number}.nii.gz")
-    for number in range(_MANY):
-        # Each has a shape of its own, so that no table can serve two.
-        shape = (56 + number % 8, 92 + number // 8 % 8, 92 + number // 64)
-        path = phantoms.scan(folder / f"many/{number}.nii.gz", shape, "int16", seed=number)
-        if number % (_MANY // _FEW) == 0:
-            (folder / "few").mkdir(exist_ok=True)
-            shutil.copy(path, folder / "few")
+    (folder / "few").mkdir(exist_ok=True)
+    for number in range(0, _MANY, _MANY // _FEW):
+        shutil.copy(folder / f"many/{number}.nii.gz", folder / "few")
 
 
 def run(command: Command, job: str, cores: int, folder: Path) -> Run:

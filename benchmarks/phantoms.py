@@ -1,7 +1,12 @@
 """Files that compress like real scans: smooth tissue and noise inside a body, and 0 around it."""
 
-import gzip
-from collections.abc import Iterator, Sequence
+import io
+import itertools
+import math
+import struct
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import nibabel as nib
@@ -19,14 +24,15 @@ def bands(shape: Shape, dtype: str, seed: int = 0) -> Iterator[np.ndarray]:
     rng = np.random.default_rng(seed)
     rows = min(height, _BAND_VOXELS // width)
     # One long run of noise, entered at random, is far quicker than drawing it all.
-    noise = rng.standard_normal(rows * width + (1 << 22), np.float32) * 12
+    spare = min(math.prod(shape), 1 << 22)
+    noise = rng.standard_normal(rows * width + spare, np.float32) * 12
     x = np.linspace(-1, 1, width, dtype=np.float32)
     for index in np.ndindex(shape[:-2]):
         z = np.float32((2 * index[-1] + 1) / depth - 1)
         for start in range(0, height, rows):
             y = np.linspace(-1, 1, height, dtype=np.float32)[start : start + rows, None]
             band = 250 * np.sin(9 * y + 4 * z + seed) * np.cos(11 * x - 3 * z) + 700
-            band += noise[rng.integers(1 << 22) :][: band.size].reshape(band.shape)
+            band += noise[rng.integers(spare) :][: band.size].reshape(band.shape)
             band *= (x / 0.9) ** 2 < 1 - (y / 0.8) ** 2 - 0.5 * z**2
             yield (band / 4 if dtype == "uint8" else band).astype(dtype)
 
@@ -50,10 +56,31 @@ def scan(
         header.set_data_dtype(dtype)
         header.set_qform(np.diag([*spacing, 1]), code=1)
         header.set_sform(np.diag([*spacing, 1]), code=1)
-        with gzip.open(draft, "wb", 1) if path.suffix == ".gz" else draft.open("wb") as file:
-            header.write_to(file)
-            file.writelines(band.data for band in bands(shape, dtype, seed))
+        header.write_to(start := io.BytesIO())
+        parts = itertools.chain(
+            [start.getvalue()], map(np.ndarray.tobytes, bands(shape, dtype, seed))
+        )
+        with draft.open("wb") as file:
+            file.writelines(gzipped(parts) if path.suffix == ".gz" else parts)
     return draft.rename(path)
+
+
+def gzipped(parts: Iterable[bytes]) -> Iterator[bytes]:
+    """One member at zlib's level 1, made on several threads. Each part refers to the one before."""
+
+    def deflated(before: bytes, part: bytes) -> bytes:
+        deflater = zlib.compressobj(1, wbits=-zlib.MAX_WBITS, zdict=before)
+        return deflater.compress(part) + deflater.flush(zlib.Z_SYNC_FLUSH)
+
+    yield zlib.compress(b"", wbits=31)[:10]
+    before, crc, length, left = b"", 0, 0, iter(parts)
+    with ThreadPoolExecutor() as pool:
+        while group := list(itertools.islice(left, 32)):
+            results = pool.map(deflated, [before, *group], group)
+            for before in group:
+                crc, length = zlib.crc32(before, crc), length + len(before)
+            yield from results
+    yield zlib.compress(b"", wbits=-zlib.MAX_WBITS) + struct.pack("<II", crc, length % 2**32)
 
 
 def organs(path: Path, shape: Shape, spacing: Sequence[float], count: int) -> Path:
