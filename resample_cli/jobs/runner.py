@@ -14,9 +14,9 @@ from resample_cli.backends.choice import StartingBackend, open_backend
 from resample_cli.core.errors import NO_THREADS, ResampleError
 from resample_cli.jobs.device import choose_device
 from resample_cli.jobs.drafts import Drafts
+from resample_cli.jobs.forked_files import ForkedFiles
 from resample_cli.jobs.result import Result
 from resample_cli.jobs.run_task import run_task, wrap_up
-from resample_cli.jobs.small_files import SmallFiles
 from resample_cli.requests.base import Request
 from resample_cli.requests.settings import Settings
 from resample_cli.streaming.budget import MIB, Budget
@@ -88,10 +88,10 @@ class Runner:
             finished = run_on_cluster(results, request, settings, self.drafts, self._note)
         else:
             device = choose_device([result.task for result in results], request, settings)
-            forkable = results if self._may_fork and device == "cpu" else ()
-            small = SmallFiles(forkable, request, settings, self.drafts)
-            self._ending.callback(small.forks.kill)
-            finished = self._run_here(results, device, small)
+            forkable = results if self._may_fork else ()
+            forked = ForkedFiles(forkable, request, settings, device, self.drafts)
+            self._ending.callback(forked.forks.kill)
+            finished = self._run_here(results, device, forked)
         return map(self._wrapped_up, self._ending.enter_context(closing(finished)))
 
     def _wrapped_up(self, result: Result) -> Result:
@@ -99,19 +99,19 @@ class Runner:
         return result
 
     def _run_here(
-        self, results: Sequence[Result], device: str, small: SmallFiles
+        self, results: Sequence[Result], device: str, forked: ForkedFiles
     ) -> Generator[Result, None, None]:
         """Several jobs run at a time, so that one's reading hides another's writing.
 
         The first ones open and read their inputs while this thread starts the device.
         """
         settings = self._settings
-        memory = settings.memory - small.reserved_bytes
+        memory = settings.memory - forked.reserved_bytes
         at_once = max(1, min(len(results), settings.threads, memory // _LEAST_JOB_BYTES))
         cancelled = threading.Event()
         codecs = _Pool(settings.threads, "codec", cancelled)
         jobs = _Pool(at_once, "job", cancelled)
-        fork_minders = _Pool(len(small.forks) or 1, "fork", cancelled)
+        fork_minders = _Pool(len(forked.forks) or 1, "fork", cancelled)
         budget = Budget(memory // at_once, settings.threads, jobs=at_once)
         starting = StartingBackend()
         backend, opened = cast("Backend", starting), starting.opened
@@ -132,13 +132,17 @@ class Runner:
             return jobs.submit(run_task, result, self._request, settings, workspace, self.drafts)
 
         def in_a_fork(number: int) -> bool:
-            return small.try_to_run(number) or on_a_thread(number).result()
+            # A card may admit only one process, and this one must then be the first to ask.
+            opened.result()
+            return forked.try_to_run(number) or on_a_thread(number).result()
 
         running: deque[tuple[Result, Future[bool]]] = deque()
         try:
             for number, result in enumerate(results):
-                is_small = number in small
-                future = fork_minders.submit(in_a_fork, number) if is_small else on_a_thread(number)
+                if number in forked:
+                    future = fork_minders.submit(in_a_fork, number)
+                else:
+                    future = on_a_thread(number)
                 running.append((result, future))
                 while running and (
                     len(running) == settings.threads * _AHEAD or result is results[-1]
@@ -155,7 +159,7 @@ class Runner:
             if not opened.done():
                 opened.set_exception(Cancelled())
             started = [future for _, future in running if not future.cancel()]
-            small.forks.kill()
+            forked.forks.kill()
             wait(started, _GRACE_SECONDS)
             jobs.shutdown(wait=False, cancel_futures=True)
             fork_minders.shutdown(wait=False)

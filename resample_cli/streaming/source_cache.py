@@ -29,6 +29,8 @@ from resample_cli.streaming.source_view import Read
 _WORTH_MEMORY = 1.1
 _WORTH_DISK = 4
 
+Index = tuple[int, ...]  # A block's place along each axis. These sort in the order of the file.
+
 
 @contextmanager
 def reading_once(
@@ -51,7 +53,7 @@ def reading_once(
     if not (goes_back if reader.is_sequential else passes > _WORTH_MEMORY):
         yield direct
     elif ring.nbytes <= budget.quarter:
-        is_worth_a_thread = reader.is_sequential and budget.threads > 2
+        is_worth_a_thread = reader.is_sequential and resources.own_threads > 2
         with ring.reading_ahead(budget.quarter if is_worth_a_thread else 0):
             yield ring.read
     elif reader.is_sequential or (
@@ -73,15 +75,14 @@ class _BlockRing:
         self.block = boxes.aligned_block(
             image.shape, self.chunk, block_bytes // image.dtype.itemsize
         )
-        self.counts = boxes.block_counts(image.shape, self.block)
         self.block_bytes = math.prod(self.block) * image.dtype.itemsize
         self.capacity = 1
-        self.turns: dict[int, int] = {}  # for each needed block's number, when it is decoded
-        self.waiting: deque[int] = deque()
+        self.turns: dict[Index, int] = {}  # It tells when each needed block is decoded.
+        self.waiting: deque[Index] = deque()
         self.longest_advance = 0  # the most blocks that one read adds
         self.ahead = 0  # blocks that are decoded before a read asks for them
         self.decoder: Executor = Inline()
-        self.loading: deque[tuple[int, Future[None]]] = deque()
+        self.loading: deque[tuple[Index, Future[None]]] = deque()
         self.file: Any = None  # holds the ring, where memory cannot
         self.buffers: dict[int, NDArray[Any]] = {}
 
@@ -100,18 +101,18 @@ class _BlockRing:
         how many samples would be decoded.
         """
         goes_back, decoded, position = False, 0, 0
-        needed: set[int] = set()
+        needed: set[Index] = set()
         ends = []
         for box in reads:
             span = boxes.flat_span(box, self.image.shape)
             goes_back, position = goes_back or span.start < position, span.stop
             chunks = boxes.blocks_touched(box, self.chunk)
             decoded += boxes.size_of(chunks) * math.prod(self.chunk)
-            numbers = [number for number, _ in self._blocks(box)]
-            needed.update(numbers)
-            ends.append((numbers[0], numbers[-1]))
+            indices = list(self._indices(box))
+            needed.update(indices)
+            ends.append((indices[0], indices[-1]))
         self.waiting = deque(sorted(needed))
-        self.turns = {number: turn for turn, number in enumerate(self.waiting)}
+        self.turns = {index: turn for turn, index in enumerate(self.waiting)}
         newest = 0
         for first, last in ends:
             self.longest_advance = max(self.longest_advance, self.turns[last] - newest)
@@ -133,24 +134,22 @@ class _BlockRing:
             self.decoder.shutdown(cancel_futures=True)
 
     def read(self, box: Box, out: NDArray[Any]) -> None:
-        for number, block in self._blocks(box):
-            while self.waiting and self.turns[self.waiting[0]] <= self.turns[number] + self.ahead:
+        for index in self._indices(box):
+            while self.waiting and self.turns[self.waiting[0]] <= self.turns[index] + self.ahead:
                 due = self.waiting.popleft()
                 self.loading.append((due, self.decoder.submit(self._load, due)))
-            while self.loading and self.loading[0][0] <= number:
+            while self.loading and self.loading[0][0] <= index:
                 self.loading.popleft()[1].result()
+            block = boxes.block_at(index, self.block, self.image.shape)
             part = boxes.overlap(box, block)
-            out[boxes.slices(part, box)] = self._recall(number, block, part)
+            out[boxes.slices(part, box)] = self._recall(index, block, part)
 
-    def _blocks(self, box: Box) -> Iterator[tuple[int, Box]]:
-        for index in itertools.product(*boxes.blocks_touched(box, self.block)):
-            number = int(np.ravel_multi_index(index, self.counts))
-            yield number, boxes.block_at(index, self.block, self.image.shape)
+    def _indices(self, box: Box) -> Iterator[Index]:
+        return itertools.product(*boxes.blocks_touched(box, self.block))
 
-    def _load(self, number: int) -> None:
-        index = [int(i) for i in np.unravel_index(number, self.counts)]
+    def _load(self, index: Index) -> None:
         block = boxes.block_at(index, self.block, self.image.shape)
-        slot = self.turns[number] % self.capacity
+        slot = self.turns[index] % self.capacity
         data = self._buffer(0 if self.file else slot, block)
         self.read_source(block, data)
         if self.file:
@@ -158,8 +157,8 @@ class _BlockRing:
                 self.file.seek(slot * self.block_bytes)
                 raw.write_exactly(self.file, data)
 
-    def _recall(self, number: int, block: Box, part: Box) -> NDArray[Any]:
-        slot, inside = self.turns[number] % self.capacity, boxes.slices(part, block)
+    def _recall(self, index: Index, block: Box, part: Box) -> NDArray[Any]:
+        slot, inside = self.turns[index] % self.capacity, boxes.slices(part, block)
         if not self.file:
             return self._buffer(slot, block)[inside]
         data = self._buffer(0, part)

@@ -1,5 +1,6 @@
-"""A long batch's small files run in forks, and a user cannot tell but by the speed."""
+"""A long batch's files run in forks, and a user cannot tell but by the speed."""
 
+import json
 import os
 import pty
 import signal
@@ -14,7 +15,8 @@ import pytest
 from files import listing, load, save, start, wait_until
 from support import random_array, run
 
-from resample_cli.jobs import drafts, small_files
+from resample_cli.core.errors import ResampleError
+from resample_cli.jobs import drafts, forked_files
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
 
@@ -57,11 +59,63 @@ def assert_all_doubled(outcome, inputs):
 
 
 def test_a_large_output_among_small_ones_stays_with_the_parent(monkeypatch, inputs, publishers):
-    monkeypatch.setattr(small_files, "_SMALL_BYTES", 9 * inputs[NAMES[-2]].nbytes)
+    rule = forked_files._SMALL._replace(most_bytes=9 * inputs[NAMES[-2]].nbytes)
+    monkeypatch.setattr(forked_files, "_CPU_RULES", [rule])
     assert_all_doubled(run(*COMMAND), inputs)
     assert [name for name, pid in publishers().items() if pid == os.getpid()] == NAMES[-1:]
     for pid in set(publishers().values()) - {os.getpid()}:
         assert not Path(f"/proc/{pid}").exists()
+
+
+@pytest.mark.parametrize(("threads", "forks"), [(7, 0), (8, 2)])
+def test_larger_files_go_to_forks_only_with_many_threads(
+    monkeypatch, tmp_path, publishers, threads, forks
+):
+    monkeypatch.setattr(threading, "active_count", lambda: 1)
+    monkeypatch.chdir(tmp_path)
+    data = random_array((70, 128, 128), "int16") // 4096
+    for name in NAMES[:8]:
+        save(Path("in", name), data)
+    assert run(*COMMAND, "--threads", threads).code == 0
+    assert len(set(publishers().values()) - {os.getpid()}) == forks
+    for name in NAMES[:8]:
+        expected = data.repeat(2, 0).repeat(2, 1).repeat(2, 2)
+        np.testing.assert_array_equal(load(f"new/out/{name}"), expected)
+
+
+SIGNS_EACH_OUTPUT = """
+import os
+from resample_cli.cli import main
+from resample_cli.jobs.drafts import Draft
+
+publish = Draft.publish
+Draft.publish = lambda draft: (publish(draft), open(f"{os.getpid()}.pid", "w").close())
+main()
+"""
+
+
+@pytest.mark.gpu
+def test_forks_use_the_gpu(tmp_path):
+    data = [random_array((3, 4, 5 + number), "int16") for number in range(60)]
+    for number, voxels in enumerate(data):
+        save(tmp_path / f"in/{number}.nii", voxels)
+    words = [sys.executable, "-c", SIGNS_EACH_OUTPUT, *map(str, COMMAND), "--device", "cuda"]
+    with subprocess.Popen(words, cwd=tmp_path, stdout=subprocess.PIPE) as process:
+        assert {json.loads(line)["device"] for line in process.stdout} == {"cuda:0"}
+    signers = {int(path.stem) for path in tmp_path.glob("*.pid")}
+    assert signers and process.pid not in signers
+    for number, voxels in enumerate(data):
+        expected = voxels.repeat(2, 0).repeat(2, 1).repeat(2, 2)
+        np.testing.assert_array_equal(load(tmp_path / f"new/out/{number}.nii"), expected)
+
+
+def test_the_files_of_forks_without_a_device_go_to_the_threads(monkeypatch, inputs, publishers):
+    def refuse(device, threads):
+        raise ResampleError("the card is taken")
+
+    monkeypatch.setattr(forked_files, "open_backend", refuse)
+    assert_all_doubled(run(*COMMAND), inputs)
+    assert set(publishers().values()) == {os.getpid()}
 
 
 @pytest.mark.parametrize("option", [("--memory", "100M"), ("--threads", 1)])
