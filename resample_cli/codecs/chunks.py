@@ -18,11 +18,11 @@ Packing = Literal["gzip", "zlib", "gzip blocks", "zlib blocks", "zstd", "zstd wi
 
 
 class Encoded(NamedTuple):
-    """Compressed bytes, with the length and the CRC of their input where the codec gives them."""
+    """Compressed bytes. A block of a stream also has the length and the checksum of its input."""
 
     data: bytes | memoryview
     length: int = 0
-    crc: int = 0
+    crc: int = 0  # In a zlib stream, this is Adler-32.
 
 
 class Codec(Protocol):

@@ -7,9 +7,9 @@ from numpy.typing import NDArray
 
 from resample_cli.codecs.chunks import Bytes, Encoded, Packing
 
-DEFLATE_LEVEL, ZSTD_LEVEL, BLOSC_LEVEL = 2, 1, 5
-# zlib's interface takes the kind of header and trailer from the size of the window.
-GZIP_WINDOW = 31
+# In ISA-L, level 1 saves about 3% of the time and is up to 4% larger; level 0 is a quarter larger.
+DEFLATE_LEVEL = 2
+ZSTD_LEVEL, BLOSC_LEVEL = 1, 5
 ZLIB_HEADER = b"\x78\x9c"
 
 
@@ -31,13 +31,13 @@ def _plain(chunk: NDArray[Any]) -> bytes:
 
 
 def _zlib(chunk: NDArray[Any]) -> bytes:
-    from resample_cli.codecs.gzip_stream import as_one_stream
+    from resample_cli.codecs.framing import as_one_stream
 
     return as_one_stream(chunk, "zlib")
 
 
 def _gzip(chunk: NDArray[Any]) -> bytes:
-    from resample_cli.codecs.gzip_stream import as_one_stream
+    from resample_cli.codecs.framing import as_one_stream
 
     return as_one_stream(chunk, "gzip")
 

@@ -18,9 +18,8 @@ from numpy.typing import NDArray
 
 from resample_cli import native
 from resample_cli.codecs.chunks import Bytes, Encoded, Packing
+from resample_cli.codecs.compressors import DEFLATE_LEVEL
 
-# Level 1 saves about 3% of the time and is up to 4% larger; level 0 is a quarter larger.
-_LEVEL = 2
 # Parts of this size deflate as well and as fast as larger ones, with no shared dictionary.
 _ISAL_BYTES = 1 << 20
 # The writing thread waits for the GIL a few times a block, which limits many cores.
@@ -77,7 +76,8 @@ class _Isal(threading.local):
         """With an empty history, about one compressor in 3,000 would give other bytes."""
         if len(data) > self._most_bytes:
             self._most_bytes = min(2 * len(data), _ISAL_BYTES)
-            self._compressor = isal_zlib._ParallelCompress(room_for(self._most_bytes), _LEVEL)
+            room = room_for(self._most_bytes)
+            self._compressor = isal_zlib._ParallelCompress(room, DEFLATE_LEVEL)
         deflated, crc = self._compressor.compress_and_crc(data.data, history.data)
         # The result is copied and dropped at once. If two were alive together, malloc would give
         # their pages back to the system, and each later result would cost page faults.

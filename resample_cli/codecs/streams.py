@@ -1,17 +1,16 @@
-"""Content that can only be decoded from its start, and the lesser encodings that are so."""
+"""Content that can only be decoded from its start."""
 
 import io
 import math
 from collections import deque
 from collections.abc import Callable, Generator
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
-from isal import igzip_lib
 
 from resample_cli.core.errors import ResampleError
 
-Pieces = Generator[bytes, None, None]
+Pieces = Generator[bytes | memoryview, None, None]
 
 PIECE_BYTES = 512 << 10
 # Deflate spends at least 2 bits on 258 bytes.
@@ -20,8 +19,6 @@ MOST_INFLATION = 1032
 LEAST_INFLATING_THREADS = 4
 
 _AHEAD_BYTES = 4 << 20
-_TEXT_BYTES = 64 << 10
-_LONGEST_NUMBER = 1024
 
 
 class ForwardStream(io.RawIOBase):
@@ -56,8 +53,8 @@ class PieceStream(ForwardStream):
 
     def readinto(self, buffer: Any) -> int:
         self._left = self._left or memoryview(next(self._pieces, b""))
-        count = min(len(buffer), len(self._left))
-        buffer[:count], self._left = self._left[:count], self._left[count:]
+        count = _copy_start(self._left, buffer)
+        self._left = self._left[count:]
         self._position += count
         return count
 
@@ -81,9 +78,7 @@ class ReadAhead(ForwardStream):
     def readinto(self, buffer: Any) -> int | None:
         if not self._held:
             return self._content.readinto(buffer)
-        count = min(len(buffer), len(piece := self._held.popleft()))
-        # Unlike a memoryview, NumPy copies without the GIL.
-        np.frombuffer(buffer, np.uint8)[:count] = piece[:count]
+        count = _copy_start(piece := self._held.popleft(), buffer)
         if count < len(piece):
             self._held.appendleft(piece[count:])
         return count
@@ -100,93 +95,14 @@ class ReadAhead(ForwardStream):
         super().close()
 
 
+def _copy_start(piece: memoryview, buffer: Any) -> int:
+    """Gives the count of bytes that fitted. Unlike a memoryview, NumPy copies without the GIL."""
+    count = min(len(buffer), len(piece))
+    np.frombuffer(buffer, np.uint8)[:count] = piece[:count]
+    return count
+
+
 def damage(encoding: str, cause: object = None) -> ResampleError:
     """Without a cause, the data is cut short."""
     fault = "cut short" if cause is None else f"damaged ({cause})"
     return ResampleError(f"its {encoding} data is {fault}; copy or download it again.")
-
-
-def zlib_stream(file: BinaryIO) -> ForwardStream:
-    def pieces() -> Pieces:
-        inflater = igzip_lib.IgzipDecompressor(igzip_lib.DECOMP_ZLIB)
-        while not inflater.eof:
-            data = file.read(PIECE_BYTES) if inflater.needs_input else b""
-            try:
-                piece = inflater.decompress(data, PIECE_BYTES)
-            except igzip_lib.IsalError as error:  # type: ignore[misc]
-                raise damage("zlib", error) from None
-            if inflater.needs_input and not (data or piece or inflater.eof):
-                raise damage("zlib")
-            yield piece
-
-    return PieceStream(pieces(), "zlib", MOST_INFLATION)
-
-
-def bzip2_stream(file: BinaryIO) -> ForwardStream:
-    import bz2
-
-    def pieces() -> Pieces:
-        try:
-            with bz2.BZ2File(file) as content:
-                while piece := content.read(PIECE_BYTES):
-                    yield piece
-        except EOFError:
-            raise damage("bzip2") from None
-        except OSError as error:
-            if error.errno:
-                raise
-            raise damage("bzip2", error) from None
-
-    # A block holds up to 46 MB of one repeated byte, and then takes about 30 bytes.
-    return PieceStream(pieces(), "bzip2", 2e6)
-
-
-def hex_stream(file: BinaryIO, nbytes: int) -> ForwardStream:
-    """Whatever follows the first `nbytes` is passed over."""
-
-    def pieces() -> Pieces:
-        digits, left = b"", 2 * nbytes
-        while left and (text := file.read(PIECE_BYTES)):
-            digits = (digits + b"".join(text.split()))[:left]
-            even = len(digits) // 2 * 2
-            try:
-                yield bytes.fromhex(digits[:even].decode("ascii"))
-            except ValueError:
-                raise damage("hex", "it holds other signs than digits") from None
-            digits, left = digits[even:], left - even
-
-    return PieceStream(pieces(), "hex", 0.5)
-
-
-def text_stream(file: BinaryIO, dtype: np.dtype[Any], count: int) -> ForwardStream:
-    """The first `count` numbers that are written out in a file, as an array's bytes."""
-
-    def pieces() -> Pieces:
-        unfinished, left = b"", count
-        while left and ((text := file.read(_TEXT_BYTES)) or unfinished):
-            joined = (unfinished + text).replace(b",", b" ")
-            words = joined.split()
-            unfinished = words.pop() if text and not joined[-1:].isspace() else b""
-            if len(unfinished) > _LONGEST_NUMBER:
-                raise damage("text", "it is no list of numbers")
-            yield _parsed(words[:left], dtype)
-            left -= min(left, len(words))
-
-    return PieceStream(pieces(), "text", dtype.itemsize)
-
-
-def _parsed(words: list[bytes], dtype: np.dtype[Any]) -> bytes:
-    try:
-        with np.errstate(over="ignore"):
-            return np.array([*map(float if dtype.kind == "f" else _whole, words)], dtype).tobytes()
-    except (ValueError, OverflowError):
-        raise damage("text", f"a word in it is no {dtype.name}") from None
-
-
-def _whole(word: bytes) -> int:
-    """Some programs write a large integer as 1e+06."""
-    if word.lstrip(b"+-").isdigit():
-        return int(word)
-    if not float(word).is_integer():
-        raise ValueError(word)
-    return int(float(word))

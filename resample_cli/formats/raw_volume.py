@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from resample_cli.codecs import gzip_stream
 from resample_cli.codecs.deflating import Strides
-from resample_cli.codecs.gzip_stream import Framing, Inflater, gzip_encoder
+from resample_cli.codecs.framing import Framing, stream_encoder
+from resample_cli.codecs.gzip_stream import Inflater
 from resample_cli.codecs.parallel import Resources
 from resample_cli.codecs.streams import LEAST_INFLATING_THREADS, ForwardStream, ReadAhead
 from resample_cli.core.boxes import Box
@@ -175,7 +176,7 @@ class VolumeOutput(Output):
         plane = (height, width, 1 if self._is_planar else samples)
         strides = Strides.of(plane, image.dtype.itemsize // (2 if self._splits_complex else 1))
         start = b"" if is_plain else self.start
-        return gzip_encoder(file, start, strides, resources, self._end, self._framing)
+        return stream_encoder(file, start, strides, resources, self._end, self._framing)
 
 
 class _PlainWriter:

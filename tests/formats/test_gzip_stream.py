@@ -9,7 +9,8 @@ from formats.nifti_support import doubled, voxels
 
 from resample_cli.codecs import deflating
 from resample_cli.codecs.deflating import Strides
-from resample_cli.codecs.gzip_stream import Inflater, gzip_encoder, inflated
+from resample_cli.codecs.framing import stream_encoder
+from resample_cli.codecs.gzip_stream import Inflater, inflated
 from resample_cli.codecs.parallel import Resources
 from resample_cli.core.errors import ResampleError
 from resample_cli.formats.raw import read_exactly
@@ -24,7 +25,7 @@ def deflated(data, piece=1 << 30, threads=2, scratch_bytes=64 * MIB, head=b"", s
     file = io.BytesIO()
     file.close = lambda: None
     with ThreadPoolExecutor(threads) as pool:
-        deflater = gzip_encoder(file, head, strides, Resources(pool, threads, scratch_bytes))
+        deflater = stream_encoder(file, head, strides, Resources(pool, threads, scratch_bytes))
         for start in range(0, len(data), piece):
             reused = np.frombuffer(data[start : start + piece], np.uint8).copy()
             deflater.write((), reused)

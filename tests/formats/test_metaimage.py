@@ -11,6 +11,8 @@ from formats.outcomes import result_or_message
 from formats.volume_support import assert_same, convert, itk_load, itk_save, read
 from support import fail, random_array, succeed
 
+from resample_cli.codecs.streams import PIECE_BYTES
+
 DATA = random_array((4, 3, 5), "int16")
 STORED = DATA.tobytes()
 START = "ObjectType = Image\nNDims = 3\nDimSize = 5 3 4\nElementType = MET_SHORT\n"
@@ -53,6 +55,20 @@ def test_ways_to_store_voxels(tmp_path, keys, content):
     assert_same(read(write(tmp_path / "a.mha", keys, content))[1], DATA)
     (tmp_path / "100% data.raw").write_bytes(content)
     assert_same(read(write(tmp_path / "b.mha", keys, b"", "100% data.raw"))[1], DATA)
+
+
+def test_pieces_of_the_file_and_of_its_content_may_end_together(tmp_path):
+    """Zeros shrink, and the rest is stored as it is, so some count of zeros lines the two up."""
+    noise = random_array(PIECE_BYTES + 1000, "uint8").tobytes()
+    storing = zlib.compressobj(0, wbits=-15)
+    ending = storing.compress(noise) + storing.flush()
+    for zeros in range(40, 80):
+        voxels, deflating = bytes(zeros) + noise, zlib.compressobj()
+        opening = deflating.compress(bytes(zeros)) + deflating.flush(zlib.Z_FULL_FLUSH)
+        content = opening + ending + zlib.adler32(voxels).to_bytes(4)
+        start = f"NDims = 2\nDimSize = {len(voxels)} 1\nElementType = MET_UCHAR\n"
+        source = write(tmp_path / "a.mha", "CompressedData = True", content, start=start)
+        assert read(source)[1].tobytes() == voxels
 
 
 @pytest.mark.parametrize("names", ["s.%03d 1 4 1", "s.%03d", "LIST 2D\ns.001\ns.002\ns.003\ns.004"])

@@ -27,7 +27,7 @@ from formats.volume_support import (
 from support import INTEGERS, fail, random_array, succeed
 
 from resample_cli.codecs.deflating import Strides
-from resample_cli.codecs.gzip_stream import gzip_encoder
+from resample_cli.codecs.framing import stream_encoder
 from resample_cli.codecs.parallel import Resources
 
 PLACED = [".nrrd", ".mha", ".mgz"]
@@ -308,7 +308,7 @@ def test_zlib_accepts_a_stream_of_many_blocks(tmp_path):
     data = np.concatenate([random_array(3 << 20, "uint8"), np.full(2 << 20, 255, "uint8")])
     with ThreadPoolExecutor(2) as pool:
         file, resources = (tmp_path / "a").open("wb"), Resources(pool, 2, 1 << 26)
-        encoder = gzip_encoder(file, b"start", Strides(1, 1, 1), resources, b"end", "zlib")
+        encoder = stream_encoder(file, b"start", Strides(1, 1, 1), resources, b"end", "zlib")
         encoder.write((), data)
         encoder.finish()
     assert zlib.decompress((tmp_path / "a").read_bytes()) == b"start" + data.tobytes() + b"end"

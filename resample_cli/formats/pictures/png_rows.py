@@ -12,9 +12,9 @@ import zlib
 
 import imagecodecs
 import numpy as np
-from isal import isal_zlib
 from numpy.typing import NDArray
 
+from resample_cli.codecs.stream_decoders import zlib_stream
 from resample_cli.formats.library_errors import damaged
 from resample_cli.formats.pictures.png_chunks import (
     COLOUR_TYPES,
@@ -24,8 +24,6 @@ from resample_cli.formats.pictures.png_chunks import (
     framed,
 )
 
-_DISCARDED_BYTES = 1 << 20
-
 
 class InflatedRows:
     """The content of a PNG's data chunks, which are one zlib stream."""
@@ -33,36 +31,25 @@ class InflatedRows:
     def __init__(self, file: io.FileIO) -> None:
         chunks = (chunk for chunk in chunks_of(file) if chunk.name == b"IDAT")
         self._parts = (part for chunk in chunks for part in chunk.parts(file))
-        self._inflater = isal_zlib.decompressobj()
+        self._content = zlib_stream(self._parts)
 
-    def take(self, length: int) -> bytes:
-        data = self._at_most(length)
-        if len(data) < length:
-            raise damaged("it has fewer rows than its header says")
+    def take(self, length: int) -> bytearray:
+        data = bytearray(length)
+        left = memoryview(data)
+        while left:
+            if not (count := self._content.readinto(left)):
+                raise damaged("it has fewer rows than its header says")
+            left = left[count:]
         return data
 
     def verify(self) -> None:
-        """Read to the end, since the checksums follow the data."""
-        while self._at_most(_DISCARDED_BYTES):
-            pass
-        if not self._inflater.eof:
-            raise damaged("its pixels have no checksum")
+        """The last chunk's own checksum follows that of the stream."""
+        self._content.verify()
         for _ in self._parts:
             pass
 
-    def _at_most(self, length: int) -> bytes:
-        pieces = []
-        while length and not self._inflater.eof:
-            data = self._inflater.unconsumed_tail or next(self._parts, b"")
-            piece = self._inflater.decompress(data, length)
-            if not (data or piece):
-                break
-            pieces.append(piece)
-            length -= len(piece)
-        return b"".join(pieces)
 
-
-def unfiltered(filtered: bytes, above: bytes, pixel_bytes: int) -> NDArray[np.uint8]:
+def unfiltered(filtered: bytearray, above: bytes, pixel_bytes: int) -> NDArray[np.uint8]:
     """The bytes of rows that each start with a filter's number, given the plain row above them."""
     rows = 1 + len(filtered) // (len(above) + 1)
     sample_bytes = 2 if pixel_bytes > 4 else 1

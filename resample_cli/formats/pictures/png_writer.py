@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,20 +13,20 @@ from numpy.typing import NDArray
 from resample_cli.codecs import deflating
 from resample_cli.codecs.chunks import Bytes, Encoded, RunChunker
 from resample_cli.codecs.encoder import Encoder
+from resample_cli.codecs.framing import StreamFramer
 from resample_cli.codecs.parallel import Resources
 from resample_cli.formats.image import Image
 from resample_cli.formats.pictures.png_chunks import framed
 
 _BAND_BYTES = 1 << 20
 _LEFT, _ABOVE = 1, 2  # These number the filters that subtract those neighbours.
-_ZLIB_HEADER, _LAST_BLOCK = b"\x78\x01", b"\x03\x00"
-_ADLER_MODULUS = 65521
 
 
 def png_encoder(path: Path, start: bytes, image: Image, resources: Resources) -> Encoder:
     """`start` is all that comes before the pixels."""
-    chunker = _RowChunker(image)
-    return Encoder(chunker, _AdlerBlocks(chunker.rows), _PngFramer(path, start), resources)
+    chunker, file = _RowChunker(image), path.open("wb")
+    file.write(start)
+    return Encoder(chunker, _AdlerBlocks(chunker.rows), _PngFramer(file, "zlib"), resources)
 
 
 class _RowChunker(RunChunker):
@@ -72,27 +71,12 @@ class _AdlerBlocks(NamedTuple):
         return deflating.deflate_bytes(chunk, room)._replace(crc=isal_zlib.adler32(chunk.data))
 
 
-class _PngFramer:
-    """Puts each deflated band into a data chunk."""
+class _PngFramer(StreamFramer):
+    """Puts each piece of the zlib stream into a data chunk."""
 
-    def __init__(self, path: Path, start: bytes) -> None:
-        self._file = path.open("wb")
-        self._file.write(start + framed(b"IDAT", _ZLIB_HEADER))
-        # Adler's checksum is the sum of the bytes, and the sum of its running totals.
-        self._sum, self._sum_of_sums = 1, 0
+    def write(self, data: bytes | memoryview) -> None:
+        super().write(framed(b"IDAT", data))
 
-    def append(self, place: None, parts: Iterable[Encoded]) -> None:
-        for part in parts:
-            self._file.write(framed(b"IDAT", part.data))
-            sum_of_sums, own_sum = divmod(part.crc, 1 << 16)
-            self._sum_of_sums += sum_of_sums + part.length * (self._sum - 1)
-            self._sum += own_sum - 1
-
-    def finish(self) -> None:
-        checksum = self._sum_of_sums % _ADLER_MODULUS << 16 | self._sum % _ADLER_MODULUS
-        self._file.write(framed(b"IDAT", _LAST_BLOCK + checksum.to_bytes(4)) + framed(b"IEND", b""))
-        self._file.close()
-
-    def close(self) -> None:
-        with suppress(OSError):
-            self._file.close()
+    def end_stream(self) -> None:
+        super().end_stream()
+        super().write(framed(b"IEND", b""))

@@ -9,9 +9,9 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from resample_cli.codecs import streams
+from resample_cli.codecs import stream_decoders
 from resample_cli.codecs.gzip_stream import Inflater
-from resample_cli.codecs.streams import ForwardStream
+from resample_cli.codecs.streams import PIECE_BYTES, ForwardStream
 from resample_cli.core.errors import ResampleError
 from resample_cli.formats import raw
 from resample_cli.formats.disk import check_not_special
@@ -94,9 +94,9 @@ def _content(
     if data.encoding in ("hex", "text"):
         file.seek(min(start + max(skipped, 0), size))
         if data.encoding == "hex":
-            return streams.hex_stream(file, nbytes), 0
+            return stream_decoders.hex_stream(file, nbytes), 0
         number = np.finfo(dtype).dtype if dtype.kind == "c" else dtype
-        return streams.text_stream(file, number, nbytes // number.itemsize), 0
+        return stream_decoders.text_stream(file, number, nbytes // number.itemsize), 0
     if skipped == AT_THE_END:
         whole = _decompressed(file, start, data.encoding)
         whole.verify()
@@ -107,9 +107,11 @@ def _content(
 def _decompressed(file: io.FileIO, start: int, encoding: Encoding) -> ForwardStream:
     file.seek(start)
     if encoding == "bzip2":
-        return streams.bzip2_stream(file)
+        return stream_decoders.bzip2_stream(file)
     # Each format prescribes one framing, but their libraries read both.
-    return Inflater(file) if starts_as_gzip(file) else streams.zlib_stream(file)
+    if starts_as_gzip(file):
+        return Inflater(file)
+    return stream_decoders.zlib_stream(iter(lambda: file.read(PIECE_BYTES), b""))
 
 
 def _after_lines(file: io.FileIO, start: int, count: int) -> int:
