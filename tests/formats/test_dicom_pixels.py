@@ -55,6 +55,15 @@ def test_bits_past_the_stored_ones_are_ignored(syntax):
     assert_array_equal(values("overlaid.dcm"), real[0] & 0x0FFF)
 
 
+@pytest.mark.parametrize("dtype", ["uint8", "int16"])
+def test_ge_s_private_syntax_has_big_endian_pixels(dtype):
+    plane = random_array((4, 6), dtype)
+    path = write("ge.dcm", plane.byteswap(), uid.ImplicitVRLittleEndian)
+    path.write_bytes(path.read_bytes().replace(b"1.2.840.10008.1.2\0", b"1.2.840.113619.5.2"))
+    assert_array_equal(sitk.GetArrayFromImage(sitk.ReadImage(path))[0], plane)
+    assert_array_equal(values(path), plane)
+
+
 def test_stored_bits_may_lie_high_in_their_words():
     assert_array_equal(values(write("a", VOLUME[0], BitsStored=12, HighBit=15)), VOLUME[0] >> 4)
 

@@ -60,8 +60,10 @@ class FrameSource:
         before = index % 16 if encoding.frame_bits % 16 else 0
         start = storage.offsets[0] + (index - before) * encoding.frame_bits // 8
         stop = start + 2 * math.ceil((before + 1) * encoding.frame_bits / 16)
-        is_deflated = encoding.syntax == uid.DeflatedExplicitVRLittleEndian
-        data = self._content(storage)[start:stop] if is_deflated else _bytes(storage, start, stop)
+        if encoding.is_in_deflated_file:
+            data = self._content(storage)[start:stop]
+        else:
+            data = _bytes(storage, start, stop)
         if encoding.bits_allocated == 1:
             return _unpacked(data, encoding, before)
         return _decode(data, encoding, before)
@@ -97,8 +99,7 @@ def _unpacked(data: bytes, encoding: PixelEncoding, index: int) -> NDArray[Any]:
 
 def _decode(data: bytes, encoding: PixelEncoding, index: int) -> NDArray[Any]:
     codec = CODECS[encoding.syntax] if encoding.is_encapsulated else None
-    is_big = encoding.syntax == uid.ExplicitVRBigEndian
-    plain = uid.ExplicitVRBigEndian if is_big else uid.ExplicitVRLittleEndian
+    plain = uid.ExplicitVRBigEndian if encoding.is_big_endian else uid.ExplicitVRLittleEndian
     rows, columns, samples = encoding.shape
     floats = {"float32": "FloatPixelData", "float64": "DoubleFloatPixelData"}
     options: dict[str, Any] = {

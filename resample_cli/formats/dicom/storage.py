@@ -22,6 +22,8 @@ _MOST_FRAMES = 200_000
 _ITEM_HEAD_BYTES = 8
 _FLOAT_TYPES: dict[int, str] = {PixelTag.FLOATS: "f4", PixelTag.DOUBLES: "f8"}
 _COLOUR_MODELS = ("RGB", "YBR_FULL", "YBR_FULL_422", "YBR_ICT", "YBR_RCT")
+# GE's private syntax has a little-endian header, but big-endian pixels.
+_BIG_ENDIAN_SYNTAXES = (uid.ExplicitVRBigEndian, "1.2.840.113619.5.2")
 
 
 class PixelEncoding(NamedTuple):
@@ -47,11 +49,18 @@ class PixelEncoding(NamedTuple):
         return rows * columns * stored_samples * self.bits_allocated
 
     @property
+    def is_big_endian(self) -> bool:
+        return self.syntax in _BIG_ENDIAN_SYNTAXES
+
+    @property
+    def is_in_deflated_file(self) -> bool:
+        return self.syntax == uid.DeflatedExplicitVRLittleEndian
+
+    @property
     def is_plain(self) -> bool:
         """Whether a frame lies in the file as an array in this machine's order."""
         return (
-            not self.is_encapsulated
-            and self.syntax not in (uid.ExplicitVRBigEndian, uid.DeflatedExplicitVRLittleEndian)
+            not (self.is_encapsulated or self.is_big_endian or self.is_in_deflated_file)
             and self.bits_allocated > 1
             and not (self.is_planar or self.photometric.startswith("YBR"))
         )
