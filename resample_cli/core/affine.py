@@ -11,6 +11,10 @@ from resample_cli.core.grid import SNAP_VOXELS, AxisGrid, simple_ratio
 from resample_cli.core.points import POSITION_BITS, Warp, fixed_point
 from resample_cli.core.taps import Indices
 
+# Coordinates are multiplied by these on their way between LPS and RAS, in either direction.
+LPS_SIGNS = np.array([-1.0, -1.0, 1.0])
+LPS: Floats = np.diag([*LPS_SIGNS, 1.0])
+
 # A tilt that moves no voxel further than this is the noise of float32 headers.
 _TILT_VOXELS = 1e-3
 # Scanners round directions to a few digits, which leaves right angles this far from square.

@@ -283,7 +283,8 @@ def test_a_cine_loop_is_times_unless_axes_says_otherwise():
     record = succeed("info", "us", "--axes", "ZYX", "--input-spacing", 1, 2, 3)
     assert (record["shape"], record["spacing"]) == ([6, 5, 4], [1, 2, 3])
     assert_array_equal(values("us", "--axes", "ZT2YX"), VOLUME.reshape(2, 2, 5, 6).swapaxes(0, 1))
-    assert "stored as TYX" in fail("info", "us", "--axes", "TZC3YX")
+    assert "stored as TYX" in fail("info", "us", "--axes", "YXT")
+    assert "its 4 frames into TZC" in fail("info", "us", "--axes", "TZC3YX")
 
 
 def test_files_without_positions_are_images_of_their_own_unless_stacked():

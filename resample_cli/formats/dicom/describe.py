@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -15,6 +16,7 @@ from resample_cli.formats.dicom.geometry import SlicePlacement, placement_of
 from resample_cli.formats.dicom.series import FrameSet
 from resample_cli.formats.image import Image, tidy
 from resample_cli.formats.spacing import checked, corner_affine, with_spacing
+from resample_cli.formats.splitting import split_run
 
 # A shorter repetition time parts the lines of an image, and not its volumes.
 _SHORTEST_VOLUME_MS = 100
@@ -61,22 +63,18 @@ def _relabelled(natural: dict[str, int], options: ReadOptions) -> dict[str, int]
     """The axes before Y and their lengths, as --axes has them."""
     if not options.axes:
         return natural
-    letters, plane, rest = options.axes.upper().partition("YX")
-    long = [length for length in natural.values() if length > 1]
-    given, total = dict(options.lengths), math.prod(long)
-    if not given and len(letters) in (len(long), len(natural)):
-        given = dict(
-            zip(letters, long if len(letters) == len(long) else natural.values(), strict=True)
-        )
-    remainder = total // math.prod(given.get(letter, 1) for letter in letters)
-    lengths = {letter: given.get(letter, remainder) for letter in letters}
-    is_named_well = plane and rest in ("", "S") and set(letters) <= set("TZC")
-    if not is_named_well or len(lengths) < len(letters) or math.prod(lengths.values()) != total:
-        stored = "".join(axis for axis, length in natural.items() if length > 1)
+    long = {axis: length for axis, length in natural.items() if length > 1}
+    match = re.fullmatch(r"([TZC]*)YXS?", options.axes)
+    if not match or len(set(letters := match[1])) < len(letters):
         raise ResampleError(
-            f"--axes {options.axes} does not suit its {total:,} frames, stored as {stored}YX; "
-            "name them with T, Z or C, and end in YX."
+            f"--axes {options.axes} does not suit its frames, stored as {''.join(long)}YX; name "
+            "them with T, Z or C, each once, and end in YX."
         )
+    # Letters that are as many as the stored axes only rename them.
+    stored = next((each for each in (long, natural) if len(each) == len(letters)), {})
+    given = dict(options.lengths) or dict(zip(letters, stored.values(), strict=False))
+    split = split_run(letters, given, math.prod(long.values()), "frames")
+    lengths = dict(zip(letters, split, strict=True))
     return lengths if "Z" in lengths else lengths | {"Z": 1}
 
 

@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from resample_cli.core.affine import LPS
 from resample_cli.core.errors import ResampleError
 from resample_cli.formats.dicom.frames import Frame
 from resample_cli.formats.dicom.series import FrameSet
 from resample_cli.formats.grid import without_noise
 from resample_cli.formats.image import Matrix
 
-_LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 # Scanners round directions to as few as four decimals, and positions to one or two.
 _ROUNDED_DIRECTION = 5e-4
 _ROUNDED_MM, _COARSELY_ROUNDED_MM = 0.02, 0.1
@@ -55,7 +55,7 @@ def placement_of(image: FrameSet) -> SlicePlacement:
         return SlicePlacement(slices, step, None)
     affine = np.eye(4)
     affine[:3] = np.column_stack([axes[:, :2] * (first.pixel_size or 1.0), column, origins[0]])
-    return SlicePlacement(slices, step, without_noise(_LPS_TO_RAS @ affine) + 0.0)
+    return SlicePlacement(slices, step, without_noise(LPS @ affine) + 0.0)
 
 
 def _place(frame: Frame) -> tuple[float, ...]:

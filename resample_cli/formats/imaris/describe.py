@@ -15,6 +15,7 @@ from resample_cli.formats import microscopes
 from resample_cli.formats.base import Warn
 from resample_cli.formats.image import Image, tidy
 from resample_cli.formats.spacing import corner_affine
+from resample_cli.formats.volumes.text_header import decoded
 
 Attributes = dict[str, str]
 
@@ -32,11 +33,7 @@ def _text(value: Any) -> str:
     array = np.asarray(value)
     if array.dtype.kind != "S":
         return " ".join(map(str, array.flat))
-    data = array.tobytes().partition(b"\0")[0]
-    try:
-        return data.decode()
-    except UnicodeDecodeError:
-        return data.decode("latin-1")
+    return decoded(array.tobytes().partition(b"\0")[0])
 
 
 def describe(

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from resample_cli.core.affine import LPS_SIGNS
 from resample_cli.formats import raw
 from resample_cli.formats.base import Output, ReadOptions, Warn, WriteOptions, warn_of_losses
 from resample_cli.formats.grid import OutputGrid
@@ -104,7 +105,7 @@ def _arranged(image: Image, warn: Warn) -> tuple[Image, str, str]:
 def _geometry_keys(image: Image, later: str, old: MetaHeader | None, warn: Warn) -> dict[str, str]:
     rank, is_placed = image.spatial_rank, image.affine is not None
     affine = geometry.stated_affine(image, _NAME, warn)
-    in_lps = affine[:3] * (geometry.LPS_SIGNS[:, None] if is_placed else 1)
+    in_lps = affine[:3] * (LPS_SIGNS[:, None] if is_placed else 1)
     spacing = [_length(step) for step in in_lps[:rank, :rank].T]
     directions = np.eye(rank + len(later))
     directions[:rank, :rank] = (in_lps[:rank, :rank] / spacing).T

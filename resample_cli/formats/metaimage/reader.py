@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from resample_cli.core.affine import LPS_SIGNS
 from resample_cli.core.errors import ResampleError
 from resample_cli.core.units import unit_named
 from resample_cli.formats.base import Reader, ReadOptions, Warn
@@ -30,9 +31,7 @@ from resample_cli.formats.volumes.data_files import (
 def open_reader(location: str, options: ReadOptions, warn: Warn) -> Reader:
     pick_series(1, options.series, warn)
     path = Path(location)
-    with path.open("rb") as file:
-        header = parse_header(text_header.lines_of(file))
-        header_bytes = file.tell()
+    header, header_bytes = text_header.read_header(path, parse_header)
     image, stored_axes = describe(header, options)
     return open_data(path, _data_files(header, header_bytes), image, stored_axes)
 
@@ -101,7 +100,7 @@ def _placed(image: Image, header: MetaHeader) -> Image:
     directions = stated if stated.any() else np.eye(rank)
     with np.errstate(over="ignore"):
         in_world = np.pad([*directions * spacing[:, None], offset], ((0, 0), (0, 3)))[:, :3]
-    *steps, origin = in_world * geometry.LPS_SIGNS
+    *steps, origin = in_world * LPS_SIGNS
     by_letter = dict(zip(header.letters, steps, strict=True))
     is_placed = "Offset" in header.keys
     return geometry.with_steps(image, [*map(by_letter.get, "XYZ")], origin if is_placed else None)

@@ -20,6 +20,7 @@ from resample_cli.formats.mrc import header as mrc
 from resample_cli.formats.mrc.header import MrcHeader
 from resample_cli.formats.raw_volume import VolumeReader, check_size, content_of
 from resample_cli.formats.series import pick_series
+from resample_cli.formats.splitting import split_run
 from resample_cli.formats.table import extension_of
 from resample_cli.formats.volumes import axes, geometry
 
@@ -100,17 +101,14 @@ def _sections_as_named(header: MrcHeader, options: ReadOptions) -> dict[str, int
     group, count, per_volume, mode = header.numbers("ispg", "nz", "mz", "mode")
     letters = axes.check_letters(options.axes or "")
     outer = (letters.removesuffix("S") if mode == mrc.RGB else letters).removesuffix("YX")
-    lengths = {axis: length for axis, length in options.lengths if axis in outer}
-    if group in mrc.VOLUME_STACK_GROUPS and "Z" in outer and len(outer) - len(lengths) > 1:
-        lengths.setdefault("Z", max(per_volume, 1))
-    for axis in [axis for axis in outer if axis not in lengths][:1]:
-        lengths[axis] = count // math.prod(lengths.values())
-    if set(outer) & set("YXS") or len(lengths) < len(outer) or math.prod(lengths.values()) != count:
+    if set(outer) & set("YXS"):
         raise ResampleError(
-            f"--axes {options.axes} does not fit its {count} sections; end it in YX, and give a "
-            "length to all the other axes but one, as in T2ZYX."
+            f"--axes {options.axes} must name its {count} sections and then end in YX, as T2ZYX."
         )
-    return {axis: lengths[axis] for axis in outer}
+    lengths = dict(options.lengths)
+    if group in mrc.VOLUME_STACK_GROUPS and len(set(outer) - set(lengths)) > 1:
+        lengths.setdefault("Z", max(per_volume, 1))
+    return dict(zip(outer, split_run(outer, lengths, count, "sections"), strict=True))
 
 
 def _widened(

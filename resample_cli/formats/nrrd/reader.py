@@ -45,9 +45,7 @@ _ENCODINGS: dict[str, Encoding] = {
 def open_reader(location: str, options: ReadOptions, warn: Warn) -> Reader:
     pick_series(1, options.series, warn)
     path = Path(location)
-    with path.open("rb") as file:
-        header = parse_header(text_header.lines_of(file))
-        header_bytes = file.tell()
+    header, header_bytes = text_header.read_header(path, parse_header)
     image, stored_axes = describe(header, extension_of(location), options)
     return open_data(path, _data_files(header, header_bytes), image, stored_axes)
 

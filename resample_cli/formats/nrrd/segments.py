@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from resample_cli.core.affine import LPS
 from resample_cli.formats.image import Image
 from resample_cli.formats.volumes.axes import other_axes
 from resample_cli.formats.volumes.fitting import palette_of
@@ -96,7 +97,7 @@ def _extent(image: Image, between: str) -> str:
 def _reference_geometry(image: Image) -> str:
     """Slicer takes a world that is no body's as LPS, and states this matrix in RAS."""
     affine = np.eye(4) if image.affine is None else image.affine
-    in_ras = affine if image.is_anatomical else np.diag([-1, -1, 1, 1]) @ affine
+    in_ras = affine if image.is_anatomical else LPS @ affine
     return f"{spelled(in_ras.flat, ';')};{_extent(image, ';')};"
 
 

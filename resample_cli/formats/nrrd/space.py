@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from resample_cli.core.affine import LPS_SIGNS, nearest_rotation
 from resample_cli.core.units import seconds_in, unit_named, unit_ratio
 from resample_cli.formats.base import Warn
 from resample_cli.formats.grid import OutputGrid
@@ -20,7 +21,7 @@ _TIME = "-time"
 _RAS_SIGNS = np.ones(3)
 # Coordinates in each space of a body are multiplied by these to give RAS.
 _SIGNS = {
-    **dict.fromkeys((_LPS, "lps", "lpst"), geometry.LPS_SIGNS),
+    **dict.fromkeys((_LPS, "lps", "lpst"), LPS_SIGNS),
     **dict.fromkeys(("right-anterior-superior", "ras", "rast"), _RAS_SIGNS),
     **dict.fromkeys(("left-anterior-superior", "las", "last"), np.array([-1.0, 1.0, 1.0])),
 }
@@ -35,7 +36,7 @@ def body_signs(fields: Mapping[str, Any]) -> Matrix | None:
     if "space" in fields:
         return _SIGNS.get(fields["space"].lower().replace(" ", "-").removesuffix(_TIME))
     is_from_itk = fields.get("space dimension", 3) != 3 and "space units" not in fields
-    return geometry.LPS_SIGNS if is_from_itk else None
+    return LPS_SIGNS if is_from_itk else None
 
 
 def placed(image: Image, header: NrrdHeader) -> Image:
@@ -173,8 +174,7 @@ def with_turned_frame(
         warn("the transform is not one matrix, so its gradients or vectors are not turned with it.")
         return header
     motion = image.affine[:3, :3] @ np.linalg.pinv((source.affine @ grid.in_source)[:3, :3])
-    left, _, right = np.linalg.svd(motion)
-    turn, signs = left @ right, _signs(header.fields)
+    turn, signs = nearest_rotation(motion), _signs(header.fields)
     if image.spatial_rank < 3 or np.allclose(turn, np.eye(3), atol=1e-6):
         return header
     turned = (frame * signs @ turn.T * signs).round(12)

@@ -12,7 +12,7 @@ import numpy as np
 
 from resample_cli.codecs.parallel import Resources
 from resample_cli.core.errors import ResampleError
-from resample_cli.formats.base import Level, Output, Warn, WriteOptions, Writer, warn_of_conversion
+from resample_cli.formats.base import Level, Output, Warn, WriteOptions, Writer, warn_of_losses
 from resample_cli.formats.grid import OutputGrid
 from resample_cli.formats.image import Image
 from resample_cli.formats.pictures import describe, png_chunks
@@ -56,7 +56,9 @@ def plan_png(source: Image, grid: OutputGrid, options: WriteOptions, warn: Warn)
     chunks = _colour_chunks(source, image, options) | _orientation_chunks(source)
     is_indexed = describe.PALETTE in chunks
     calibration, size_chunks = _size_chunks(image)
-    _warn_of_losses(source, image, chunks, warn)
+    warn_of_losses(image, "PNG", warn, kept=chunks)
+    if image.length("S") == 3 and not image.is_rgb:
+        warn("PNG takes its three samples for red, green and blue.")
     _warn_of_geometry(grid.reference or source, image, grid, calibration, warn)
     samples = image.length("S")
     bits = 1 if image.dtype.kind == "b" else 8 * image.dtype.itemsize
@@ -174,17 +176,6 @@ def _size_chunks(image: Image) -> tuple[Calibration, bytes]:
     if not chunks or describe.from_density(across, down, 1000) != exact:
         chunks += framed(b"sCAL", f"\x01{x_mm / 1000!r}\0{y_mm / 1000!r}".encode())
     return exact, chunks
-
-
-def _warn_of_losses(source: Image, image: Image, kept: Chunks, warn: Warn) -> None:
-    lost = [name for name in source.metadata_only if name not in kept]
-    lost += ["channel name"] * bool(image.channel_names)
-    lost += ["channel's colour"] * bool(set(image.channel_colours) - {"FFFFFF"})
-    warn_of_conversion(replace(source, metadata_only=tuple(lost)), "PNG", warn)
-    if image.length("S") == 3 and not image.is_rgb:
-        warn("PNG takes its three samples for red, green and blue.")
-    if image.nodata is not None:
-        warn(f"PNG cannot mark {image.nodata:g} as no data; it becomes a value like any other.")
 
 
 def _warn_of_geometry(

@@ -13,9 +13,6 @@ from resample_cli.formats.grid import OutputGrid
 from resample_cli.formats.image import Image, Matrix, tidy
 from resample_cli.formats.spacing import checked, with_spacing
 
-# Coordinates are multiplied by these on their way between LPS and RAS, in either direction.
-LPS_SIGNS = np.array([-1.0, -1.0, 1.0])
-
 _FLATTEST = 1e-6  # This is the least volume that three unit directions may span.
 
 

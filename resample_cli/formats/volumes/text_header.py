@@ -1,10 +1,13 @@
 """Headers that are lines of text."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
-from typing import BinaryIO
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import BinaryIO, TypeVar
 
 from resample_cli.core.errors import ResampleError
+
+Parsed = TypeVar("Parsed")
 
 _MOST_BYTES = 16 << 20
 # ITK carries NIfTI's fields into these headers as free keys. NIfTI's code for labels is the only
@@ -26,15 +29,25 @@ def quoted(text: str) -> str:
     return repr(text if len(text) <= 40 else text[:40] + "...")
 
 
-def lines_of(file: BinaryIO) -> Iterator[str]:
-    """Each line without its ending. The file stands just after the last line that was taken."""
+def decoded(text: bytes) -> str:
+    """These formats name no encoding, and older programs write the µ of a unit in Latin-1."""
+    try:
+        return text.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        return text.decode("latin-1")
+
+
+def read_header(path: Path, parse: Callable[[Iterator[str]], Parsed]) -> tuple[Parsed, int]:
+    """What `parse` makes of the file's lines, and the bytes of those that it took."""
+    with path.open("rb") as file:
+        return parse(_lines_of(file)), file.tell()
+
+
+def _lines_of(file: BinaryIO) -> Iterator[str]:
     while line := file.readline(_MOST_BYTES + 1 - file.tell()):
         if file.tell() > _MOST_BYTES:
             raise damaged(f"it does not end within {_MOST_BYTES >> 20} MiB")
-        try:
-            yield line.decode("utf-8-sig").rstrip("\r\n")
-        except UnicodeDecodeError:
-            yield line.decode("latin-1").rstrip("\r\n")
+        yield decoded(line).rstrip("\r\n")
 
 
 def spelled(numbers: Iterable[float], between: str = " ") -> str:
