@@ -8,7 +8,7 @@ import numpy as np
 from resample_cli.core import affine
 from resample_cli.core.points import Displace
 from resample_cli.formats.image import Matrix
-from resample_cli.transforms.links import Deformation, Linear, Link
+from resample_cli.transforms.links import Deformation, Linear, Link, merged
 
 # Outputs that lie this near to a field's nodes are on them, and then draw on no others.
 _SAME_NODE = 2e-5
@@ -20,15 +20,8 @@ def single(matrix: Matrix) -> Linear:
 
 def joined(links: Iterable[Link]) -> tuple[Link, ...]:
     """There is one `Linear` before each field, and one at the end."""
-    chain: list[Link] = [single(np.eye(4))]
-    for link in links:
-        last = chain[-1]
-        assert isinstance(last, Linear)
-        if isinstance(link, Linear):
-            chain[-1] = Linear(link.matrices @ last.matrices)
-        else:
-            chain += [link, single(np.eye(4))]
-    return tuple(chain)
+    identity = single(np.eye(4))
+    return merged([identity, *(each for link in links for each in (link, identity))])
 
 
 def ending_in_voxels(links: Sequence[Link]) -> tuple[Link, ...]:

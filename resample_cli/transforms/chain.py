@@ -1,6 +1,6 @@
 """From the arguments of `--transform` to one chain of links between two images' indices."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from resample_cli.formats.table import is_url
 from resample_cli.transforms.ends import check_sizes, fit_planes
 from resample_cli.transforms.geometry import inverse
 from resample_cli.transforms.inverses import inverted
-from resample_cli.transforms.links import Linear, Link
+from resample_cli.transforms.links import Linear, Link, merged
 from resample_cli.transforms.placing import fsl_matrix, is_same_place, world_matrix
 from resample_cli.transforms.plain import ras_transform
 from resample_cli.transforms.prefixes import INVERSE, check_prefixes, split_prefixes
@@ -94,7 +94,7 @@ def resolve(
     if space == "fsl":
         ends = fit_planes((fsl_matrix(grid), fsl_matrix(source)), grid, source, transforms)
     first, last = Linear(ends[0][None]), Linear(inverse(ends[1])[None])
-    links = _merged([first, *(link for each in transforms for link in each.links), last])
+    links = merged([first, *(link for each in transforms for link in each.links), last])
     return Chain(grid, links, to_world, tuple(map(told, transforms)))
 
 
@@ -146,17 +146,3 @@ def _warn_of_direction(last: Transform, source: Image, world: Matrix, warn: Warn
             f"it lies on the grid that --transform {last.name} moves images to, and not on the "
             f"one that it moves them from; to go the other way, {cure}."
         )
-
-
-def _merged(links: Iterable[Link]) -> tuple[Link, ...]:
-    """The same map, with each run of matrices as one."""
-    merged: list[Link] = []
-    for link in links:
-        if isinstance(link, Linear) and merged and isinstance(merged[-1], Linear):
-            with np.errstate(all="ignore"):
-                merged[-1] = product = Linear(link.matrices @ merged[-1].matrices)
-            if not np.isfinite(product.matrices).all():
-                raise ResampleError("the transforms' matrices overflow together; check each one.")
-        else:
-            merged.append(link)
-    return tuple(merged)

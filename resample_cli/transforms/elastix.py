@@ -16,8 +16,9 @@ from resample_cli.transforms import geometry
 from resample_cli.transforms.itk import HeldParameters, lps_grid, spline_on
 from resample_cli.transforms.itk_matrices import ras_matrix
 from resample_cli.transforms.links import Link
-from resample_cli.transforms.text import CUT_SHORT, counted, numbers, read_text, shown
+from resample_cli.transforms.stated_numbers import counted, numbers, shown
 from resample_cli.transforms.transform import Transform
+from resample_cli.transforms.whole_files import CUT_SHORT, read_text
 
 _MOST_STAGES = 100
 _MOST_LINES = 10_000

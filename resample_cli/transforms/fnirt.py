@@ -5,9 +5,10 @@ import math
 import numpy as np
 
 from resample_cli.core.errors import ResampleError
-from resample_cli.formats.image import Image, Matrix
+from resample_cli.formats.image import Matrix
 from resample_cli.formats.nifti.marks import HeaderMarks
 from resample_cli.transforms import geometry
+from resample_cli.transforms.fields import FieldImage
 from resample_cli.transforms.links import Deformation
 from resample_cli.transforms.nodes import ImageNodes
 from resample_cli.transforms.placing import fsl_matrix
@@ -16,22 +17,11 @@ from resample_cli.transforms.transform import Transform
 _OFFSETS = 2006
 _DEGREES = {2007: 3, 2009: 2}
 INTENTS = (_OFFSETS, *_DEGREES)
-_NOT_READ = {
-    2008: "FNIRT's DCT coefficients, which are not read; make a field of them with fnirtfileutils",
-    **dict.fromkeys(
-        (2016, 2017, 2018), "TOPUP's field map, which is not read; apply it with applytopup"
-    ),
-}
-_SCAN_BYTES = 4 << 20
 
 
-def refuse_other_kinds(marks: HeaderMarks) -> None:
-    if marks.intent in _NOT_READ:
-        raise ResampleError(f"it holds {_NOT_READ[marks.intent]}.")
-
-
-def read_fnirt(grid: Image, nodes: ImageNodes, marks: HeaderMarks | None) -> Transform:
+def read_fnirt(field: FieldImage, marks: HeaderMarks | None) -> Transform:
     """Without `marks` it is a bare field, as convertwarp writes, which must be read to be known."""
+    grid, nodes = field.grid(), field.nodes
     if grid.spatial_rank < 3:
         raise ResampleError("it is 2-D, but FSL's fields have three axes and three components.")
     if marks and marks.intent in _DEGREES:
@@ -67,7 +57,7 @@ def _holds_positions(nodes: ImageNodes, affine: Matrix) -> bool:
     """FSL's own rule: of the two readings, that whose offsets have the smaller spread is right."""
     # For each reading and component, these are the count, the sum and the sum of squares.
     sums = np.zeros((2, 3, 3))
-    for (components, *spans), block in nodes.read(_SCAN_BYTES, threads=1):
+    for (components, *spans), block in nodes.read():
         for axis, values in zip(components, block, strict=True):
             own = affine[axis, axis] * np.array(spans[2 - axis]) + affine[axis, 3]
             for reading, start in enumerate((np.zeros(1), own.reshape(-1, *[1] * axis))):

@@ -8,15 +8,10 @@ from resample_cli.core.errors import ResampleError
 from resample_cli.formats.image import Image, Matrix, tidy
 from resample_cli.transforms.links import Deformation, Linear, Nodes
 
-# It turns LPS into RAS, and back.
-LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
-
 _LARGEST = 1e30
 _LONGEST_AXIS = 1 << 31
 # FreeSurfer's last entry may be 0.9999999.
 _LAST_ROW_NOISE = 1e-5
-# A point on the face of a spline's region must not fall outside by rounding.
-_FACE_NOISE = 1e-9
 
 
 def checked_matrices(matrices: Matrix, what: str = "its matrix") -> Matrix:
@@ -120,9 +115,3 @@ def field_on(
         high=(high[0], high[1], high[2]),
         fills_outside=holds_positions,
     )
-
-
-def itk_spline(nodes: Nodes, affine: Matrix, rank: int, degree: int) -> Deformation:
-    """ITK's spline moves a point only where all of its taps are on the grid."""
-    margin = (degree - 1) / 2 - _FACE_NOISE
-    return field_on(nodes, affine, LPS, rank, degree=degree, margin=margin)

@@ -5,17 +5,18 @@ read from the file here, and inflated by ISA-L on all threads.
 """
 
 from collections import deque
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
 import h5py  # type: ignore[import-untyped, unused-ignore]
 import numpy as np
-from isal import igzip_lib
 
+from resample_cli.codecs.stream_decoders import zlib_pieces
+from resample_cli.codecs.streams import Pieces
 from resample_cli.core.errors import ResampleError
-from resample_cli.transforms.text import CUT_SHORT
+from resample_cli.transforms.whole_files import CUT_SHORT
 
 _PIECE_BYTES = 256 << 10
 
@@ -30,8 +31,8 @@ class _EncodedChunk(NamedTuple):
     is_deflated: bool
 
 
-def byte_runs(dataset: h5py.Dataset, most_bytes: int, threads: int) -> Generator[memoryview]:
-    """They hold at least the dataset's bytes, and may go on with padding."""
+def byte_runs(dataset: h5py.Dataset, most_bytes: int, threads: int) -> Pieces:
+    """The pieces hold at least the dataset's bytes, and may go on with padding."""
     filters = dataset.id.get_create_plist()
     codes = [filters.get_filter(index)[0] for index in range(filters.get_nfilters())]
     if codes != [h5py.h5z.FILTER_DEFLATE]:
@@ -47,7 +48,7 @@ def byte_runs(dataset: h5py.Dataset, most_bytes: int, threads: int) -> Generator
             yield from _pieces(chunk, max(1, min(_PIECE_BYTES, most_bytes // 4)))
         return
     with ThreadPoolExecutor(threads) as pool:
-        pending: deque[Future[list[memoryview]]] = deque()
+        pending: deque[Future[list[bytes | memoryview]]] = deque()
         for chunk in chunks:
             pending.append(pool.submit(list, _pieces(chunk, _PIECE_BYTES)))
             if len(pending) > ahead:
@@ -71,14 +72,14 @@ def _chunks_of(dataset: h5py.Dataset) -> list[_EncodedChunk]:
     ]
 
 
-def _pieces(chunk: _EncodedChunk, piece_bytes: int) -> Iterator[memoryview]:
+def _pieces(chunk: _EncodedChunk, piece_bytes: int) -> Pieces:
     pieces = _stored_pieces(chunk, piece_bytes)
     total = 0
-    for piece in _inflated(pieces, piece_bytes) if chunk.is_deflated else pieces:
+    for piece in zlib_pieces(pieces, piece_bytes) if chunk.is_deflated else pieces:
         total += len(piece)
         if total > chunk.length:
             break
-        yield memoryview(piece)
+        yield piece
     if total != chunk.length:
         raise ResampleError(f"a chunk of its field has the wrong length, {CUT_SHORT}")
 
@@ -90,16 +91,3 @@ def _stored_pieces(chunk: _EncodedChunk, piece_bytes: int) -> Iterator[bytes]:
         while piece := file.read(min(left, piece_bytes)):
             left -= len(piece)
             yield piece
-
-
-def _inflated(pieces: Iterator[bytes], piece_bytes: int) -> Iterator[bytes]:
-    inflater = igzip_lib.IgzipDecompressor(igzip_lib.DECOMP_ZLIB)
-    try:
-        while not inflater.eof:
-            given = next(pieces, b"") if inflater.needs_input else None
-            inflated = inflater.decompress(given or b"", piece_bytes)
-            if given == b"" and not inflated and not inflater.eof:
-                raise ResampleError(f"a chunk of its field ends too soon, {CUT_SHORT}")
-            yield inflated
-    except igzip_lib.IsalError as error:  # type: ignore[misc]
-        raise ResampleError(f"its field cannot be inflated ({error}), {CUT_SHORT}") from None

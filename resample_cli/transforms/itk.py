@@ -7,15 +7,16 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from resample_cli.core.affine import LPS
 from resample_cli.core.errors import ResampleError
 from resample_cli.formats.image import Image, Matrix
 from resample_cli.transforms import geometry
-from resample_cli.transforms.geometry import LPS
 from resample_cli.transforms.itk_matrices import MATRIX_CLASSES, ras_matrix
 from resample_cli.transforms.links import Linear, Link, Nodes
 from resample_cli.transforms.nodes import HeldNodes
-from resample_cli.transforms.text import CUT_SHORT, counted, shown
+from resample_cli.transforms.stated_numbers import counted, shown
 from resample_cli.transforms.transform import Transform
+from resample_cli.transforms.whole_files import CUT_SHORT
 
 # A name holds the class, the type of its numbers, its dimensions in and out, and a spline's degree.
 _NAME = re.compile(r"(\w+?)_(?:float|double)_([23])_\2(?:_([123]))?")
@@ -25,6 +26,8 @@ _FIELDS = (
     "GaussianSmoothingOnUpdateDisplacementFieldTransform",
     "BSplineSmoothingOnUpdateDisplacementFieldTransform",
 )
+# A point on the face of a spline's region must not fall outside by rounding.
+_FACE_NOISE = 1e-9
 
 
 class ItkParameters(Protocol):
@@ -146,7 +149,9 @@ def spline_on(grid: Image, parameters: ItkParameters, degree: int) -> Link:
         )
     values = counted(parameters.whole(), len(parameters), "its spline")
     nodes = HeldNodes(values.reshape(-1, *grid.size_xyz[::-1]))
-    return geometry.itk_spline(nodes, grid.affine, grid.spatial_rank, degree)
+    # ITK's spline moves a point only where all of its taps are on the grid.
+    margin, rank = (degree - 1) / 2 - _FACE_NOISE, grid.spatial_rank
+    return geometry.field_on(nodes, grid.affine, LPS, rank, degree=degree, margin=margin)
 
 
 def _check_count(parameters: ItkParameters, grid: Image) -> None:

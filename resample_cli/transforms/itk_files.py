@@ -10,7 +10,8 @@ import numpy as np
 from resample_cli.core.errors import ResampleError
 from resample_cli.formats.image import Matrix
 from resample_cli.transforms.itk import HeldParameters, ItkRecord
-from resample_cli.transforms.text import CUT_SHORT, MOST_RECORDS, check_record_count, numbers, shown
+from resample_cli.transforms.stated_numbers import numbers, shown
+from resample_cli.transforms.whole_files import CUT_SHORT, MOST_RECORDS, check_record_count
 
 # It holds a type, rows, columns, whether there is an imaginary part, and the name's length.
 _VARIABLE = struct.Struct("<5I")

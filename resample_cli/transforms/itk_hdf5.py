@@ -10,19 +10,20 @@ from typing import Any
 
 import h5py  # type: ignore[import-untyped, unused-ignore]
 import numpy as np
-from numpy.typing import NDArray
 
-from resample_cli.codecs.streams import MOST_INFLATION
+from resample_cli.codecs.streams import MOST_INFLATION, PieceStream
 from resample_cli.core import boxes
 from resample_cli.core.errors import ResampleError
 from resample_cli.core.records import record
+from resample_cli.formats import raw
 from resample_cli.formats.image import Matrix
+from resample_cli.formats.library_errors import damage_reported
 from resample_cli.transforms.hdf5_runs import byte_runs
 from resample_cli.transforms.itk import HeldParameters, ItkParameters, ItkRecord, from_records
 from resample_cli.transforms.links import Nodes
 from resample_cli.transforms.nodes import Blocks, FileStamp, naming, node_dtype
-from resample_cli.transforms.text import CUT_SHORT, MOST_BYTES, check_record_count
 from resample_cli.transforms.transform import Transform
+from resample_cli.transforms.whole_files import CUT_SHORT, MOST_BYTES, check_record_count
 
 # While the caller works on a larger block, the threads that inflate would run out of chunks.
 _MOST_BLOCK_BYTES = 4 << 20
@@ -45,15 +46,9 @@ def read_hdf5(path: Path) -> Transform:
 
 @contextmanager
 def _opened(path: Path) -> Iterator[h5py.File]:
-    try:
-        # A lock would fail on many shared file systems, and nothing is written.
-        with h5py.File(path, "r", locking=False) as file:
-            yield file
-    except ResampleError:
-        raise
-    # h5py raises each of these for one kind of damage or another.
-    except (OSError, LookupError, RuntimeError, TypeError, ValueError, AttributeError) as error:
-        raise ResampleError(f"its HDF5 data cannot be read ({error}), {CUT_SHORT}") from error
+    # A lock would fail on many shared file systems, and nothing is written.
+    with damage_reported("h5py"), h5py.File(path, "r", locking=False) as file:
+        yield file
 
 
 def _record(group: h5py.Group, stamp: FileStamp) -> ItkRecord:
@@ -117,31 +112,10 @@ class Hdf5Nodes:
                 block = boxes.contiguous_block(shape, most)
                 room = np.empty(math.prod(block), dataset.dtype)
                 with closing(byte_runs(dataset, most_bytes - room.nbytes, threads)) as runs:
-                    stream = _RunStream(runs)
+                    stream = PieceStream(runs, "HDF5", math.inf)
                     for box in boxes.cut(boxes.whole(shape), block):
                         values = room[: boxes.size_of(box)]
-                        stream.fill(values)
+                        raw.read_exactly(stream, raw.byte_view(values))
                         values = values.astype(self.dtype, copy=False).reshape(boxes.shape_of(box))
                         yield (box[3], *box[:3]), np.moveaxis(values, 3, 0)
-                    stream.finish()
-
-
-class _RunStream:
-    """Hands out bytes in other lengths than they come in."""
-
-    def __init__(self, runs: Iterator[memoryview]) -> None:
-        self._runs = runs
-        self._left = memoryview(b"")
-
-    def fill(self, values: NDArray[Any]) -> None:
-        target = values.view(np.uint8)
-        while len(target):
-            self._left = self._left or next(self._runs)
-            count = min(len(target), len(self._left))
-            target[:count] = np.frombuffer(self._left[:count], np.uint8)
-            target, self._left = target[count:], self._left[count:]
-
-    def finish(self) -> None:
-        """Read to the end, since the last chunk's checksum follows its data."""
-        for _ in self._runs:
-            pass
+                    stream.verify()

@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from resample_cli.core.affine import LPS
 from resample_cli.core.errors import ResampleError
 from resample_cli.formats.image import Matrix
-from resample_cli.transforms.geometry import LPS, affine_from
-from resample_cli.transforms.text import counted
+from resample_cli.transforms.geometry import affine_from
+from resample_cli.transforms.stated_numbers import counted
 
 # A unit quaternion that was written with few digits may be this much too long.
 _VERSOR_NOISE = 1e-4

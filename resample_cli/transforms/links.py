@@ -6,13 +6,14 @@ to a worker.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from resample_cli.core.boxes import Box
+from resample_cli.core.errors import ResampleError
 from resample_cli.core.records import record
 from resample_cli.formats.image import Matrix
 
@@ -64,3 +65,17 @@ class Deformation:
 
 
 Link = Linear | Deformation
+
+
+def merged(links: Iterable[Link]) -> tuple[Link, ...]:
+    """The same map, with each run of matrices as one."""
+    kept: list[Link] = []
+    for link in links:
+        if isinstance(link, Linear) and kept and isinstance(kept[-1], Linear):
+            with np.errstate(all="ignore"):
+                kept[-1] = product = Linear(link.matrices @ kept[-1].matrices)
+            if not np.isfinite(product.matrices).all():
+                raise ResampleError("the transforms' matrices overflow together; check each one.")
+        else:
+            kept.append(link)
+    return tuple(kept)

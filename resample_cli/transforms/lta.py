@@ -7,8 +7,9 @@ import numpy as np
 from resample_cli.core.errors import ResampleError
 from resample_cli.formats.image import Image, Matrix
 from resample_cli.transforms import geometry
-from resample_cli.transforms.text import CUT_SHORT, counted, numbers, shown
+from resample_cli.transforms.stated_numbers import counted, numbers, shown
 from resample_cli.transforms.transform import Transform
+from resample_cli.transforms.whole_files import CUT_SHORT
 
 _VOXELS, _RAS = "0", "1"
 

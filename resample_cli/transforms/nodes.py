@@ -97,7 +97,7 @@ class ImageNodes:
         with naming(self.path):
             yield from self.read(most_bytes, threads)
 
-    def read(self, most_bytes: int, threads: int) -> Blocks:
+    def read(self, most_bytes: int = 4 << 20, threads: int = 1) -> Blocks:
         """As `blocks`, for a caller that names the file in errors itself."""
         for stamp in self.stamps:
             stamp.check()

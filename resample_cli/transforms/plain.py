@@ -10,14 +10,14 @@ from resample_cli.core.errors import ResampleError, explain
 from resample_cli.formats.image import Matrix
 from resample_cli.transforms import geometry
 from resample_cli.transforms.prefixes import FSL, POSITIONS, RAS, check_convention
-from resample_cli.transforms.text import (
+from resample_cli.transforms.stated_numbers import numbers
+from resample_cli.transforms.transform import Transform
+from resample_cli.transforms.whole_files import (
     CUT_SHORT,
     MOST_RECORDS,
     check_record_count,
-    numbers,
     read_text,
 )
-from resample_cli.transforms.transform import Transform
 
 _MRTRIX = re.compile(r"^[ \t]*#[ \t]*(command_history|centre):", re.MULTILINE)
 _LONGEST_ROW = 1000

@@ -1,7 +1,8 @@
 """Tells from a file's content whose it is, and hands it to that tool's reader.
 
-Names tell little: `.mat` may be ITK's, FSL's or MATLAB's. The readers that need h5py or nibabel
-are imported only for their own files.
+Names tell little: `.mat` may be ITK's, FSL's or MATLAB's. An image is told by its header, in
+`recognising_fields`. That module needs nibabel and the reader of HDF5 needs h5py, so each is
+imported only for its own files.
 """
 
 import re
@@ -16,8 +17,8 @@ from resample_cli.transforms.itk import from_records
 from resample_cli.transforms.lta import read_lta
 from resample_cli.transforms.plain import read_mcflirt, read_plain
 from resample_cli.transforms.prefixes import check_convention
-from resample_cli.transforms.text import read_bytes, read_text
 from resample_cli.transforms.transform import Transform
+from resample_cli.transforms.whole_files import read_bytes, read_text
 
 _START_BYTES = 1024
 _HDF5 = b"\x89HDF"
@@ -79,7 +80,7 @@ def _read_itk(path: Path, start: bytes) -> Transform | None:
 
 
 def _read_image(path: Path, convention: str) -> Transform:
-    from resample_cli.transforms.fields import read_field
+    from resample_cli.transforms.recognising_fields import read_field
 
     return read_field(path, convention)
 
