@@ -112,9 +112,8 @@ def _shared_space(transforms: Sequence[Transform]) -> Space:
 def _check_count(transform: Transform, volumes: int) -> None:
     link = transform.links[0]
     if transform.is_per_volume and isinstance(link, Linear) and len(link.matrices) != volumes:
-        chained = ", or write them as a composite if they are one chain" * (
-            transform.space == "itk"
-        )
+        may_be_chain = transform.space == "itk"
+        chained = ", or write them as a composite if they are one chain" * may_be_chain
         raise ResampleError(
             f"it has {volumes} volume{'s' * (volumes != 1)}, but --transform {transform.name} has "
             f"matrices for {len(link.matrices)}; give one for each volume{chained}."

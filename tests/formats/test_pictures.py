@@ -323,3 +323,10 @@ from resample_cli.cli.app import invoke
 sys.exit(invoke({arguments}) or len({{"PIL", "h5py", "nd2", "liffile"}} & sys.modules.keys()))
 """
     assert subprocess.run([sys.executable, "-c", script], capture_output=True).returncode == 0
+
+
+def test_a_png_names_the_channel_that_it_cannot_hold(tmp_path):
+    source, metadata = tmp_path / "a.ome.tif", {"axes": "CYX", "Channel": {"Name": ["DAPI", "GFP"]}}
+    tifffile.imwrite(source, np.zeros((2, 5, 6), np.uint8), metadata=metadata)
+    record = succeed("convert", source, "--channel", "GFP", "-o", tmp_path / "a.png")
+    assert "PNG cannot hold the channel names (GFP)." in record["warnings"]

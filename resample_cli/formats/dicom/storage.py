@@ -106,10 +106,8 @@ def storage_of(path: str, file: BinaryIO, header: FileHeader) -> PixelStorage:
 def _encoding(header: FileHeader) -> PixelEncoding:
     elements, integer = header.elements, header.elements.integer
     samples = integer(Attribute.SAMPLES_PER_PIXEL, 1)
-    allocated, is_signed = (
-        integer(Attribute.BITS_ALLOCATED),
-        integer(Attribute.PIXEL_REPRESENTATION) == 1,
-    )
+    allocated = integer(Attribute.BITS_ALLOCATED)
+    is_signed = integer(Attribute.PIXEL_REPRESENTATION) == 1
     sample_bytes = allocated // 8 if allocated in (16, 32, 64) else 1
     float_type = _FLOAT_TYPES.get(header.pixels.tag)
     stored = allocated if float_type else min(integer(Attribute.BITS_STORED) or 64, allocated)

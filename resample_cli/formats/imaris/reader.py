@@ -114,11 +114,8 @@ class ImarisReader(Reader):
         """Along X, Y and Z. Some writers state only the full size, and so for level 0 only."""
         channel = self._member(self._level_group(series, level), "TimePoint 0", "Channel 0")
         own = attributes_of(channel, ".")
-        full = (
-            {}
-            if level
-            else attributes_of(self._file, f"{_series_name('DataSetInfo', series)}/Image")
-        )
+        info = _series_name("DataSetInfo", series)
+        full = {} if level else attributes_of(self._file, f"{info}/Image")
         stored = self._member(channel, "Data").shape[::-1]
         return [
             int(own.get(f"ImageSize{axis}") or full.get(axis) or length)

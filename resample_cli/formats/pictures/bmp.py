@@ -60,9 +60,8 @@ class Bmp(Picture):
         stored = np.empty((len(rows), len(spanned)), np.uint8)
         self._rows.read((rows, spanned), stored)
         if self._bits <= 8:
-            out[..., 0] = unpacked(stored, self._bits)[:, skipped_bits // self._bits :][
-                :, : len(columns)
-            ]
+            skipped = skipped_bits // self._bits
+            out[..., 0] = unpacked(stored, self._bits)[:, skipped : skipped + len(columns)]
         else:
             size = (len(columns), len(rows))
             part = PIL.Image.frombytes(self._opened.mode, size, stored.data, "raw", self._raw_mode)
