@@ -15,7 +15,11 @@ from resample_cli.core.errors import ResampleError
 # Each is a module here with a function `command` and its `EXAMPLES`.
 COMMANDS = ("resize", "convert", "warp", "up3d", "upfirdn", "pyramid", "info", "filter", "devices")
 
-_EXAMPLES = ("resample resize ct.nii.gz --spacing 1mm", "resample up3d scan.nii --scale 2 2 2")
+_EXAMPLES = (
+    "resample resize ct.nii.gz --spacing 1mm",
+    "resample up3d scan.nii --scale 2 2 2",
+    "resample upfirdn img.tif --filter lanczos.npy --up 2",
+)
 
 
 def invoke(arguments: Sequence[str]) -> int:
@@ -59,7 +63,7 @@ def _naming_system_errors() -> Iterator[None]:
 
 
 def _epilog(examples: Sequence[str]) -> str:
-    return "\n\n".join(["Examples:", *examples])
+    return "\n".join(["Examples:", *examples])
 
 
 def _show_version(wanted: bool) -> None:
@@ -76,7 +80,7 @@ def _root(
         typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
     ] = False,
 ) -> None:
-    """Resample MRI, CT and microscopy from file to file, changing nothing but the grid.
+    """Resample MRI, CT and microscopy from file to file.
 
-    Values for each axis are in X Y Z order.
+    Values for each axis are in X Y Z order. Each command has its own --help.
     """

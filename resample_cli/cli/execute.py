@@ -21,11 +21,11 @@ def execute(common: Common, request: Request) -> None:
     naming, settings = Naming.parse(common.output, request), common.settings()
     request = with_shared_partners(request)
     tasks = find_tasks(
-        common.locations(),
-        common.search(),
+        common.source.locations(),
+        common.source.search(),
         naming,
         request,
-        is_stack=common.stack,
+        is_stack=common.source.stack,
         copies_sidecars=common.sidecars,
         skips_existing=settings.skip_existing,
         preview=common.preview,

@@ -12,20 +12,22 @@ _MOST_NAMED = 20
 
 
 def report(result: Result, request: Request, as_json: bool, quiet: bool, dry_run: bool) -> None:
-    name = result.task.input
-    if not quiet:
-        for warning in result.warnings:
-            terminal.say("warning", f"{name}: {warning}")
-    if result.error:
-        terminal.say("error", f"{name}: {result.error}")
-    elif not quiet:
-        terminal.note(f"{name} -> {result.task.output}: {_summary(result, dry_run)}")
+    report_faults(result, quiet)
+    if not (result.error or quiet):
+        terminal.note(f"{result.task.input} -> {result.task.output}: {_summary(result, dry_run)}")
         for number, line in enumerate(result.chain if dry_run else (), 1):
             terminal.note(f"  {number}. {line}")
     if as_json:
         terminal.emit_json(result.record(request.makes_levels))
     elif not result.error:
         terminal.emit(str(result.task.output))
+
+
+def report_faults(result: Result, quiet: bool = False) -> None:
+    for warning in () if quiet else result.warnings:
+        terminal.say("warning", f"{result.task.input}: {warning}")
+    if result.error:
+        terminal.say("error", f"{result.task.input}: {result.error}")
 
 
 def tally(results: Sequence[Result], dry_run: bool) -> str:

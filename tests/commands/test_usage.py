@@ -95,6 +95,28 @@ def test_help_ends_with_examples_whose_options_exist(command, monkeypatch):
         assert all(word in options for word in line if word.startswith("--"))
 
 
+@pytest.mark.parametrize(
+    ("command", "most_used"),
+    [
+        ("resize", "--spacing --scale --size --like --method --labels --output"),
+        ("convert", "--output"),
+        ("warp", "--transform --like --spacing --method --labels --output"),
+        ("up3d", "--scale --size --output"),
+        ("upfirdn", "--filter --up --down --output"),
+        ("pyramid", "--levels --method --labels --output"),
+    ],
+)
+def test_help_starts_with_the_most_used_options(command, most_used):
+    narrow = ["env", "COLUMNS=80", *COMMAND, command, "--help"]
+    text = subprocess.run(narrow, capture_output=True, text=True, check=True).stdout
+    first_screen = "\n".join(text.splitlines()[:24])
+    listed = re.findall(r"^\W[ *]{1,4}(--[\w-]+)", first_screen, re.M)
+    assert listed[: len(most_used.split())] == most_used.split()
+    assert "…" not in text
+    examples = text.split("Examples:")[1].strip().splitlines()
+    assert all("resample " in line for line in examples), "an example is wrapped"
+
+
 def test_version():
     assert run("--version") == (0, f"resample {version('resample-cli')}\n", "")
 

@@ -10,7 +10,7 @@ EXAMPLES = ("resample devices", "resample devices --json | jq -r .device")
 
 
 def command(as_json: Json = False) -> None:
-    """List what --device can name, and say what is missing if no GPU can be used."""
+    """List what --device can name, or say why no GPU can be used."""
     cores = usable_cores()
     _show({"device": "cpu", "threads": cores}, f"{cores} threads", as_json)
     try:

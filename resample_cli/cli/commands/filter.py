@@ -5,8 +5,8 @@ import numpy as np
 import typer
 
 from resample_cli.cli import terminal
-from resample_cli.cli.common import option
-from resample_cli.cli.filter_options import Down, Up
+from resample_cli.cli.grid_options import Down, Up
+from resample_cli.cli.options import Panel, option
 from resample_cli.core.curves import Floats
 from resample_cli.core.errors import ResampleError, UsageError
 from resample_cli.core.filters import FILTER_NAMES, RADIAL_NAMES, named_filter
@@ -19,23 +19,25 @@ EXAMPLES = (
     "resample filter kaiser --down 4 --preview kaiser.png",
 )
 
-_OUTPUT = "Output"
-
 
 def command(
     name: Annotated[str, typer.Argument(metavar="NAME", help=f"{', '.join(FILTER_NAMES)}.")],
     up: Up = "1",
     down: Down = "1",
     output: Annotated[
-        Path | None, option(_OUTPUT, "--output -o", "FILE.npy", "Where to save the taps.")
+        Path | None, option(Panel.MOST_USED, "--output -o", "FILE.npy", "Where to save the taps.")
     ] = None,
     preview: Annotated[
         Path | None,
-        option(_OUTPUT, "--preview", "FILE.png", "Plot the taps and the frequency response."),
+        option(
+            Panel.MOST_USED, "--preview", "FILE.png", "Plot the taps and the frequency response."
+        ),
     ] = None,
-    force: Annotated[bool, option(_OUTPUT, "--force", None, "Replace existing files.")] = False,
+    force: Annotated[
+        bool, option(Panel.MOST_USED, "--force", None, "Replace existing files.")
+    ] = False,
 ) -> None:
-    """Save or plot the taps that upfirdn uses for a named filter. They sum to 1."""
+    """Save or plot the taps of a named filter, scaled to sum to 1."""
     parsing.choice(name, "NAME", FILTER_NAMES)
     if output is None and preview is None:
         raise UsageError("give -o FILE.npy to save the filter, or --preview FILE.png to plot it.")

@@ -2,10 +2,11 @@ from typing import Any
 
 import typer
 
-from resample_cli.cli import common as options
 from resample_cli.cli import terminal
-from resample_cli.cli.common import Common, with_option_groups
+from resample_cli.cli.common import Json, SourceFlags
 from resample_cli.cli.groups import PartFlags
+from resample_cli.cli.options import with_option_groups
+from resample_cli.cli.report import report_faults
 from resample_cli.formats.image import Image
 from resample_cli.jobs.grid_report import lengths_text, shapes_text
 from resample_cli.jobs.info import describe, inputs_to_describe
@@ -19,33 +20,16 @@ _MOST_SHAPES = 12
 
 
 @with_option_groups
-def command(
-    part: PartFlags,
-    inputs: options.Inputs = None,
-    files_from: options.FilesFrom = None,
-    stack: options.Stack = False,
-    series: options.Series = None,
-    input_level: options.InputLevel = None,
-    axes: options.Axes = None,
-    input_spacing: options.InputSpacing = None,
-    recursive: options.Recursive = False,
-    include: options.Include = None,
-    as_json: options.Json = False,
-) -> None:
+def command(part: PartFlags, source: SourceFlags, as_json: Json = False) -> None:
     """Show an image's grid, type and size, from its header alone."""
-    common = Common(
-        inputs, files_from, stack, series, input_level, axes, input_spacing, recursive, include
-    )
-    reading, locations = common.read_options(), common.locations()
+    reading, locations = source.read_options(), source.locations()
     # What is described is what `convert` would store.
     request = with_shared_partners(Convert(selection=part.checked()))
-    results = list(map(Result, inputs_to_describe(locations, common.search(), request, stack)))
+    tasks = inputs_to_describe(locations, source.search(), request, source.stack)
+    results = list(map(Result, tasks))
     for result in results:
         record = describe(result, request, reading)
-        for warning in result.warnings:
-            terminal.say("warning", f"{result.task.input}: {warning}")
-        if result.error:
-            terminal.say("error", f"{result.task.input}: {result.error}")
+        report_faults(result)
         if as_json:
             terminal.emit_json(record)
         elif result.image is not None:

@@ -1,16 +1,17 @@
 from typing import Annotated
 
-from resample_cli.cli import groups
-from resample_cli.cli.common import GRID, Common, option, with_option_groups
+from resample_cli.cli import grid_options
+from resample_cli.cli.common import Common
 from resample_cli.cli.execute import execute
-from resample_cli.cli.groups import METHOD, PartFlags, ValueFlags
+from resample_cli.cli.groups import Nan, PartFlags, ValueFlags
+from resample_cli.cli.options import Panel, option, with_option_groups
 from resample_cli.core.points import POINT_METHODS
 from resample_cli.requests.warp import Warping
 
 EXAMPLES = (
-    "resample warp t1.nii.gz --like mni.nii.gz -t 1Warp.nii.gz -t 0GenericAffine.mat",
-    "resample warp atlas.nii.gz --like t1.nii.gz -t inv:affine.mat -t 1InverseWarp.nii.gz --labels",
-    "resample warp func.nii.gz --like highres.nii.gz -t fsl:func2highres.mat",
+    "resample warp t1.nii --like mni.nii -t 1Warp.nii.gz -t 0GenericAffine.mat",
+    "resample warp atlas.nii --like t1.nii -t inv:0GenericAffine.mat --labels",
+    "resample warp func.nii --like highres.nii -t fsl:func2highres.mat",
 )
 
 
@@ -22,7 +23,7 @@ def command(
     transform: Annotated[
         list[str] | None,
         option(
-            GRID,
+            Panel.MOST_USED,
             "--transform -t",
             "FILE",
             "A matrix or a field. Repeat it in the order of antsApplyTransforms. "
@@ -31,16 +32,24 @@ def command(
     ] = None,
     like: Annotated[
         str | None,
-        option(GRID, "--like", "REF", "The output's grid. Default: the first transform's own."),
+        option(
+            Panel.MOST_USED,
+            "--like",
+            "REF",
+            "Take this image's grid, such as the fixed image's.",
+        ),
     ] = None,
     spacing: Annotated[
-        str | None, option(GRID, "--spacing", "D...", "Give that grid a voxel size such as 2mm.")
+        str | None,
+        option(
+            Panel.MOST_USED, "--spacing", "D...", "Give that grid another voxel size, such as 2mm."
+        ),
     ] = None,
-    fill: groups.Fill = None,
+    fill: grid_options.Fill = None,
     method: Annotated[
         str | None,
         option(
-            METHOD,
+            Panel.MOST_USED,
             "--method",
             "M",
             f"{', '.join(POINT_METHODS)}. Default: linear, or label for labels.",
@@ -48,13 +57,13 @@ def command(
         ),
     ] = None,
     antialias: Annotated[
-        bool, option(METHOD, "--antialias", None, "Average where the new voxels are larger.")
+        bool, option(Panel.VALUES, "--antialias", None, "Average where the new voxels are larger.")
     ] = False,
     modulate: Annotated[
-        bool, option(METHOD, "--modulate", None, "Multiply by the Jacobian, to keep amounts.")
+        bool, option(Panel.VALUES, "--modulate", None, "Multiply by the Jacobian, to keep amounts.")
     ] = False,
-    nan: groups.Nan = None,
+    nan: Nan = None,
 ) -> None:
-    """Apply a registration's matrices and fields, with one interpolation."""
+    """Apply a registration's matrices and fields, interpolating once."""
     options = like, spacing, method, antialias, fill, modulate
     execute(common, Warping(transform or (), *options, part.checked(), values.checked(nan)))
