@@ -1,4 +1,4 @@
-"""The examples and the README's commands run, and the manual's links lead somewhere."""
+"""The examples and the README's commands run, and the manual's links and options exist."""
 
 import json
 import os
@@ -12,19 +12,23 @@ import nibabel as nib
 import numpy as np
 import pytest
 from files import load
-from support import succeed
+from support import run, succeed
+
+from resample_cli.cli.app import COMMANDS
+from resample_cli.formats.table import OUTPUT_EXTENSIONS
 
 ROOT = Path(__file__).parents[1]
 EXAMPLES = ROOT / "examples"
+PAGES = [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]
 
 
 def shell(*command, cwd=None):
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    run = subprocess.run(
+    done = subprocess.run(
         command, cwd=cwd, env=os.environ | {"PATH": path}, capture_output=True, text=True
     )
-    assert run.returncode == 0, run.stderr
-    return run.stdout
+    assert done.returncode == 0, done.stderr
+    return done.stdout
 
 
 @pytest.mark.parametrize("name", ["README.md", "scripts/demo"])
@@ -61,7 +65,7 @@ def test_a_stack_shrunk(tmp_path):
 
 
 def test_links():
-    for page in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]:
+    for page in PAGES:
         for target, anchor in re.findall(
             r"\]\((?!https)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")
         ):
@@ -72,3 +76,23 @@ def test_links():
                 assert anchor in [
                     re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings
                 ]
+
+
+def options_in(text):
+    return set(re.findall(r"(?<![\w-])--[a-z][a-z-]*", text))
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_the_manual_and_the_help_name_the_same_options(command):
+    offered = options_in(run(command, "--help").stdout.split("Examples:")[0])
+    assert offered <= options_in((ROOT / "docs" / "commands.md").read_text("utf-8"))
+    for page in PAGES:
+        text = page.read_text("utf-8").replace("\\\n", "")
+        for line in re.findall(rf"resample {command} [^`|\n]*", text):
+            assert options_in(line) <= offered, f"{page.name}: {line}"
+
+
+def test_the_listed_extensions_are_those_that_are_written():
+    text = (ROOT / "docs" / "batches.md").read_text("utf-8")
+    table = text.split("| Format | Extension |")[1].split("\n\n")[0]
+    assert sorted(re.findall("`(.*?)`", table)) == list(OUTPUT_EXTENSIONS)

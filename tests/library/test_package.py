@@ -96,7 +96,7 @@ def test_without_cupy_the_error_names_the_extra(monkeypatch):
 
 
 def examples():
-    for page in ("library.md", "methods.md"):
+    for page in ("images.md", "library.md", "methods.md", "values.md"):
         text = (ROOT / "docs" / page).read_text(encoding="utf-8")
         for number, code in enumerate(re.findall(r"```python\n(.*?)```", text, re.DOTALL)):
             marks = [pytest.mark.gpu] if "import cupy" in code else []
