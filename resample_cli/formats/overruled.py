@@ -3,12 +3,12 @@
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from resample_cli.codecs.parallel import Resources
 from resample_cli.core.boxes import Box
 from resample_cli.core.errors import ResampleError
+from resample_cli.formats.axis_order import as_stored, read_into
 from resample_cli.formats.base import Layout, Reader, ReadOptions
 from resample_cli.formats.image import Image
 from resample_cli.formats.spacing import checked, corner_affine, with_spacing
@@ -70,7 +70,8 @@ class _RenamingReader(Reader):
     """Serves another reader's image along axes with other names."""
 
     def __init__(self, reader: Reader, stored_as: dict[str, str]) -> None:
-        self._reader, self._stored_as = reader, stored_as
+        new_names = {old: new for new, old in stored_as.items()}
+        self._reader, self._slots = reader, [new_names.get(axis) for axis in reader.image.axes]
         self.image, self.files = _renamed(reader.image, stored_as), reader.files
         stored = reader.image
         order = [stored_as[axis] for axis in self.image.axes if axis in stored_as]
@@ -82,17 +83,8 @@ class _RenamingReader(Reader):
             self.chunk = tuple(sides.get(stored_as.get(axis, ""), 1) for axis in self.image.axes)
 
     def read(self, box: Box, out: NDArray[Any], resources: Resources) -> None:
-        places = {old: self.image.axes.index(new) for new, old in self._stored_as.items()}
-        stored_axes = self._reader.image.axes
-        stored_box = tuple(box[places[a]] if a in places else range(1) for a in stored_axes)
-        order = [places[axis] for axis in stored_axes if axis in places]
-        order += [axis for axis in range(out.ndim) if axis not in order]
-        # Only axes of length 1 come and go, so this is a view of `out`.
-        view = out.transpose(order).reshape([len(span) for span in stored_box])
-        samples = view if view.flags.c_contiguous else np.empty(view.shape, view.dtype)
-        self._reader.read(stored_box, samples, resources)
-        if samples is not view:
-            view[...] = samples
+        stored_box, view = as_stored(self.image.axes, self._slots, box, out)
+        read_into(self._reader, stored_box, view, resources)
 
     def layout(self) -> Layout:
         return self._reader.layout()

@@ -15,6 +15,7 @@ from resample_cli.core import boxes
 from resample_cli.core.boxes import Box
 from resample_cli.core.errors import ResampleError
 from resample_cli.core.records import cached_property
+from resample_cli.formats.axis_order import as_stored
 from resample_cli.formats.base import Layout, Reader
 from resample_cli.formats.image import Image
 from resample_cli.formats.tiff import gdal
@@ -85,14 +86,7 @@ class TiffReader(Reader):
         return reader
 
     def read(self, box: Box, out: NDArray[Any], resources: Resources) -> None:
-        axes = self.image.axes
-        stored_box = tuple(
-            box[axes.index(letter)] if letter else range(1) for letter in self._slots
-        )
-        order = [axes.index(letter) for letter in self._slots if letter]
-        order += [axis for axis in range(len(axes)) if axis not in order]
-        # Only axes of length 1 come and go, so this is a view of `out`.
-        view = out.transpose(order).reshape([len(span) for span in stored_box])
+        stored_box, view = as_stored(self.image.axes, self._slots, box, out)
         self._pixels.read(stored_box, view, resources)
         gdal.unify_holes(out, self._holes)
 
