@@ -24,7 +24,7 @@ Warn = Callable[[str], None]
 
 
 def ignore(warning: str) -> None:
-    """For a file that is opened a second time, or only for its grid."""
+    """The `Warn` for a file that is opened a second time, or only for its grid."""
 
 
 @record
@@ -152,19 +152,26 @@ class Output(ABC):
 
 
 def warn_of_conversion(source: Image, target: str, warn: Warn) -> None:
-    """For a source of another format than the output."""
+    """Name the metadata that only the source's own format holds."""
     if source.metadata_only:
         warn(f"converting to {target} leaves out its {', '.join(source.metadata_only)}.")
 
 
 def warn_of_losses(image: Image, name: str, warn: Warn, kept: Collection[str] = ()) -> None:
-    """For a source of another format. `kept` are the parts of its `metadata_only` that survive."""
+    """As `warn_of_conversion`, for a format that also lacks channels' names, colours and nodata.
+
+    `kept` are the parts of `metadata_only` that it does hold.
+    """
     lost = tuple(part for part in image.metadata_only if part not in kept)
     warn_of_conversion(replace(image, metadata_only=lost), name, warn)
     if image.channel_names:
         warn(f"{name} cannot hold the channel names ({', '.join(image.channel_names)}).")
     if set(image.channel_colours) - {"FFFFFF"}:
         warn(f"{name} cannot hold the channels' colours.")
+    warn_of_nodata(image, name, warn)
+
+
+def warn_of_nodata(image: Image, name: str, warn: Warn) -> None:
     if image.nodata is not None:
         warn(f"{name} cannot mark {image.nodata:g} as no data; it becomes a value like any other.")
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from resample_cli.core.records import record
-from resample_cli.formats.image import Image, Matrix, tidy
+from resample_cli.formats.image import Image, Matrix, scaled_sizes
 
 
 @record
@@ -69,8 +69,7 @@ class OutputGrid:
         if (axes := self.donor_axes) is not None:
             steps = np.abs(self.matrix[axes, range(3)])
             olds = (donor.spacing[axis] for axis in axes)
-            spacing = (old and tidy(old * step) for old, step in zip(olds, steps, strict=True))
-            return replace(placed, spacing=tuple(spacing), affine=affine)
+            return replace(placed, spacing=scaled_sizes(olds, steps), affine=affine)
         assert affine is not None, "only a placed image can be given tilted axes"
         affine = without_noise(affine)
         sizes = [float(f"{size:.12g}") for size in np.linalg.norm(affine[:3, :3], axis=0)]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import field, replace
 from typing import Any, Literal, NamedTuple
 
@@ -22,6 +22,11 @@ class Pick(NamedTuple):
     axis: str
     indices: Sequence[int]
     length: int
+
+    @property
+    def step(self) -> int:
+        """Frames are picked at even steps."""
+        return self.indices[1] - self.indices[0] if len(self.indices) > 1 else 1
 
 
 class MapSystem(NamedTuple):
@@ -51,8 +56,8 @@ class Image:
     unit: str | None = None  # a key of core.units.METRES, or else the file's own word
     affine: Matrix | None = None  # 4x4, from a voxel's index to its centre, in `unit`
     is_anatomical: bool = False  # the world's axes point right, forwards and up in a body
-    # A sentence for jobs that rely on the voxel size, if the file's may well be no real one. A
-    # semicolon parts its cause from its cure.
+    # Jobs that rely on the voxel size give this warning, where the file's may well be a default.
+    # It is spelled "cause; cure".
     spacing_doubt: str | None = None
     is_unit_assumed: bool = False  # The file names no unit, and `unit` is its format's custom.
     # Where the file states no position: the point of the first voxel that is taken to lie at 0.
@@ -74,7 +79,8 @@ class Image:
     # The format's own metadata, which is opaque to everything else and says nothing of voxels.
     metadata: object = field(default=None, compare=False)
     metadata_only: tuple[str, ...] = ()  # names for the parts of `metadata` that a conversion loses
-    # `metadata` still describes the whole file, and must follow these. The other fields already do.
+    # These frames and channels were selected. The other fields describe only them, but `metadata`
+    # still describes the whole file, so an output that takes it over must cut it down.
     picks: tuple[Pick, ...] = ()
 
     def pick_of(self, axis: str) -> Pick | None:
@@ -99,8 +105,32 @@ class Image:
     def in_order(self, letters: str) -> Image:
         """With its other axes in the order of `letters`, slowest first, and then ZYXS."""
         outer = sorted((axis for axis in self.axes if axis not in "ZYXS"), key=letters.find)
-        axes = "".join(outer) + "ZYXS"
+        return self.with_axes("".join(outer) + "ZYXS")
+
+    def with_axes(self, axes: str) -> Image:
+        """With the same axes in this order."""
         return replace(self, axes=axes, shape=tuple(self.length(axis) for axis in axes))
+
+    def with_geometry(
+        self,
+        spacing: tuple[float | None, ...],
+        unit: str | None,
+        affine: Matrix | None,
+        assumed_origin: Literal["corner", "centre"] | None = None,
+    ) -> Image:
+        """With this geometry alone, for a format that has no anatomy, second form or map."""
+        return replace(
+            self,
+            spacing=spacing,
+            unit=unit,
+            affine=affine,
+            assumed_origin=assumed_origin,
+            is_anatomical=False,
+            spacing_doubt=None,
+            is_unit_assumed=False,
+            forms_agree=None,
+            map_system=None,
+        )
 
     def affine_in(self, unit: str | None) -> Matrix | None:
         if self.affine is None:
@@ -112,3 +142,8 @@ class Image:
 def tidy(value: float) -> float:
     """Drop the last bits of a product, so that 0.7 * (1 / 0.7) is written as 1."""
     return float(f"{value:.15g}")
+
+
+def scaled_sizes(sizes: Iterable[float | None], steps: Iterable[float]) -> tuple[float | None, ...]:
+    """Each voxel size times its step. One that is unknown stays so."""
+    return tuple(size and tidy(size * step) for size, step in zip(sizes, steps, strict=True))

@@ -15,6 +15,12 @@ def damaged(reason: str) -> ResampleError:
     return ResampleError(f"the file is damaged or cut short ({reason}); copy or export it again.")
 
 
+def reason_of(error: Exception) -> str:
+    return (
+        f"{error} is missing" if isinstance(error, KeyError) else str(error) or type(error).__name__
+    )
+
+
 @contextmanager
 def damage_reported(library: str) -> Iterator[None]:
     """While the library's logger has a handler, Python does not print what it logs."""
@@ -28,7 +34,6 @@ def damage_reported(library: str) -> Iterator[None]:
         # Bad bytes give an OSError with no number, or a seek to an invalid place.
         if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
             raise
-        reason = f"{error} is missing" if isinstance(error, KeyError) else str(error)
-        raise damaged(textwrap.shorten(reason or type(error).__name__, _LONGEST_REASON)) from error
+        raise damaged(textwrap.shorten(reason_of(error), _LONGEST_REASON)) from error
     finally:
         logger.removeHandler(silence)

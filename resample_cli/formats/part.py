@@ -4,14 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TypeVar
 
 import numpy as np
 
 from resample_cli.core.records import record
 from resample_cli.formats.image import Image, Matrix, Pick, tidy
-
-Item = TypeVar("Item")
 
 
 @record
@@ -49,7 +46,7 @@ class Part:
         """With the picks but all of space, as formats take it: to them, a crop is just a grid."""
         image = replace(whole, picks=self.picks)
         for pick in self.picks:
-            image = _PICKERS[pick.axis](image, pick.indices)
+            image = _PICKERS[pick.axis](image, pick)
         lengths = dict(zip(whole.axes, whole.shape, strict=True))
         lengths |= {pick.axis: len(pick.indices) for pick in self.picks}
         dropped = {pick.axis for pick in self.picks if len(pick.indices) == 1} - {"S"}
@@ -57,29 +54,29 @@ class Part:
         return replace(image, axes=axes, shape=tuple(lengths[axis] for axis in axes))
 
 
-def _with_frames(image: Image, frames: Sequence[int]) -> Image:
-    step = frames[1] - frames[0] if len(frames) > 1 else 1
-    return replace(image, frame_seconds=image.frame_seconds and tidy(image.frame_seconds * step))
+def _with_frames(image: Image, pick: Pick) -> Image:
+    seconds = image.frame_seconds and tidy(image.frame_seconds * pick.step)
+    return replace(image, frame_seconds=seconds)
 
 
-def _with_channels(image: Image, channels: Sequence[int]) -> Image:
+def _with_channels(image: Image, pick: Pick) -> Image:
     return replace(
         image,
-        channel_names=_picked(image.channel_names, channels),
-        channel_colours=_picked(image.channel_colours, channels),
+        channel_names=_picked(image.channel_names, pick),
+        channel_colours=_picked(image.channel_colours, pick),
     )
 
 
-def _with_samples(image: Image, samples: Sequence[int]) -> Image:
+def _with_samples(image: Image, pick: Pick) -> Image:
     """An alpha counts as one only while it is last, and the samples before it stay as they were."""
-    alpha = image.straight_alpha
-    keeps_alpha = alpha is not None and list(samples) == list(range(alpha + 1))
-    is_rgb = image.is_rgb and list(samples[:3]) == [0, 1, 2]
+    alpha, samples = image.straight_alpha, list(pick.indices)
+    keeps_alpha = alpha is not None and samples == list(range(alpha + 1))
+    is_rgb = image.is_rgb and samples[:3] == [0, 1, 2]
     return replace(image, is_rgb=is_rgb, straight_alpha=alpha if keeps_alpha else None)
 
 
-def _picked(items: tuple[Item, ...], indices: Sequence[int]) -> tuple[Item, ...]:
-    return tuple(items[index] for index in indices) if items else ()
+def _picked(texts: tuple[str, ...], pick: Pick) -> tuple[str, ...]:
+    return tuple(texts[index] for index in pick.indices) if texts else ()
 
 
 _PICKERS = {"T": _with_frames, "C": _with_channels, "S": _with_samples}

@@ -15,13 +15,17 @@ _MOST = 1e100
 _MOST_SECONDS = 1e30
 
 
+def centre_affine(spacing: tuple[float | None, ...]) -> Matrix:
+    """A grid with its first centre at 0. An axis that is not calibrated has steps of 1."""
+    return np.diag([*(size or 1.0 for size in spacing), 1.0])
+
+
 def corner_affine(spacing: tuple[float | None, ...]) -> Matrix | None:
-    """A grid with its outer corner at 0. An axis that is not calibrated has steps of 1."""
-    if spacing[0] is None or spacing[1] is None:
+    """The same with its outer corner at 0, if X and Y are calibrated."""
+    if None in spacing[:2]:
         return None
-    sizes = [size or 1.0 for size in spacing]
-    affine = np.diag([*sizes, 1.0])
-    affine[:3, 3] = np.divide(sizes, 2)
+    affine = centre_affine(spacing)
+    affine[:3, 3] = affine.diagonal()[:3] / 2
     return affine
 
 
@@ -29,8 +33,7 @@ def placed(image: Image) -> Image:
     """The image with an affine, if it has a voxel size. With no position, voxel 0 lies at 0."""
     if image.affine is not None or None in image.spacing[:2]:
         return image
-    affine = np.diag([*(size or 1.0 for size in image.spacing), 1.0])
-    return replace(image, affine=affine)
+    return replace(image, affine=centre_affine(image.spacing))
 
 
 def converted(size: float | None, unit: str | None, target: str | None) -> float | None:

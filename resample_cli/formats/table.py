@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol, cast
 
 from resample_cli.core.errors import ResampleError
 from resample_cli.formats.disk import is_folder, special_kind
+from resample_cli.formats.levels import check_level
 
 if TYPE_CHECKING:
     from resample_cli.formats.base import Format, HeldImage, Reader, ReadOptions, Warn
@@ -315,21 +316,16 @@ def second_halves(paths: Sequence[str]) -> set[str]:
 
 def open_image(location: str | HeldImage, options: ReadOptions, warn: Warn) -> Reader:
     if not isinstance(location, str):
-        _check_is_first_level(options)
+        check_level(options.level, 1)
         return location.open_reader(options, warn)
     spec = input_format(location)
     return checked_reader(spec, options, lambda: spec.load().open_reader(location, options, warn))
 
 
-def _check_is_first_level(options: ReadOptions) -> None:
-    if options.level:
-        raise ResampleError(f"--input-level {options.level} is not there: it has only level 0.")
-
-
 def checked_reader(spec: FormatSpec, options: ReadOptions, opener: Callable[[], Reader]) -> Reader:
     """Open an image, and refuse the options that its format did not heed."""
     if not spec.reads_levels:
-        _check_is_first_level(options)
+        check_level(options.level, 1)
     reader = opener()
     for axis, length in options.lengths:
         if reader.image.length(axis) != length:
