@@ -8,11 +8,10 @@ from nibabel.nifti1 import Nifti1Header
 from nibabel.quaternions import quat2mat
 
 from resample_cli.formats.image import Image, Matrix
-from resample_cli.formats.nifti.geometry import has_qform
+from resample_cli.formats.nifti.geometry import SCANNER_CODE, has_qform
 from resample_cli.formats.nifti.header import Header
 from resample_cli.formats.nifti.marks import stored_sform
 
-_SCANNER_CODE = 1
 # ITK takes directions as square, and two forms as one, if they are this close.
 _CLOSE = 1e-4
 # NIfTI's own library takes a half turn where the quaternion leaves less than this of its length.
@@ -41,7 +40,7 @@ def itk_placement(image: Image) -> ItkPlacement | None:
         is_square = np.abs(directions @ directions.T - np.eye(3)).max() <= _CLOSE
         if is_square and (
             qform is None
-            or fields["sform_code"] == _SCANNER_CODE
+            or fields["sform_code"] == SCANNER_CODE
             or np.abs(sform - qform).max() <= _CLOSE
         ):
             sform[:3, :3] = directions * sizes

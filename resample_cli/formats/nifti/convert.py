@@ -5,32 +5,27 @@ from dataclasses import replace
 import numpy as np
 from nibabel.nifti1 import Nifti1Header
 
-from resample_cli.core.errors import ResampleError
 from resample_cli.core.units import METRES, unit_ratio
 from resample_cli.formats.base import Warn, warn_of_losses
 from resample_cli.formats.image import Image, tidy
 from resample_cli.formats.nifti import geometry
-from resample_cli.formats.nifti.header import DIM_LETTERS, LABEL_INTENTS, SPACE_UNITS, Header
+from resample_cli.formats.nifti.header import SPACE_UNITS, Header, set_space_unit
 
 _SECONDS_CODE = 8
 
 
 def new_header(image: Image, warn: Warn) -> Header:
-    """All but shape, type and geometry."""
+    """With the order of the axes and the frame interval. The output states the rest."""
     others = [axis for axis in reversed(image.axes) if axis not in "XYZTCS"]
     others = [axis for axis in others if image.length(axis) > 1]
     # An axis without a meaning goes where viewers look for a series, if time leaves that free.
     fourth = others.pop(0) if others and image.length("T") == 1 else "T"
     letters = f"XYZ{fourth}C{''.join(others)}"
-    if len(letters) > len(DIM_LETTERS):
-        raise ResampleError(f"NIfTI has no room for the axes {image.axes}; write a TIFF.")
     fields = Nifti1Header()
     fields["dim"][0] = image.spatial_rank
     if image.frame_seconds is not None and fourth == "T":
         fields["pixdim"][4] = image.frame_seconds
         fields["xyzt_units"] = _SECONDS_CODE
-    if image.is_labels:
-        fields["intent_code"] = LABEL_INTENTS[0]
     warn_of_losses(image, "NIfTI", warn)
     return Header(fields, letters=letters)
 
@@ -63,8 +58,7 @@ def state_geometry(fields: Nifti1Header, image: Image, is_anatomical: bool, warn
         steps = np.linalg.norm(affine[:3, :3], axis=0).tolist()
     sizes = [size or step for size, step in zip(spacing, steps, strict=True)]
     geometry.set_geometry(fields, sizes, affine, is_anatomical)
-    codes = {name: code for code, name in SPACE_UNITS.items()}
-    geometry.set_space_unit(fields, codes[unit] if unit else 0)
+    set_space_unit(fields, unit)
     return replace(image, spacing=spacing, unit=unit, affine=affine)
 
 

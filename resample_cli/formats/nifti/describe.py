@@ -14,10 +14,11 @@ from resample_cli.formats.nifti import geometry
 from resample_cli.formats.nifti.header import (
     DIM_LETTERS,
     LABEL_INTENTS,
-    SPACE_BITS,
     SPACE_UNITS,
     Header,
     sample_type,
+    set_space_unit,
+    space_unit,
 )
 from resample_cli.formats.nifti.rounding import decimal
 from resample_cli.formats.series import pick_series
@@ -46,7 +47,7 @@ def describe(header: Header, options: ReadOptions, is_compressed: bool, warn: Wa
     geometry.drop_unusable_forms(fields, warn)
     if options.spacing:
         _name_the_unit(fields, options.spacing)
-    stated_unit = SPACE_UNITS.get(int(fields["xyzt_units"]) & SPACE_BITS)
+    stated_unit = space_unit(fields)
     unit = stated_unit or "mm"
     if options.spacing:
         geometry.set_voxel_size(fields, _given_sizes(options.spacing, rank, unit))
@@ -150,13 +151,12 @@ def _name_the_unit(fields: Nifti1Header, spacing: tuple[Length, ...]) -> None:
     Otherwise they stay in millimetres.
     """
     named = {length.unit for length in spacing} - {None}
-    if not named or int(fields["xyzt_units"]) & SPACE_BITS in SPACE_UNITS:
+    if not named or space_unit(fields):
         return
-    codes = {name: code for code, name in SPACE_UNITS.items()}
     pairs = zip(spacing, fields["pixdim"][1:], strict=False)
     is_repeated = all(math.isclose(length.value, own, rel_tol=1e-3) for length, own in pairs)
     unit = named.pop() if is_repeated and len(named) == 1 else None
-    geometry.set_space_unit(fields, codes.get(unit or "mm", codes["mm"]))
+    set_space_unit(fields, unit if unit in SPACE_UNITS.values() else "mm")
 
 
 def _given_sizes(spacing: tuple[Length, ...], rank: int, unit: str) -> list[float]:

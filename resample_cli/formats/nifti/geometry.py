@@ -11,14 +11,14 @@ from resample_cli.core.affine import corners, is_sheared
 from resample_cli.formats.base import Warn
 from resample_cli.formats.grid import OutputGrid, without_noise
 from resample_cli.formats.image import Matrix
-from resample_cli.formats.nifti.header import SPACE_BITS
+from resample_cli.formats.nifti.header import set_space_unit, space_unit
 from resample_cli.formats.nifti.rounding import decimal, scaled, shifted
 
 _SROWS = ("srow_x", "srow_y", "srow_z")
 _QUATERNION = ("quatern_b", "quatern_c", "quatern_d")
 _QOFFSETS = ("qoffset_x", "qoffset_y", "qoffset_z")
 _FORM_FIELDS = (*_SROWS, *_QUATERNION, *_QOFFSETS, "qform_code", "sform_code")
-_SCANNER_CODE, _ALIGNED_CODE = 1, 2
+SCANNER_CODE, _ALIGNED_CODE = 1, 2
 # A quaternion in float32 can be off by this much of a voxel at the far corner.
 _SAME_PLACE = 0.1
 # Sizes count as equal within this share, since scanners round directions to a few digits.
@@ -193,7 +193,7 @@ def copy_geometry(source: Nifti1Header, target: Nifti1Header) -> None:
     for name in _FORM_FIELDS:
         target[name] = source[name]
     target["pixdim"][:4] = source["pixdim"][:4]
-    set_space_unit(target, int(source["xyzt_units"]) & SPACE_BITS)
+    set_space_unit(target, space_unit(source))
     if target.sizeof_hdr > source.sizeof_hdr and has_qform(source):
         # A half turn has unit length only to float32's precision, which NIfTI-2 does not forgive.
         vector = np.array([source[name] for name in _QUATERNION], float)
@@ -207,17 +207,13 @@ def fits_float32(fields: Nifti1Header) -> bool:
     return np.array_equal(values, values.astype(np.float32), equal_nan=True)
 
 
-def set_space_unit(fields: Nifti1Header, code: int) -> None:
-    fields["xyzt_units"] = int(fields["xyzt_units"]) & ~SPACE_BITS | code
-
-
 def set_geometry(
     fields: Nifti1Header, sizes: list[float], affine: Matrix | None, is_anatomical: bool
 ) -> None:
     """State a geometry that comes from another format, in both forms where the qform can."""
     fields["qform_code"] = fields["sform_code"] = 0
     if affine is not None:
-        code = _SCANNER_CODE if is_anatomical else _ALIGNED_CODE
+        code = SCANNER_CODE if is_anatomical else _ALIGNED_CODE
         fields.set_sform(affine, code)
         directions = affine[:3, :3] / sizes
         if np.allclose(directions.T @ directions, np.eye(3), atol=1e-6):

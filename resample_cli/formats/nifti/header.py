@@ -20,7 +20,8 @@ from resample_cli.formats.raw import read_up_to
 # What dim[1] to dim[7] stand for, unless the user says otherwise.
 DIM_LETTERS = "XYZTCUV"
 SPACE_UNITS = {1: "m", 2: "mm", 3: "um"}
-SPACE_BITS = 0b111  # of xyzt_units
+_SPACE_BITS = 0b111  # of xyzt_units
+AFNI_EXTENSION = 4
 LABEL_INTENTS = (1002, 1003)
 COLOUR_TYPES = {3: 128, 4: 2304}  # datatype for each count of 8-bit samples
 
@@ -166,6 +167,16 @@ def _refuse_cifti(header: Header) -> None:
             "it is a CIFTI file, which holds surface and matrix data, not a grid of voxels; "
             "use wb_command -cifti-resample."
         )
+
+
+def space_unit(fields: Nifti1Header) -> str | None:
+    return SPACE_UNITS.get(int(fields["xyzt_units"]) & _SPACE_BITS)
+
+
+def set_space_unit(fields: Nifti1Header, unit: str | None) -> None:
+    """Any unit that NIfTI lacks is stated as unknown."""
+    code = next((code for code, name in SPACE_UNITS.items() if name == unit), 0)
+    fields["xyzt_units"] = int(fields["xyzt_units"]) & ~_SPACE_BITS | code
 
 
 def sample_type(fields: Nifti1Header) -> tuple[np.dtype[Any], int]:

@@ -6,9 +6,7 @@ import numpy as np
 
 from resample_cli.formats.image import Image, Matrix
 from resample_cli.formats.nifti.geometry import has_sform
-from resample_cli.formats.nifti.header import Header
-
-_AFNI_EXTENSION = 4
+from resample_cli.formats.nifti.header import AFNI_EXTENSION, Header
 
 
 class HeaderMarks(NamedTuple):
@@ -45,5 +43,5 @@ def marks_of(image: Image) -> HeaderMarks | None:
         parameters=tuple(float(fields[f"intent_p{number}"]) for number in (1, 2, 3)),
         pixdim=tuple(float(size) for size in fields["pixdim"][1:4]),
         sform=stored_sform(image),
-        is_from_afni=any(code == _AFNI_EXTENSION for code, _ in header.extensions),
+        is_from_afni=any(code == AFNI_EXTENSION for code, _ in header.extensions),
     )

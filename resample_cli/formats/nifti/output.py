@@ -15,9 +15,8 @@ from resample_cli.formats.nifti.header import (
     COLOUR_TYPES,
     DIM_LETTERS,
     LABEL_INTENTS,
-    SPACE_BITS,
-    SPACE_UNITS,
     Header,
+    space_unit,
 )
 from resample_cli.formats.raw_volume import VolumeOutput
 
@@ -112,25 +111,24 @@ def _state_values(header: Header, image: Image, is_planar: bool) -> None:
         fields["datatype"], fields["bitpix"] = COLOUR_TYPES[samples], 8 * samples
     else:
         fields.set_data_dtype(image.dtype)
-    if is_planar and fields["dim"][0] == 5 and not fields["intent_code"]:
-        fields["intent_code"] = _VECTOR_INTENT
     if image.is_labels and int(fields["intent_code"]) not in LABEL_INTENTS:
         fields["intent_code"] = LABEL_INTENTS[0]
+    if is_planar and fields["dim"][0] == 5 and not fields["intent_code"]:
+        fields["intent_code"] = _VECTOR_INTENT
     fields["scl_slope"], fields["scl_inter"] = image.slope, image.intercept
 
 
 def _state_geometry(
     header: Header, source: Image, image: Image, grid: OutputGrid, warn: Warn
 ) -> Image:
-    origin = (grid.reference or source).metadata
-    if not isinstance(origin, Header):
-        is_anatomical = (grid.reference or source).is_anatomical
-        image = convert.state_geometry(header.fields, image, is_anatomical, warn)
+    donor = grid.reference or source
+    if not isinstance(donor.metadata, Header):
+        image = convert.state_geometry(header.fields, image, donor.is_anatomical, warn)
     else:
-        geometry.copy_geometry(origin.fields, header.fields)
+        geometry.copy_geometry(donor.metadata.fields, header.fields)
         if grid.reference is None or not np.array_equal(grid.matrix, np.eye(4)):
             geometry.move(header.fields, grid)
-        if (grid.reference or source).affine is None and grid.matrix[:3, 3].any():
+        if donor.affine is None and grid.matrix[:3, 3].any():
             warn(
                 "it has neither a qform nor an sform, so the new voxel size is stored but not "
                 "the shift of the first voxel; viewers may not overlay it exactly."
@@ -140,11 +138,11 @@ def _state_geometry(
         sizes[sizes == 0] = 1  # A plane may leave its thickness blank, and that is now an axis.
     if np.isinf(sizes).any() or not sizes.all():
         raise ResampleError("NIfTI's numbers cannot hold its voxel size; give --input-spacing.")
-    stated_unit = SPACE_UNITS.get(int(header.fields["xyzt_units"]) & SPACE_BITS)
+    stated_unit = space_unit(header.fields)
     return replace(
         image,
         is_anatomical=True,
-        unit=stated_unit or "mm" if any(image.spacing) else None,
+        unit=(stated_unit or "mm") if any(image.spacing) else None,
         is_unit_assumed=stated_unit is None,
         assumed_origin="centre" if image.affine is None else None,
         map_system=None,

@@ -8,10 +8,9 @@ from nibabel.nifti1 import Nifti1Header
 from resample_cli.formats.base import Warn
 from resample_cli.formats.grid import OutputGrid
 from resample_cli.formats.image import Image
-from resample_cli.formats.nifti.header import LABEL_INTENTS, Header
+from resample_cli.formats.nifti.header import AFNI_EXTENSION, LABEL_INTENTS, Header
 from resample_cli.formats.nifti.rounding import decimal, scaled
 
-_AFNI_EXTENSION = 4
 _STATISTIC_INTENTS = range(2, 25)
 # These say that the fifth axis holds a matrix, a vector or a colour.
 _COMPONENT_INTENTS = (1004, 1005, 1006, 1007, 1010, 2003, 2004)
@@ -19,7 +18,7 @@ _SLICE_TIMING = ("slice_code", "slice_start", "slice_end", "slice_duration")
 
 
 def without_afni(header: Header, warn: Warn) -> Header:
-    kept = tuple(item for item in header.extensions if item.code != _AFNI_EXTENSION)
+    kept = tuple(item for item in header.extensions if item.code != AFNI_EXTENSION)
     if len(kept) < len(header.extensions):
         warn("AFNI's header extension describes the old grid, and is dropped.")
     return replace(header, extensions=kept)
@@ -29,8 +28,8 @@ def follow_picks(fields: Nifti1Header, source: Image) -> None:
     """Keep the selected frames at their times, and drop what held only for all components."""
     if frames := source.pick_of("T"):
         fields["toffset"] += frames.indices[0] * decimal(fields["pixdim"][4])
-        if len(frames.indices) > 1:
-            fields["pixdim"][4] = scaled(fields["pixdim"][4], frames.indices[1] - frames.indices[0])
+        if frames.step != 1:
+            fields["pixdim"][4] = scaled(fields["pixdim"][4], frames.step)
     if source.pick_of("C") and int(fields["intent_code"]) in _COMPONENT_INTENTS:
         fields["intent_code"] = fields["intent_p1"] = fields["intent_p2"] = 0
     if any(pick.axis not in source.axes for pick in source.picks):
