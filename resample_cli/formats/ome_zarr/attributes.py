@@ -6,10 +6,16 @@ from resample_cli.formats.base import Warn, WriteOptions
 from resample_cli.formats.grid import OutputGrid
 from resample_cli.formats.image import Image
 from resample_cli.formats.ome_zarr.axes import Axis
-from resample_cli.formats.ome_zarr.codecs import Json
-from resample_cli.formats.ome_zarr.describe import OME_KEYS, group_of, ome_attributes
+from resample_cli.formats.ome_zarr.describe import OME_KEYS, group_of
 from resample_cli.formats.ome_zarr.display import Drop, omero_of
-from resample_cli.formats.ome_zarr.documents import NEWEST, versioned, with_ome, without
+from resample_cli.formats.ome_zarr.documents import (
+    NEWEST,
+    Json,
+    ome_attributes,
+    versioned,
+    with_ome,
+    without,
+)
 
 
 def group_attributes(

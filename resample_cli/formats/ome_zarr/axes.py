@@ -9,7 +9,7 @@ from resample_cli.core.errors import ResampleError
 from resample_cli.core.units import unit_named
 from resample_cli.formats.base import ReadOptions, Warn
 from resample_cli.formats.image import tidy
-from resample_cli.formats.ome_zarr.codecs import Json
+from resample_cli.formats.ome_zarr.documents import Json, without
 
 _TYPES = {"t": "time", "c": "channel", "z": "space", "y": "space", "x": "space"}
 _MOST = 1e100
@@ -60,7 +60,7 @@ def stored_axes(multiscale: Json, rank: int, options: ReadOptions, warn: Warn) -
             ) from None
         warn(f"{error}, so its position and frame interval are left out; mend its metadata.")
         scale, translation = np.ones(rank), np.zeros(rank)
-        entries = [{k: v for k, v in each.items() if k != "unit"} for each in entries]
+        entries = [without(each, "unit") for each in entries]
     axes = map(Axis, entries, scale.tolist(), translation.tolist())
     return {
         letter: _relabelled(axis, letter) if options.axes else axis

@@ -7,8 +7,7 @@ import numpy as np
 from resample_cli.codecs import compressors
 from resample_cli.codecs.chunks import Codec
 from resample_cli.core.errors import ResampleError
-
-Json = dict[str, Any]
+from resample_cli.formats.ome_zarr.documents import Json, without
 
 _BIT_SHUFFLE = 2
 
@@ -39,8 +38,7 @@ def compressor_for(choice: str | None, dtype: np.dtype[Any]) -> Json | None:
 def in_zarr_2(compressor: Json) -> Json:
     """An answer of `compressor_for`, as numcodecs spells it."""
     # A zstd frame shows by itself that it has a checksum, and older readers refuse that key.
-    settings = compressor["configuration"].items()
-    kept = {key: value for key, value in settings if key not in ("typesize", "checksum")}
+    kept = without(compressor["configuration"], "typesize", "checksum")
     shuffle = {"shuffle": _BIT_SHUFFLE} if "shuffle" in kept else {}
     return {"id": compressor["name"]} | kept | shuffle
 

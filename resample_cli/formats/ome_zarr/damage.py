@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from resample_cli.core.errors import ResampleError
+from resample_cli.formats.library_errors import reason_of
 
 
 @contextmanager
@@ -14,8 +15,7 @@ def faults_explained(what: str) -> Iterator[None]:
     except (ResampleError, MemoryError):
         raise
     except Exception as error:
-        reason = f"{error} is missing" if isinstance(error, KeyError) else str(error)
         raise ResampleError(
-            f"{what} cannot be read ({reason or type(error).__name__}); "
+            f"{what} cannot be read ({reason_of(error)}); "
             "check that the store is whole and within reach."
         ) from None

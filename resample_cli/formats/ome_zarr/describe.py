@@ -14,7 +14,7 @@ from resample_cli.core.units import seconds_in, unit_named
 from resample_cli.formats.base import ReadOptions, Warn
 from resample_cli.formats.image import Image, Matrix, tidy
 from resample_cli.formats.ome_zarr.axes import Axis, stored_axes, transformations
-from resample_cli.formats.ome_zarr.codecs import Json
+from resample_cli.formats.ome_zarr.documents import Json, ome_attributes, version_of
 from resample_cli.formats.ome_zarr.layout import AxisLayout
 from resample_cli.formats.spacing import checked, converted, with_spacing
 
@@ -38,15 +38,6 @@ def group_of(image: Image) -> GroupMetadata:
     """It is empty for an image of another format."""
     own = image.metadata
     return own if isinstance(own, GroupMetadata) else GroupMetadata({}, None, {})
-
-
-def ome_attributes(attributes: Json) -> Json:
-    """From version 0.5 on they stand under a key of their own."""
-    return dict(attributes.get("ome", attributes))
-
-
-def version_of(attributes: Json, entry: Json) -> str:
-    return str(ome_attributes(attributes).get("version", entry.get("version", "0.4")))
 
 
 def describe(
@@ -84,19 +75,8 @@ def describe(
 
 def calibrated(image: Image, axes: dict[str, Axis]) -> Image:
     """With the geometry that these axes state, and no other. An output is planned by this too."""
-    spacing, unit, affine = _geometry(axes)
     return replace(
-        image,
-        spacing=spacing,
-        unit=unit,
-        affine=affine,
-        frame_seconds=_frame_seconds(axes.get("T")),
-        is_anatomical=False,
-        spacing_doubt=None,
-        is_unit_assumed=False,
-        assumed_origin=None,
-        forms_agree=None,
-        map_system=None,
+        image.with_geometry(*_geometry(axes)), frame_seconds=_frame_seconds(axes.get("T"))
     )
 
 

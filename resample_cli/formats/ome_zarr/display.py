@@ -7,9 +7,8 @@ import numpy as np
 from resample_cli.formats.base import WriteOptions
 from resample_cli.formats.grid import OutputGrid
 from resample_cli.formats.image import Image
-from resample_cli.formats.ome_zarr.codecs import Json
-from resample_cli.formats.ome_zarr.describe import group_of, ome_attributes
-from resample_cli.formats.ome_zarr.documents import without
+from resample_cli.formats.ome_zarr.describe import group_of
+from resample_cli.formats.ome_zarr.documents import Json, ome_attributes, without
 
 Drop = Callable[[str], None]  # It is told the name of each part that no longer applies.
 

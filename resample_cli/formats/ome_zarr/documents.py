@@ -1,16 +1,26 @@
 """The JSON documents of a group, as each version of OME-Zarr lays them out."""
 
 import json
+from typing import Any
 
-from resample_cli.formats.ome_zarr.codecs import Json
+Json = dict[str, Any]
 
 # The versions that are written, each with the version of Zarr that it stands on.
 ZARR_FORMATS = {"0.4": 2, "0.5": 3}
 NEWEST = "0.5"
 
 
-def with_ome(attributes: Json, ome: Json, version: str) -> Json:
+def ome_attributes(attributes: Json) -> Json:
     """From version 0.5 on, OME's attributes stand under a key of their own."""
+    return dict(attributes.get("ome", attributes))
+
+
+def version_of(attributes: Json, entry: Json) -> str:
+    return str(ome_attributes(attributes).get("version", entry.get("version", "0.4")))
+
+
+def with_ome(attributes: Json, ome: Json, version: str) -> Json:
+    """The reverse of `ome_attributes`."""
     return attributes | (ome if version == "0.4" else {"ome": ome | {"version": version}})
 
 

@@ -10,10 +10,17 @@ from pathlib import Path
 from resample_cli.core.errors import ResampleError
 from resample_cli.formats.base import ReadOptions, Warn, ignore
 from resample_cli.formats.ome_zarr.axes import Axis
-from resample_cli.formats.ome_zarr.codecs import Json
 from resample_cli.formats.ome_zarr.damage import faults_explained
-from resample_cli.formats.ome_zarr.describe import group_of, ome_attributes, version_of
-from resample_cli.formats.ome_zarr.documents import ZARR_FORMATS, group_files, versioned, with_ome
+from resample_cli.formats.ome_zarr.describe import group_of
+from resample_cli.formats.ome_zarr.documents import (
+    ZARR_FORMATS,
+    Json,
+    group_files,
+    ome_attributes,
+    version_of,
+    versioned,
+    with_ome,
+)
 from resample_cli.formats.ome_zarr.multiscale import Multiscale, images_in, no_image_in
 from resample_cli.formats.ome_zarr.nodes import Node, root_group
 from resample_cli.formats.ome_zarr.store_files import FolderFiles

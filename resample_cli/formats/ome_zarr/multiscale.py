@@ -1,14 +1,14 @@
 """The images of a group, each with its levels."""
 
 import itertools
-import math
 from collections.abc import Iterator
 
 from resample_cli.core.errors import ResampleError
 from resample_cli.core.records import record
 from resample_cli.formats.base import ReadOptions, Warn
-from resample_cli.formats.ome_zarr.codecs import Json
-from resample_cli.formats.ome_zarr.describe import describe, ome_attributes
+from resample_cli.formats.levels import levels_held, whole_factor
+from resample_cli.formats.ome_zarr.describe import describe
+from resample_cli.formats.ome_zarr.documents import Json, ome_attributes
 from resample_cli.formats.ome_zarr.layout import AxisLayout
 from resample_cli.formats.ome_zarr.nodes import Node, path_parts
 from resample_cli.formats.ome_zarr.stored_array import StoredArray
@@ -28,10 +28,11 @@ class Multiscale:
 
     def no_such_level(self, asked: str) -> ResampleError:
         paths = self.paths
-        held = f"{len(paths)} levels, 0 to {len(paths) - 1}" if paths[1:] else "only level 0"
         is_numbered = paths == [str(number) for number in range(len(paths))]
         where = "" if is_numbered else f" (at {', '.join(paths)})"
-        return ResampleError(f"{asked} is not there: the image has {held}{where}.")
+        return ResampleError(
+            f"{asked} is not there: the image has {levels_held(len(paths))}{where}."
+        )
 
     def level(self, options: ReadOptions, warn: Warn) -> tuple[StoredArray, AxisLayout]:
         if options.level and options.level >= len(self.paths):
@@ -46,19 +47,13 @@ class Multiscale:
     def _placed_by_shape(self, shape: tuple[int, ...]) -> Json:
         """Before version 0.4 a level stated no scale, so it is measured in the finest's voxels."""
         finest = self.group.array(self.paths[0]).document["shape"]
-        scale = [_shrinkage(*lengths) for lengths in zip(finest, shape, strict=True)]
+        pairs = zip(finest, shape, strict=True)
+        scale = [whole_factor([(full, own)]) or full / own for full, own in pairs]
         steps = [
             {"type": "scale", "scale": scale},
             {"type": "translation", "translation": [(step - 1) / 2 for step in scale]},
         ]
         return {"coordinateTransformations": steps}
-
-
-def _shrinkage(full: int, length: int) -> float:
-    """The power of two or the whole factor that gives this length when rounded, if one does."""
-    ratio = full / length
-    factors = 2 ** round(math.log2(ratio)), round(ratio) or 1
-    return next((factor for factor in factors if abs(full / factor - length) < 1), ratio)
 
 
 def own_images(group: Node) -> list[Multiscale]:

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from resample_cli.core.errors import ResampleError
 from resample_cli.core.records import record
-from resample_cli.formats.ome_zarr.codecs import Json
+from resample_cli.formats.ome_zarr.documents import Json
 from resample_cli.formats.ome_zarr.store_files import AccessDenied, StoreFiles
 
 _GROUP_DOCUMENTS = {3: "zarr.json", 2: ".zgroup"}

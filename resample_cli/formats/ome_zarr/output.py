@@ -18,16 +18,16 @@ from resample_cli.formats.base import (
     Writer,
     ignore,
     warn_of_conversion,
+    warn_of_nodata,
 )
 from resample_cli.formats.grid import OutputGrid
 from resample_cli.formats.image import Image
 from resample_cli.formats.ome_zarr import codecs
 from resample_cli.formats.ome_zarr.attributes import group_attributes
 from resample_cli.formats.ome_zarr.chunking import cells, check_chunks, chunk_zyx
-from resample_cli.formats.ome_zarr.codecs import Json
 from resample_cli.formats.ome_zarr.damage import faults_explained
 from resample_cli.formats.ome_zarr.describe import GroupMetadata, calibrated
-from resample_cli.formats.ome_zarr.documents import NEWEST, ZARR_FORMATS, encoded, group_files
+from resample_cli.formats.ome_zarr.documents import NEWEST, ZARR_FORMATS, Json, encoded, group_files
 from resample_cli.formats.ome_zarr.layout import AxisLayout
 from resample_cli.formats.ome_zarr.level import ArrayPlan
 from resample_cli.formats.ome_zarr.nodes import Node
@@ -113,8 +113,7 @@ def _as_stored(image: Image, options: WriteOptions, warn: Warn) -> Image:
         )
     if not isinstance(image.metadata, GroupMetadata):
         warn_of_conversion(image, "OME-Zarr", warn)
-    if image.nodata is not None:
-        warn(f"OME-Zarr cannot mark {image.nodata:g} as no data; it becomes an ordinary value.")
+    warn_of_nodata(image, "OME-Zarr", warn)
     # Floats are asked for in order to hold blends of labels, which are no labels themselves.
     may_blend = options.dtype is not None and dtype.kind not in "iu"
     is_labels = options.is_voted or (image.is_labels and options.keeps_values and not may_blend)

@@ -11,7 +11,7 @@ from resample_cli.formats.grid import OutputGrid
 from resample_cli.formats.image import Image, Matrix, tidy
 from resample_cli.formats.ome_zarr.axes import Axis, default_axis
 from resample_cli.formats.ome_zarr.describe import GroupMetadata, group_of
-from resample_cli.formats.spacing import converted
+from resample_cli.formats.spacing import centre_affine, converted
 
 # The specification names these, and the metre with any prefix but deca.
 _OTHER_NAMED_UNITS = ("angstrom", "inch", "foot", "yard", "mile", "parsec")
@@ -57,13 +57,13 @@ def _outer_axes(image: Image, warn: Warn) -> dict[str, Axis]:
 def _time_axis(image: Image) -> Axis:
     """Selected frames stay at their times."""
     frames = image.pick_of("T")
-    first, second = frames.indices[:2] if frames else (0, 1)
+    first, step = (frames.indices[0], frames.step) if frames else (0, 1)
     whole = group_of(image).axes.get("T")
     if whole is None:
         whole = default_axis("T")
         if image.frame_seconds:
-            whole = Axis(whole.entry | {"unit": "second"}, image.frame_seconds / (second - first))
-    return whole.stepped(second - first, first)
+            whole = Axis(whole.entry | {"unit": "second"}, image.frame_seconds / step)
+    return whole.stepped(step, first)
 
 
 def _space_axes(source: Image, grid: OutputGrid, warn: Warn) -> dict[str, Axis]:
@@ -90,9 +90,7 @@ def _nameable(unit: str) -> str:
 
 def _steps_and_origins(donor: Image, grid: OutputGrid, warn: Warn) -> tuple[Matrix, Matrix]:
     """Along the output's X, Y and Z: the signed size of a voxel, and the first one's centre."""
-    world = donor.affine
-    if world is None:
-        world = np.diag([*(size or 1.0 for size in donor.spacing), 1.0])
+    world = centre_affine(donor.spacing) if donor.affine is None else donor.affine
     # Many viewers fail on a negative scale, so only a store passes one on.
     signs = np.sign(np.diag(world)[:3]) if isinstance(donor.metadata, GroupMetadata) else np.ones(3)
     placed = world @ grid.matrix

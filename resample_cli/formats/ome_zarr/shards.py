@@ -4,7 +4,7 @@ import google_crc32c
 import numpy as np
 from numpy.typing import NDArray
 
-from resample_cli.formats.ome_zarr.codecs import Json
+from resample_cli.formats.ome_zarr.documents import Json
 
 ABSENT = 2**64 - 1
 LITTLE_ENDIAN = {"name": "bytes", "configuration": {"endian": "little"}}
