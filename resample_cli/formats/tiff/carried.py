@@ -24,15 +24,10 @@ CARRIED = (
 NOT_MISSED = frozenset({*range(700), 32995, 32996, 32997, 32998, 42113, 50674, 50838, 50839})
 _OPEN_KINDS = ("foreign", "plain", "imagej", "ome", "shaped")
 # By these, readers would take the output for a vendor's file and look for its other parts.
-_VENDOR_MARKS: tuple[str, ...] = (
-    "Aperio ",
-    "state.",
-    "<MetaData>",
-    "SI.",
-    "PerkinElmer-QPI",
-    "Philips DP",
+_VENDOR_MARKS = (
+    *("Aperio ", "state.", "<MetaData>", "SI.", "PerkinElmer-QPI", "Philips DP"),
+    *("Ventana", "ScanOutputManager"),
 )
-_VENDOR_MARKS += ("Ventana", "ScanOutputManager")
 
 
 def comment(rewrite: Rewrite) -> str:

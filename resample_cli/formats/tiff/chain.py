@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from tifffile import TiffFile
 
-from resample_cli.formats.tiff.damage import damaged
+from resample_cli.formats.library_errors import damaged
 from resample_cli.formats.tiff.tags import VALUE_BYTES
 
 # The tags that say how a page's bytes become samples.

@@ -1,14 +1,9 @@
 """The messages for a file whose bytes make no sense, and for a description that makes none."""
 
-import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 
 from resample_cli.core.errors import ResampleError
-
-
-def damaged(reason: str) -> ResampleError:
-    return ResampleError(f"the file is damaged or cut short ({reason}); copy or export it again.")
+from resample_cli.formats.library_errors import damage_reported
 
 
 class Misfit(ResampleError):
@@ -22,18 +17,6 @@ class Misfit(ResampleError):
         self.reason = reason
 
 
-@contextmanager
-def parsing() -> Iterator[None]:
+def parsing() -> AbstractContextManager[None]:
     """Report whatever tifffile, a codec or a conversion raises on bad bytes as damage."""
-    # tifffile logs the damage that we find by checking the structure. While its logger has a
-    # handler, Python does not print those lines.
-    logger, silence = logging.getLogger("tifffile"), logging.NullHandler()
-    logger.addHandler(silence)
-    try:
-        yield
-    except (ResampleError, OSError, MemoryError):
-        raise
-    except Exception as error:
-        raise damaged(str(error) or type(error).__name__) from error
-    finally:
-        logger.removeHandler(silence)
+    return damage_reported("tifffile")

@@ -17,8 +17,8 @@ from tifffile import TiffFile, TiffFrame, TiffPage
 
 from resample_cli.core.errors import ResampleError
 from resample_cli.core.records import cached_property
+from resample_cli.formats.library_errors import damaged
 from resample_cli.formats.tiff.chain import DirectoryChain, Link
-from resample_cli.formats.tiff.damage import damaged
 from resample_cli.formats.tiff.first_directory import SIGNATURES
 
 # Writers put a directory within this many bytes of what they wrote before it.

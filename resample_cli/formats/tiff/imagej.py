@@ -253,8 +253,7 @@ def _is_stale(rewrite: Rewrite, key: str) -> bool:
 
 def _new_extras(rewrite: Rewrite) -> dict[str, Any]:
     old = rewrite.old.imagej_extras
-    kept: tuple[str, ...] = ("Properties", "LUTs", "Ranges")
-    new = {key: old[key] for key in kept if key in old}
+    new = {key: old[key] for key in ("Properties", "LUTs", "Ranges") if key in old}
     if note := shaped.notes(rewrite):
         new["Info"] = note
     if not rewrite.keeps_values:

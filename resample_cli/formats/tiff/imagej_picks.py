@@ -21,7 +21,7 @@ def following(metadata: TiffMetadata, pick: Pick) -> TiffMetadata:
     if "Labels" in extras and pick.axis != "S":
         extras["Labels"] = _picked_labels(metadata, pick)
     if pick.axis == "T" and (interval := positive(entries.get("finterval"))):
-        entries["finterval"] = repr(tidy(interval * frame_step(pick)))
+        entries["finterval"] = repr(tidy(interval * pick.step))
     if pick.axis == "C":
         if (positive(entries.get("channels")) or 1) == pick.length:
             _follow_channels(entries, extras, fields, pick)
@@ -34,10 +34,6 @@ def following(metadata: TiffMetadata, pick: Pick) -> TiffMetadata:
             extras = {key: value for key, value in extras.items() if key not in ("LUTs", "Ranges")}
     header = "".join(f"{key}={value}\n" for key, value in entries.items())
     return replace(metadata, imagej_header=header, imagej_extras=extras, fields=fields)
-
-
-def frame_step(pick: Pick) -> int:
-    return pick.indices[1] - pick.indices[0] if len(pick.indices) > 1 else 1
 
 
 def _follow_channels(

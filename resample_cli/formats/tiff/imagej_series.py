@@ -8,7 +8,8 @@ from dataclasses import replace
 from tifffile import TiffPage
 
 from resample_cli.formats.base import Warn
-from resample_cli.formats.tiff.damage import Misfit, damaged
+from resample_cli.formats.library_errors import damaged
+from resample_cli.formats.tiff.damage import Misfit
 from resample_cli.formats.tiff.directories import Directories
 from resample_cli.formats.tiff.imagej import COUNTS, entries_of
 from resample_cli.formats.tiff.series import Contents, series_of, shortened, stack_of

@@ -11,7 +11,7 @@ import numpy as np
 
 from resample_cli.core.units import METRES
 from resample_cli.formats.base import Warn, ignore
-from resample_cli.formats.image import Image, tidy
+from resample_cli.formats.image import Image, scaled_sizes
 from resample_cli.formats.spacing import corner_affine
 from resample_cli.formats.tiff import geo
 from resample_cli.formats.tiff.metadata import Calibration, TiffMetadata, metadata_of
@@ -24,10 +24,12 @@ def choose_kind(rewrite: Rewrite) -> str:
     if rewrite.options.extension.startswith(".ome"):
         return "ome"
     own = rewrite.old.kind
-    if own not in ("foreign", "imagej", "ome", "shaped"):
-        candidates = ["plain", "imagej", "shaped", "ome"]
+    if own == "foreign":
+        candidates = ["imagej", "ome"]
+    elif own in ("imagej", "ome", "shaped"):
+        candidates = [own, "imagej", "ome"]
     else:
-        candidates = [own, "imagej", "ome"] if own != "foreign" else ["imagej", "ome"]
+        candidates = ["plain", "imagej", "shaped", "ome"]
     holding = (k for k in candidates if kind_module(k).holds(rewrite, calibration_for(rewrite, k)))
     return next(holding, "shaped")
 
@@ -57,8 +59,7 @@ def calibration_for(rewrite: Rewrite, kind: str) -> Calibration:
     if grid.donor_axes is None:
         return Calibration()
     olds, steps = (sizes[axis] for axis in grid.donor_axes), np.abs(grid.matrix[:3, :3]).sum(axis=0)
-    scaled = (size and tidy(size * step) for size, step in zip(olds, steps, strict=True))
-    return Calibration(tuple(scaled), unit)
+    return Calibration(scaled_sizes(olds, steps), unit)
 
 
 def placed_as_read(image: Image, kind: str, fields: list[Field]) -> Image:
@@ -71,17 +72,7 @@ def placed_as_read(image: Image, kind: str, fields: list[Field]) -> Image:
         fields={field.code: field for field in fields},
     )
     spacing, unit = kind_module(kind).read_calibration(written, ignore)
-    unplaced = replace(
-        image,
-        spacing=spacing,
-        unit=unit,
-        affine=corner_affine(spacing),
-        is_anatomical=False,
-        is_unit_assumed=False,
-        assumed_origin="corner",
-        forms_agree=None,
-        map_system=None,
-    )
+    unplaced = image.with_geometry(spacing, unit, corner_affine(spacing), "corner")
     found = geo.georeferenced(unplaced, written.fields)
     # A size that the tags only round is reported as it was asked for. One that is unknown stays
     # so, though ImageJ has to write it as 1.

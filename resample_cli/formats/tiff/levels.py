@@ -10,9 +10,11 @@ from dataclasses import replace
 from tifffile import TiffPage
 
 from resample_cli.core.errors import ResampleError
-from resample_cli.formats.image import Image, tidy
+from resample_cli.formats.image import Image, scaled_sizes
+from resample_cli.formats.levels import check_level, whole_factor
+from resample_cli.formats.library_errors import damaged
 from resample_cli.formats.spacing import corner_affine
-from resample_cli.formats.tiff.damage import damaged, parsing
+from resample_cli.formats.tiff.damage import parsing
 from resample_cli.formats.tiff.directories import Directories, Page
 from resample_cli.formats.tiff.metadata import Calibration, metadata_of
 from resample_cli.formats.tiff.series import LazyPages, Series, plain_stacks
@@ -29,9 +31,7 @@ def smaller_levels(file: Directories, series: Series) -> list[Series]:
 
 def pick_level(file: Directories, series: Series, asked: int) -> Series:
     levels = smaller_levels(file, series)
-    if asked > len(levels):
-        held = f"{len(levels) + 1} levels, 0 to {len(levels)}" if levels else "only level 0"
-        raise ResampleError(f"--input-level {asked} is not there: it has {held}.")
+    check_level(asked, 1 + len(levels))
     return levels[asked - 1]
 
 
@@ -92,32 +92,22 @@ def level_image(image: Image, slots: list[str | None], page: TiffPage, number: i
     pairs = [(image.length(axis), length) for axis, length in sizes.items()]
     # GDAL stretches an overview over the whole map, whatever was rounded.
     is_stretched = image.assumed_origin is None and metadata.kind != "ome"
-    factor = None if is_stretched else _whole_factor(pairs, number)
+    factor = None if is_stretched else whole_factor(pairs, 2**number)
     steps = tuple(
         factor or image.length(axis) / sizes[axis] if axis in sizes else 1.0 for axis in "XYZ"
     )
-
-    def scaled(spacing: tuple[float | None, ...]) -> tuple[float | None, ...]:
-        return tuple(size and tidy(size * step) for size, step in zip(spacing, steps, strict=True))
-
-    printed = Calibration(scaled(metadata.calibration.spacing), metadata.calibration.unit)
+    printed = Calibration(
+        scaled_sizes(metadata.calibration.spacing, steps), metadata.calibration.unit
+    )
     metadata = replace(metadata, level_steps=steps, calibration=printed)
-    affine = corner_affine(scaled(image.spacing))
+    spacing = scaled_sizes(image.spacing, steps)
+    affine = corner_affine(spacing)
     if image.assumed_origin is None and image.affine is not None:
         affine = image.affine @ metadata.level_matrix
     return replace(
         image,
         shape=tuple(sizes.get(axis, image.length(axis)) for axis in image.axes),
-        spacing=scaled(image.spacing),
+        spacing=spacing,
         affine=affine,
         metadata=metadata,
     )
-
-
-def _whole_factor(pairs: list[tuple[int, int]], number: int) -> float | None:
-    """Writers shrink by a whole number, and then round each length up or down."""
-    full, reduced = max(pairs)
-    for factor in (2**number, 2 ** round(math.log2(full / reduced)), round(full / reduced)):
-        if factor > 1 and all(abs(length / factor - new) < 1 for length, new in pairs):
-            return float(factor)
-    return None

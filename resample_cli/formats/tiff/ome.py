@@ -5,8 +5,6 @@ from __future__ import annotations
 import math
 import re
 import sys
-from collections.abc import Collection
-from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
 from resample_cli.core.errors import ResampleError
@@ -16,6 +14,14 @@ from resample_cli.formats.spacing import converted
 from resample_cli.formats.tiff import imagej, imagej_channels, shaped
 from resample_cli.formats.tiff.metadata import Calibration, Stated, TiffMetadata, positive
 from resample_cli.formats.tiff.ome_planes import new_planes
+from resample_cli.formats.tiff.ome_xml import (
+    SCHEMA,
+    modulo_annotations,
+    parse,
+    pixels_of,
+    remove,
+    serialised,
+)
 from resample_cli.formats.tiff.resolution import (
     in_one_unit,
     in_seconds,
@@ -26,7 +32,6 @@ from resample_cli.formats.tiff.resolution import (
 from resample_cli.formats.tiff.rewrite import Rewrite
 from resample_cli.formats.tiff.tags import Field, Tag, text
 
-_SCHEMA = "http://www.openmicroscopy.org/Schemas/OME/2016-06"
 _TYPES = {
     **{name: name for name in ("int8", "int16", "int32", "uint8", "uint16", "uint32")},
     "bool": "bit",
@@ -42,49 +47,11 @@ _SYMBOLS: dict[str | None, str] = {
 }
 _SKELETON = {"OME", "Image", "Pixels", "Channel", "LightPath"}
 _CHANNEL_KEYS = {"ID", "SamplesPerPixel", "Name", "Color"}
-_NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
-
-
-def parse(xml: str | bytes) -> Element:
-    """The tree with its own namespace as a plain attribute, so that it is written unprefixed."""
-    root = ElementTree.fromstring(xml)
-    namespace = root.tag.removesuffix("OME")
-    for element in root.iter():
-        element.tag = element.tag.removeprefix(namespace)
-    root.set("xmlns", namespace.strip("{}") or _SCHEMA)
-    return root
-
-
-def serialised(root: Element) -> str:
-    xml = ElementTree.tostring(root, encoding="unicode")
-    return '<?xml version="1.0" encoding="UTF-8"?>' + _NOT_IN_XML.sub("\ufffd", xml)
-
-
-def remove(root: Element, elements: Collection[Element]) -> None:
-    """Take elements out of the tree, along with every reference to them."""
-    doomed = set(elements)
-    names = {element.get("ID") for element in elements} - {None}
-    for parent in list(root.iter()) if doomed else []:
-        parent[:] = [
-            child
-            for child in parent
-            if child not in doomed and not (child.tag.endswith("Ref") and child.get("ID") in names)
-        ]
-
-
-def modulo_annotations(root: Element, axes: str) -> list[Element]:
-    """Those that fold a further axis into one of these."""
-    endings = tuple(f"ModuloAlong{axis}" for axis in axes)
-    return [
-        annotation
-        for annotation in root.findall("{*}StructuredAnnotations/*")
-        if any(element.tag.endswith(endings) for element in annotation.iter())
-    ]
 
 
 def read(metadata: TiffMetadata, warn: Warn) -> Stated:
     root = parse(metadata.header)
-    pixels = root.findall("Image/Pixels")[0]
+    pixels = pixels_of(root)
     channels = pixels.findall("Channel")
     names = tuple(channel.get("Name", "") for channel in channels)
     interval = positive(pixels.get("TimeIncrement"))
@@ -103,7 +70,7 @@ def read(metadata: TiffMetadata, warn: Warn) -> Stated:
 
 
 def read_calibration(metadata: TiffMetadata, warn: Warn) -> Calibration:
-    return _calibration_of(parse(metadata.header).findall("Image/Pixels")[0], metadata, warn)
+    return _calibration_of(pixels_of(parse(metadata.header)), metadata, warn)
 
 
 def _calibration_of(pixels: Element, metadata: TiffMetadata, warn: Warn) -> Calibration:
@@ -147,7 +114,7 @@ def fields(rewrite: Rewrite, calibration: Calibration) -> list[Field]:
     root = parse(rewrite.old.header) if rewrite.old.kind == "ome" else _blank(rewrite)
     # The UUID names the input's file, which the output is not.
     root.attrib.pop("UUID", None)
-    pixels = root.findall("Image/Pixels")[0]
+    pixels = pixels_of(root)
     _drop_stale(rewrite, root)
     planes = new_planes(rewrite, pixels.findall("Plane"))
     channels = _channels(rewrite, pixels)
@@ -169,7 +136,7 @@ def _expressed_in(calibration: Calibration, unit: str) -> Calibration:
 
 
 def _blank(rewrite: Rewrite) -> Element:
-    root = Element("OME", xmlns=_SCHEMA, Creator="resample")
+    root = Element("OME", xmlns=SCHEMA, Creator="resample")
     image = SubElement(root, "Image", ID="Image:0")
     if notes := shaped.notes(rewrite):
         SubElement(image, "Description").text = notes

@@ -8,8 +8,8 @@ from xml.etree.ElementTree import Element
 
 from resample_cli.core.records import cached_property
 from resample_cli.formats.tiff.damage import Misfit
-from resample_cli.formats.tiff.ome import parse
 from resample_cli.formats.tiff.ome_sets import is_companion, xml_in
+from resample_cli.formats.tiff.ome_xml import parse
 
 
 class OmeIndex:

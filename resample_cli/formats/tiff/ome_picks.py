@@ -10,14 +10,19 @@ from xml.etree.ElementTree import Element
 
 from resample_cli.formats.base import Warn
 from resample_cli.formats.image import Pick, tidy
-from resample_cli.formats.tiff.imagej_picks import frame_step
 from resample_cli.formats.tiff.metadata import TiffMetadata, positive
-from resample_cli.formats.tiff.ome import modulo_annotations, parse, remove, serialised
+from resample_cli.formats.tiff.ome_xml import (
+    modulo_annotations,
+    parse,
+    pixels_of,
+    remove,
+    serialised,
+)
 
 
 def following(metadata: TiffMetadata, pick: Pick, warn: Warn) -> TiffMetadata:
     root = parse(metadata.header)
-    pixels = root.findall("Image/Pixels")[0]
+    pixels = pixels_of(root)
     channels, planes = pixels.findall("Channel"), pixels.findall("Plane")
     others = [child for child in pixels if child.tag not in ("Channel", "Plane")]
     if pick.axis == "S":
@@ -29,7 +34,7 @@ def following(metadata: TiffMetadata, pick: Pick, warn: Warn) -> TiffMetadata:
     if pick.axis == "C":
         channels = _picked_channels(channels, pick)
     if pick.axis == "T" and (interval := positive(pixels.get("TimeIncrement"))):
-        pixels.set("TimeIncrement", repr(tidy(interval * frame_step(pick))))
+        pixels.set("TimeIncrement", repr(tidy(interval * pick.step)))
     pixels[:] = [*channels, *planes, *others]
     if folded := modulo_annotations(root, pick.axis):
         warn(f"only some of its {pick.axis} axis is kept, so the output goes without: Modulo axes.")

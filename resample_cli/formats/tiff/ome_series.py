@@ -16,12 +16,13 @@ from tifffile import TiffPage
 from resample_cli.core.errors import ResampleError
 from resample_cli.formats.base import Warn
 from resample_cli.formats.disk import special_kind
-from resample_cli.formats.tiff.damage import Misfit, damaged
+from resample_cli.formats.library_errors import damaged
+from resample_cli.formats.tiff.damage import Misfit
 from resample_cli.formats.tiff.directories import Directories, Page
 from resample_cli.formats.tiff.metadata import positive
-from resample_cli.formats.tiff.ome import remove, serialised
 from resample_cli.formats.tiff.ome_index import OmeIndex
 from resample_cli.formats.tiff.ome_sets import xml_in
+from resample_cli.formats.tiff.ome_xml import remove, serialised
 from resample_cli.formats.tiff.series import Contents, LazyPages, Series, series_of, shortened
 
 

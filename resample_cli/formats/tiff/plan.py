@@ -67,7 +67,8 @@ def plan_tiff(
 def _planned(rewrite: Rewrite, grids: Sequence[OutputGrid]) -> Output:
     rewrite, kind = _typed(rewrite)
     if kind == "imagej":
-        rewrite = replace(rewrite, image=_in_imagej_order(rewrite.image))
+        imagej_order = "".join(sorted(rewrite.image.axes, key="TZCYXS".find))
+        rewrite = replace(rewrite, image=rewrite.image.with_axes(imagej_order))
     storage = _storage(rewrite, kind)
     own = kind_module(kind).fields(rewrite, calibration_for(rewrite, kind))
     common = [field for field in own if field.code in _EVERY_PAGE]
@@ -160,12 +161,6 @@ def _typed(rewrite: Rewrite) -> tuple[Rewrite, str]:
         image = replace(image, slope=1.0, intercept=0.0)
     rewrite = replace(rewrite, image=image)
     return rewrite, choose_kind(rewrite)
-
-
-def _in_imagej_order(image: Image) -> Image:
-    """Unlike `Image.in_order`, this may put Z before C."""
-    axes = "".join(sorted(image.axes, key="TZCYXS".find))
-    return replace(image, axes=axes, shape=tuple(image.length(axis) for axis in axes))
 
 
 def _storage(rewrite: Rewrite, kind: str) -> Storage:

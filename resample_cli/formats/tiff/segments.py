@@ -20,7 +20,7 @@ from tifffile import TiffPage
 from resample_cli.core import boxes
 from resample_cli.core.boxes import Box
 from resample_cli.core.records import record
-from resample_cli.formats.tiff.damage import damaged
+from resample_cli.formats.library_errors import damaged
 from resample_cli.formats.tiff.directories import JpegContext, Page
 from resample_cli.formats.tiff.tags import Tag
 

@@ -11,7 +11,8 @@ from tifffile import TiffPageSeries
 from tifffile.tifffile import reshape_axes
 
 from resample_cli.formats.base import Warn
-from resample_cli.formats.tiff.damage import Misfit, damaged
+from resample_cli.formats.library_errors import damaged
+from resample_cli.formats.tiff.damage import Misfit
 from resample_cli.formats.tiff.directories import Directories, Page
 from resample_cli.formats.tiff.series import Contents, LazyPages, Pages, Series, stack_of
 

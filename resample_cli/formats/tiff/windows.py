@@ -13,7 +13,8 @@ from tifffile import TiffPage
 from resample_cli.codecs.parallel import Resources
 from resample_cli.core import boxes
 from resample_cli.core.boxes import Box
-from resample_cli.formats.tiff.damage import damaged, parsing
+from resample_cli.formats.library_errors import damaged
+from resample_cli.formats.tiff.damage import parsing
 from resample_cli.formats.tiff.pixels import DecodedPixels, RawPixels, pixels_in
 from resample_cli.formats.tiff.segments import Segments, locate
 from resample_cli.formats.tiff.series import Pages
