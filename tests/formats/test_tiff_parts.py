@@ -146,6 +146,18 @@ def test_omes_channels_and_planes_follow(source):
     )
 
 
+def test_channels_that_are_read_as_samples_lose_their_colours(source):
+    channels = {"Color": [65535, 16711935, -16776961]}
+    how = {"ome": True, "photometric": "minisblack"}
+    tifffile.imwrite(source, HYPERSTACK[0, 0], **how, metadata={"axes": "CYX", "Channel": channels})
+    record = converted(source, "--axes SYX")
+    (channel,) = pixels_of(record).channels
+    assert channel.color.as_hex() == "#fff" and "their names and settings" in record["warnings"]
+    converted(source, "--axes SYX --channel 1", "out.ome.zarr")
+    group = json.loads((source.parent / "out.ome.zarr" / "zarr.json").read_text())
+    assert "omero" not in group["attributes"]["ome"]
+
+
 def test_ome_planes_that_cannot_follow_are_named(source):
     write_ome(source)
     record = converted(source, "--orient X,Z,Y")

@@ -35,7 +35,8 @@ def describe(series: Series, axes: StoredAxes, options: ReadOptions, warn: Warn)
     stated = _with_band_scaling(stated, metadata, page)
     spacing, unit = stated.calibration
     _warn_of_meanings(metadata, axes, page.dtype.name, warn)
-    names, colours = stated.channel_names, stated.channel_colours
+    # A channel of several samples has colours of its own, and is not shown in another.
+    names, colours = stated.channel_names, stated.channel_colours if axes.length("S") == 1 else ()
     image = Image(
         axes=axes.image_axes,
         shape=tuple(axes.length(letter) for letter in axes.image_axes),
@@ -48,7 +49,7 @@ def describe(series: Series, axes: StoredAxes, options: ReadOptions, warn: Warn)
         assumed_origin="corner",
         frame_seconds=stated.frame_seconds,
         channel_names=names if len(names) == axes.length("C") else (),
-        channel_colours=colours if len(colours) == axes.length("C") * axes.length("S") else (),
+        channel_colours=colours if len(colours) == axes.length("C") else (),
         slope=stated.slope,
         intercept=stated.intercept,
         is_labels=page.dtype.kind == "b" or colour.is_true_palette(metadata),
