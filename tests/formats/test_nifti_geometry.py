@@ -149,6 +149,33 @@ def test_a_useless_sform_gives_way_to_the_qform(tmp_path, row):
     assert "sform" in warnings
 
 
+@pytest.mark.parametrize("handedness", [1, -1])
+@pytest.mark.parametrize(
+    ("options", "matrix"),
+    [
+        ("convert --crop-or-pad 4 5 3", affine(origin=(0, 0, -1))),
+        ("convert --orient X,Z,Y", np.eye(4)[[0, 2, 1, 3]]),
+        ("resize --size 4 5 2", grid_matrix([1, 1, 0.5])),
+    ],
+)
+def test_a_plane_whose_sform_has_no_third_column_can_gain_slices(
+    tmp_path, options, matrix, handedness
+):
+    true = affine((2, 3, 5 * handedness), (1, 2, 3), (0.3, -0.2, 0.1))
+    source = save(tmp_path / "a.nii", ramp(4, 5, 1), sform=true * [1, 1, 0, 1], qform=true)
+    command, *rest = options.split()
+    output, warnings = resampled(command, source, *rest)
+    header = stored_header(output)
+    for form in (header.get_sform(), header.get_qform()):
+        assert np.allclose(form, true @ matrix, atol=1e-5)
+    assert warnings == ""
+
+
+def test_a_plane_that_stays_one_keeps_its_blank_third_column(tmp_path):
+    source = save(tmp_path / "a.nii", ramp(4, 5), sform=affine((2, 3, 5)), srow_z=[0, 0, 0, 7])
+    assert geometry_bits(resampled("convert", source)[0]) == geometry_bits(source)
+
+
 @pytest.mark.parametrize(
     ("given", "sizes"),
     [(["3"], (3, 3, 3)), (["3", "500um"], (3, 0.5, 2.5)), (["1", "2", "0.4cm"], (1, 2, 4))],
@@ -185,6 +212,13 @@ def test_dim_info_follows_the_axes(tmp_path, z_direction, slice_code):
     assert np.array_equal(voxels(output), data.transpose(2, 0, 1)[::z_direction])
     assert stored_header(output).get_dim_info() == (1, 2, 0)
     assert stored_header(output)["slice_code"] == slice_code
+
+
+@pytest.mark.parametrize(("axes", "interval", "start"), [("CTZYX", 14, 7), ("TCZYX", 7, 0)])
+def test_pixdim_follows_picked_frames_only_along_their_axis(tmp_path, axes, interval, start):
+    source = save(tmp_path / "a.nii", ramp(2, 2, 2, 6, 6), pixdim=[1, 1, 1, 1, 7, 1, 1, 1])
+    header = stored_header(resampled("convert", source, "--axes", axes, "--time", "1::2")[0])
+    assert (header["pixdim"][4], header["toffset"]) == (interval, start)
 
 
 def test_a_long_axis_makes_nifti2(tmp_path):

@@ -50,10 +50,17 @@ def forms_agree(fields: Nifti1Header) -> bool | None:
 
 def _sform(fields: Nifti1Header) -> Matrix:
     sform = np.array([*([decimal(value) for value in fields[row]] for row in _SROWS), [0, 0, 0, 1]])
-    # A single plane may leave its third column at zero, so its normal is put there.
-    if fields["dim"][3] <= 1 and not sform[:3, 2].any():
-        sform[:3, 2] = np.cross(sform[:3, 0], sform[:3, 1])
+    if _lacks_normal(fields):
+        normal = np.cross(sform[:3, 0], sform[:3, 1])
+        thickness = decimal(size) if 0 < (size := abs(fields["pixdim"][3])) < math.inf else 1
+        sense = -1 if has_qform(fields) and fields["pixdim"][0] < 0 else 1
+        sform[:3, 2] = normal / (np.linalg.norm(normal) or 1) * thickness * sense + 0.0
     return sform
+
+
+def _lacks_normal(fields: Nifti1Header) -> bool:
+    """A single plane may leave the sform's third column at zero."""
+    return fields["dim"][3] <= 1 and not any(fields[name][2] for name in _SROWS)
 
 
 def _qform(fields: Nifti1Header) -> Matrix:
@@ -190,10 +197,14 @@ def _rescale(new: Nifti1Header, matrix: Matrix) -> None:
 
 
 def copy_geometry(source: Nifti1Header, target: Nifti1Header) -> None:
+    """`target` has its shape already."""
     for name in _FORM_FIELDS:
         target[name] = source[name]
     target["pixdim"][:4] = source["pixdim"][:4]
     set_space_unit(target, space_unit(source))
+    if has_sform(source) and _lacks_normal(source) and target["dim"][3] > 1:
+        for name, value in zip(_SROWS, _sform(source)[:3, 2], strict=True):
+            target[name][2] = value
     if target.sizeof_hdr > source.sizeof_hdr and has_qform(source):
         # A half turn has unit length only to float32's precision, which NIfTI-2 does not forgive.
         vector = np.array([source[name] for name in _QUATERNION], float)

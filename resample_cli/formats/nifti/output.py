@@ -35,7 +35,7 @@ def plan_output(
     image = replace(image, is_labels=image.is_labels and options.keeps_values)
     if isinstance(source.metadata, Header):
         header = stale.without_afni(source.metadata.copy(), warn)
-        stale.follow_picks(header.fields, source)
+        stale.follow_picks(header, source)
         if not options.keeps_values:
             stale.forget_meaning(header.fields, warn)
         stale.follow_acquisition_axes(header.fields, source, grid, warn)

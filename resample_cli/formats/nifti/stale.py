@@ -24,9 +24,11 @@ def without_afni(header: Header, warn: Warn) -> Header:
     return replace(header, extensions=kept)
 
 
-def follow_picks(fields: Nifti1Header, source: Image) -> None:
+def follow_picks(header: Header, source: Image) -> None:
     """Keep the selected frames at their times, and drop what held only for all components."""
-    if frames := source.pick_of("T"):
+    fields = header.fields
+    # The interval and toffset are those of dim[4], and --axes may have put time elsewhere.
+    if (frames := source.pick_of("T")) and header.letters[3] == "T":
         fields["toffset"] += frames.indices[0] * decimal(fields["pixdim"][4])
         if frames.step != 1:
             fields["pixdim"][4] = scaled(fields["pixdim"][4], frames.step)
