@@ -179,12 +179,19 @@ def warn_of_nodata(image: Image, name: str, warn: Warn) -> None:
 class Format(Protocol):
     """The module of a format."""
 
-    def open_reader(self, location: str, options: ReadOptions, warn: Warn) -> Reader: ...
+    def open_reader(self, location: str, options: ReadOptions, warn: Warn) -> Reader:
+        """Nothing else heeds `options.series`, `axes` and `spacing`, so the reader must.
+
+        `series.pick_series` checks the first, and `overruled.overruled` applies the others.
+        """
 
     def plan_output(
         self, source: Image, grids: Sequence[OutputGrid], options: WriteOptions, warn: Warn
     ) -> Output:
-        """Plan `source` on a grid for each level. It and a reference may be of any format."""
+        """Plan `source` on a grid for each level. It and a reference may be of any format.
+
+        A format that is only read leaves this out.
+        """
 
 
 class LevelledFormat(Format, Protocol):

@@ -139,6 +139,12 @@ class Image:
         return np.diag([factor, factor, factor, 1.0]) @ self.affine
 
 
+def image_axes(stored: Iterable[str]) -> str:
+    """The `Image.axes` of a file that has these, slowest first."""
+    outer = "".join(axis for axis in stored if axis not in "YXS")
+    return outer + ("YXS" if "Z" in outer else "ZYXS")
+
+
 def tidy(value: float) -> float:
     """Drop the last bits of a product, so that 0.7 * (1 / 0.7) is written as 1."""
     return float(f"{value:.15g}")

@@ -10,7 +10,7 @@ import numpy as np
 
 from resample_cli.core.errors import ResampleError
 from resample_cli.formats.base import Layout, Warn
-from resample_cli.formats.image import Image, tidy
+from resample_cli.formats.image import Image, image_axes, tidy
 from resample_cli.formats.spacing import corner_affine
 
 INSTALL_EXTRA = "pip install 'resample-cli[microscopy]'"
@@ -31,15 +31,14 @@ def micrograph(
     """An image with its corner at 0, from its axes in stored order and its voxel size."""
     if min(lengths.values()) < 1:
         raise ValueError(f"its header gives the lengths {dict(lengths)}")
-    outer = "".join(a for a, n in lengths.items() if a not in "YXS" and n > 1)
-    axes = outer + "Z" * ("Z" not in outer) + "YXS"
+    axes, has_z = image_axes(a for a, n in lengths.items() if n > 1), lengths.get("Z", 1) > 1
     x, y, z = (tidy(abs(size)) if size and math.isfinite(size) else None for size in micrometres)
-    spacing = (x, y, z if "Z" in outer else None)
+    spacing = (x, y, z if has_z else None)
     return Image(
         axes=axes,
         shape=tuple(lengths.get(axis, 1) for axis in axes),
         dtype=dtype.newbyteorder("="),
-        spatial_rank=3 if "Z" in outer else 2,
+        spatial_rank=3 if has_z else 2,
         spacing=spacing,
         unit="um" if any(spacing) else None,
         affine=corner_affine(spacing),

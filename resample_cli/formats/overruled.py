@@ -10,7 +10,7 @@ from resample_cli.core.boxes import Box
 from resample_cli.core.errors import ResampleError
 from resample_cli.formats.axis_order import as_stored, read_into
 from resample_cli.formats.base import Layout, Reader, ReadOptions
-from resample_cli.formats.image import Image
+from resample_cli.formats.image import Image, image_axes
 from resample_cli.formats.spacing import checked, corner_affine, with_spacing
 
 _LETTERS = "TZCYXSQ"
@@ -43,8 +43,7 @@ def _stored_axes(image: Image, asked: str) -> dict[str, str]:
 
 def _renamed(image: Image, stored_as: dict[str, str]) -> Image:
     """What the file says of an axis holds only while the axis keeps its name."""
-    outer = "".join(axis for axis in stored_as if axis not in "YXS")
-    axes = outer + "Z" * ("Z" not in outer) + "YXS"
+    axes = image_axes(stored_as)
     changed = {axis for pair in stored_as.items() if len(set(pair)) > 1 for axis in pair}
     image = replace(
         image,

@@ -16,6 +16,7 @@ from resample_cli.core.errors import ResampleError
 
 # Skipping fewer bytes than this costs more than reading them.
 SEEK_BYTES = 8 << 10
+# Bytes that cannot go straight into place pass through a buffer of this size, which stays cached.
 BOUNCE_BYTES = 1 << 20
 
 
@@ -75,7 +76,7 @@ def read_forward(
     """As `read_box`, but touches no byte before the box's first or after its last."""
     is_one_run = len(boxes.flat_span(box, shape)) == out.size
     block = shape if is_one_run else boxes.contiguous_block(shape, BOUNCE_BYTES // out.itemsize)
-    strides = [int(np.prod(shape[axis + 1 :])) * out.itemsize for axis in range(len(shape))]
+    strides = [math.prod(shape[axis + 1 :]) * out.itemsize for axis in range(len(shape))]
     for part in boxes.cut(box, block):
         span = boxes.flat_span(part, shape)
         target = out[boxes.slices(part, box)]

@@ -92,7 +92,7 @@ def survey(
     volume = _stacked(first, counts, is_split=bool(options.lengths) or list(counts) != ["Z"])
     if channels:
         volume = _with_channels_of(volume, channels)
-    volume = with_spacing(_placed(volume, np.array(origins), warn), options.spacing)
+    volume = with_spacing(_with_slice_step(volume, np.array(origins), warn), options.spacing)
     return SliceSurvey(volume, first.axes, chunk, tuple(files), lean)
 
 
@@ -172,7 +172,7 @@ def _differences(image: Image, first: Image, is_size_given: bool) -> list[str]:
     return [f"its {name} is not that of the first slice, which is used." for name in names]
 
 
-def _placed(volume: Image, origins: Matrix, warn: Warn) -> Image:
+def _with_slice_step(volume: Image, origins: Matrix, warn: Warn) -> Image:
     """Slices that state places of their own give the step along Z."""
     if volume.affine is None or len(origins) != volume.length("Z") or (origins == origins[0]).all():
         return volume

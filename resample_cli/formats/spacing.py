@@ -11,7 +11,7 @@ from resample_cli.core.errors import ResampleError
 from resample_cli.core.units import Length, is_convertible, unit_ratio
 from resample_cli.formats.image import Image, Matrix, tidy
 
-_MOST = 1e100
+MOST_LENGTH = 1e100
 _MOST_SECONDS = 1e30
 
 
@@ -45,13 +45,13 @@ def converted(size: float | None, unit: str | None, target: str | None) -> float
 
 def checked(image: Image) -> Image:
     """Refuse a geometry that arithmetic would overflow on, and forget such a frame interval."""
-    if any(size is not None and not 1 / _MOST < size < _MOST for size in image.spacing):
+    if any(size is not None and not 1 / MOST_LENGTH < size < MOST_LENGTH for size in image.spacing):
         sizes = " x ".join(f"{size:g}" for size in image.spacing if size is not None)
         raise ResampleError(
             f"its voxel size, {sizes}, cannot be right; give the true one with --input-spacing."
         )
-    if image.affine is not None and not (np.abs(image.affine) < _MOST).all():
-        raise ResampleError(f"its position lies beyond {_MOST:g}, so its header is damaged.")
+    if image.affine is not None and not (np.abs(image.affine) < MOST_LENGTH).all():
+        raise ResampleError(f"its position lies beyond {MOST_LENGTH:g}, so its header is damaged.")
     is_timed = (image.frame_seconds or 0) < _MOST_SECONDS
     return image if is_timed else replace(image, frame_seconds=None)
 

@@ -56,6 +56,7 @@ def _file_letters(first: str, options: ReadOptions) -> str:
         planes = math.prod(reader.image.shape[:-3])
         if not re.fullmatch(".*(SYX|YX.)", options.axes or ""):
             planes *= reader.image.length("S")
+    # From the fastest on, axes count the planes within a file until all of those are accounted for.
     while planes > 1 and letters[1:]:
         letters, planes = letters[:-1], planes // given.get(letters[-1], planes)
     return letters
@@ -90,8 +91,9 @@ class StackReader(Reader):
             chunk = dict(zip(found.slice_axes, found.chunk, strict=True))
             self.chunk = tuple(chunk.get(axis, 1) for axis in self.image.axes)
 
-    def _open(self, path: str, warn: Warn) -> Reader:
-        return open_image(path, self._options, warn)
+    def _open(self, z: int) -> Reader:
+        """The survey has passed on its warnings already."""
+        return open_image(self._paths[z], self._options, ignore)
 
     def read(self, box: Box, out: NDArray[Any], resources: Resources) -> None:
         spans = dict(zip(self.image.axes, box, strict=True))
@@ -131,12 +133,12 @@ class StackReader(Reader):
 
     def _read_slice(self, z: int, box: Box, out: NDArray[Any], resources: Resources) -> None:
         if z not in self._partly_read:
-            self._partly_read[z] = self._lean.get(z) or self._open(self._paths[z], ignore)
+            self._partly_read[z] = self._lean.get(z) or self._open(z)
         own_box, view = as_stored(self.image.axes, self._slots, box, out)
         read_into(self._partly_read[z], own_box, view, resources)
 
     def layout(self) -> Layout:
-        with naming_slice(self._paths[0]), closing(self._open(self._paths[0], ignore)) as reader:
+        with naming_slice(self._paths[0]), closing(self._open(0)) as reader:
             chunks, levels, _ = reader.layout()
         depth = self.image.spatial_shape[2:]
         return Layout(

@@ -10,9 +10,8 @@ from numpy.typing import NDArray
 
 from resample_cli.core.boxes import Box
 from resample_cli.formats.library_errors import damaged
-from resample_cli.formats.raw import SEEK_BYTES
+from resample_cli.formats.raw import BOUNCE_BYTES, SEEK_BYTES
 
-_BOUNCE_BYTES = 1 << 20
 _MOST_READ_PER_USED = 16
 
 
@@ -29,7 +28,7 @@ class StridedArray:
         """Fill `out`, which may have any strides and a wider type."""
         reaches = [(len(span) - 1) * step for span, step in zip(box, self._steps, strict=True)]
         length = sum(map(abs, reaches)) + self._dtype.itemsize
-        if length > min(max(_MOST_READ_PER_USED * out.nbytes, SEEK_BYTES), _BOUNCE_BYTES):
+        if length > min(max(_MOST_READ_PER_USED * out.nbytes, SEEK_BYTES), BOUNCE_BYTES):
             self._read_halves(box, out)
             return
         first = sum(span.start * step for span, step in zip(box, self._steps, strict=True))

@@ -17,7 +17,7 @@ from resample_cli.formats import tiff
 from resample_cli.formats.base import ReadOptions, WriteOptions
 from resample_cli.formats.grid import OutputGrid
 from resample_cli.formats.image import Image
-from resample_cli.formats.tiff import layout, pixels, plan
+from resample_cli.formats.tiff import pixels, plan
 
 GREY = {"photometric": "minisblack"}
 PLANAR = {"photometric": "rgb", "planarconfig": "separate"}
@@ -140,7 +140,7 @@ def test_bands_decode_each_segment_once(options, scratch, segments, tmp_path, po
 @pytest.mark.parametrize("compress", ["none", "deflate", "zstd", "lzw"])
 @pytest.mark.parametrize("storage", ["one strip", "zstd floats", "bits", "colour", "planar"])
 def test_bytes_do_not_depend_on_runs_or_threads(storage, compress, tmp_path, pool, monkeypatch):
-    monkeypatch.setattr(layout, "_STRIP_BYTES", 200)
+    monkeypatch.setattr("resample_cli.formats.tiff.storage._STRIP_BYTES", 200)
     axes, dtype, options = STORAGES[storage]
     stored = noise([LENGTHS[axis] for axis in axes], dtype)
     tifffile.imwrite(tmp_path / "in.tif", stored, metadata={"axes": axes}, **options)

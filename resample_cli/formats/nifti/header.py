@@ -112,7 +112,7 @@ def read_header(stream: io.RawIOBase, is_pair: bool, warn: Warn) -> StoredHeader
     header = Header(
         stored.as_byteswapped("="),
         extensions=_split_extensions(extra, stored.endianness, warn) if has_extensions else (),
-        loose_bytes=b"" if has_extensions else extra.rstrip(b"\0") and extra,
+        loose_bytes=extra if not has_extensions and extra.rstrip(b"\0") else b"",
     )
     _refuse_cifti(header)
     return StoredHeader(header, stored.endianness, data_offset)

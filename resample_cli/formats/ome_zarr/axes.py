@@ -10,9 +10,9 @@ from resample_cli.core.units import unit_named
 from resample_cli.formats.base import ReadOptions, Warn
 from resample_cli.formats.image import tidy
 from resample_cli.formats.ome_zarr.documents import Json, without
+from resample_cli.formats.spacing import MOST_LENGTH
 
 _TYPES = {"t": "time", "c": "channel", "z": "space", "y": "space", "x": "space"}
-_MOST = 1e100
 
 
 class Axis(NamedTuple):
@@ -95,8 +95,10 @@ def _placement(multiscale: Json, letters: str) -> tuple[NDArray[Any], NDArray[An
             raise ResampleError(f"its '{step['type']}' transformation is not supported")
     if not (np.isfinite(scale).all() and np.isfinite(translation).all()):
         raise ResampleError("its scale or translation is not finite")
-    if (np.abs([scale, translation])[:, [each in "XYZ" for each in letters]] >= _MOST).any():
-        raise ResampleError(f"its scale or translation passes {_MOST:g}, which cannot be right")
+    if (np.abs([scale, translation])[:, [each in "XYZ" for each in letters]] >= MOST_LENGTH).any():
+        raise ResampleError(
+            f"its scale or translation passes {MOST_LENGTH:g}, which cannot be right"
+        )
     return scale, translation
 
 

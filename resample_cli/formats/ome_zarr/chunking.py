@@ -28,9 +28,8 @@ def chunk_zyx(image: Image, asked: Sequence[int] | None) -> Zyx:
         depth = min(image.length("Z"), _MOST_DEPTH)
         side = next(side for side in (512, 256, 128) if depth * side * side <= _USUAL_CHUNK_VOXELS)
         asked = side, side, depth
-    width, height, depth = map(
-        min, [*asked] * 3 if len(asked) == 1 else [*asked, 1], image.size_xyz
-    )
+    sides = [*asked] * 3 if len(asked) == 1 else [*asked, 1][:3]
+    width, height, depth = map(min, sides, image.size_xyz)
     return depth, height, width
 
 

@@ -14,8 +14,8 @@ from resample_cli.core.units import seconds_in, unit_named
 from resample_cli.formats.base import ReadOptions, Warn
 from resample_cli.formats.image import Image, Matrix, tidy
 from resample_cli.formats.ome_zarr.axes import Axis, stored_axes, transformations
+from resample_cli.formats.ome_zarr.axis_layout import AxisLayout
 from resample_cli.formats.ome_zarr.documents import Json, ome_attributes, version_of
-from resample_cli.formats.ome_zarr.layout import AxisLayout
 from resample_cli.formats.spacing import checked, converted, with_spacing
 
 if TYPE_CHECKING:

@@ -7,9 +7,9 @@ from resample_cli.core.errors import ResampleError
 from resample_cli.core.records import record
 from resample_cli.formats.base import ReadOptions, Warn
 from resample_cli.formats.levels import levels_held, whole_factor
+from resample_cli.formats.ome_zarr.axis_layout import AxisLayout
 from resample_cli.formats.ome_zarr.describe import describe
 from resample_cli.formats.ome_zarr.documents import Json, ome_attributes
-from resample_cli.formats.ome_zarr.layout import AxisLayout
 from resample_cli.formats.ome_zarr.nodes import Node, path_parts
 from resample_cli.formats.ome_zarr.stored_array import StoredArray
 

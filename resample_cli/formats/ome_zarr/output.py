@@ -23,13 +23,13 @@ from resample_cli.formats.base import (
 from resample_cli.formats.grid import OutputGrid
 from resample_cli.formats.image import Image
 from resample_cli.formats.ome_zarr import codecs
+from resample_cli.formats.ome_zarr.array_plan import ArrayPlan
 from resample_cli.formats.ome_zarr.attributes import group_attributes
+from resample_cli.formats.ome_zarr.axis_layout import AxisLayout
 from resample_cli.formats.ome_zarr.chunking import cells, check_chunks, chunk_zyx
 from resample_cli.formats.ome_zarr.damage import faults_explained
 from resample_cli.formats.ome_zarr.describe import GroupMetadata, calibrated
 from resample_cli.formats.ome_zarr.documents import NEWEST, ZARR_FORMATS, Json, encoded, group_files
-from resample_cli.formats.ome_zarr.layout import AxisLayout
-from resample_cli.formats.ome_zarr.level import ArrayPlan
 from resample_cli.formats.ome_zarr.nodes import Node
 from resample_cli.formats.ome_zarr.placement import axes_of_levels
 from resample_cli.formats.ome_zarr.reader import ZarrReader

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from resample_cli.codecs.parallel import Inline, OrderedQueue, Resources
 from resample_cli.core.boxes import Box
 from resample_cli.formats.base import Layout, Reader, Warn
-from resample_cli.formats.ome_zarr.layout import AxisLayout
+from resample_cli.formats.ome_zarr.axis_layout import AxisLayout
 from resample_cli.formats.ome_zarr.store_files import REQUESTS_AT_ONCE
 from resample_cli.formats.ome_zarr.stored_array import StoredArray
 from resample_cli.formats.stores import Receipts

@@ -17,8 +17,8 @@ from resample_cli.core import boxes
 from resample_cli.core.boxes import Box
 from resample_cli.formats.base import Writer
 from resample_cli.formats.ome_zarr import codecs, shards
+from resample_cli.formats.ome_zarr.array_plan import ArrayPlan
 from resample_cli.formats.ome_zarr.chunking import cells
-from resample_cli.formats.ome_zarr.level import ArrayPlan
 
 # Files are begun in this folder of the store. A rename then suffices to put each in its place,
 # and those that a killed process left are easy to find.

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from resample_cli.core.errors import ResampleError
 from resample_cli.core.records import record
 from resample_cli.formats.base import ReadOptions, Warn
-from resample_cli.formats.image import Pick
+from resample_cli.formats.image import Pick, image_axes
 from resample_cli.formats.splitting import split_run
 
 if TYPE_CHECKING:
@@ -38,12 +38,7 @@ class StoredAxes:
 
     @property
     def image_axes(self) -> str:
-        leading = "".join(
-            letter
-            for letter in self.letters
-            if letter == "Z" or (letter not in "YXS" and self.length(letter) > 1)
-        )
-        return leading + ("" if "Z" in leading else "Z") + "YXS"
+        return image_axes(axis for axis in self.letters if axis == "Z" or self.length(axis) > 1)
 
     def following(self, pick: Pick) -> StoredAxes:
         """An axis that is cut to one entry is dropped."""

@@ -21,7 +21,11 @@ CARRIED = (
     | {Tag.X_RESOLUTION, Tag.Y_RESOLUTION, Tag.RESOLUTION_UNIT}
 )
 # These tags say how the input was stored, or are written anew, so leaving them out loses nothing.
-NOT_MISSED = frozenset({*range(700), 32995, 32996, 32997, 32998, 42113, 50674, 50838, 50839})
+# 32995 to 32998 are SGI's for types and depths, and 50674 has the settings of LERC.
+NOT_MISSED = frozenset(
+    {*range(Tag.XMP), *range(32995, 32999), 50674}
+    | {Tag.GDAL_NODATA, Tag.IMAGEJ_COUNTS, Tag.IMAGEJ_EXTRAS}
+)
 _OPEN_KINDS = ("foreign", "plain", "imagej", "ome", "shaped")
 # By these, readers would take the output for a vendor's file and look for its other parts.
 _VENDOR_MARKS = (

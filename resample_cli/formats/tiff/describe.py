@@ -20,7 +20,6 @@ from resample_cli.formats.tiff.resolution import default_dpi_doubt, read_resolut
 from resample_cli.formats.tiff.series import Series
 from resample_cli.formats.tiff.tags import ASCII, NUMBER_TYPES, VALUE_BYTES, Field, Fields, Tag
 
-_IMAGEJ_EXTRAS = 50839
 _JPEG = (6, 7, 33007, 34892)
 # In these makers' files, a palette is only how their program showed the intensities.
 _SHOWN_THROUGH_PALETTES = ("lsm", "stk")
@@ -136,7 +135,7 @@ def _metadata(series: Series, axes: StoredAxes) -> TiffMetadata:
     assert page.dtype is not None
     found = split_descriptions(page.description, page.description1, page.shaped_description)
     imagej_header = found.imagej if series.kind in ("imagej", "ome") else ""
-    extras = page.tags.valueof(_IMAGEJ_EXTRAS) if imagej_header else None
+    extras = page.tags.valueof(Tag.IMAGEJ_EXTRAS) if imagej_header else None
     bits = page.bitspersample
     is_packed = isinstance(bits, int) and bits < 8 * page.dtype.itemsize and page.dtype.kind == "u"
     metadata = TiffMetadata(

@@ -40,6 +40,7 @@ _ORIGINS = ("xorigin", "yorigin", "zorigin")
 _FUNCTION_KEYS = re.compile(r"cf|c\d")  # from stored to calibrated values
 _STRAIGHT_LINE = "0"
 _EXTRAS_NAMES = {"LUTs": "LUTs", "Ranges": "display ranges", "Labels": "slice labels"}
+_KEPT_EXTRAS: tuple[str, ...] = ("Properties", "LUTs", "Ranges")
 _DRAWINGS_NAMES = {"ROI": "selection", "Overlays": "overlays", "Plot": "plot"}
 # With this spelling alone, ImageJ converts resolution tags that are in centimetres.
 _CONVERTED_FROM_CM = "um"
@@ -253,7 +254,7 @@ def _is_stale(rewrite: Rewrite, key: str) -> bool:
 
 def _new_extras(rewrite: Rewrite) -> dict[str, Any]:
     old = rewrite.old.imagej_extras
-    new = {key: old[key] for key in ("Properties", "LUTs", "Ranges") if key in old}
+    new = {key: old[key] for key in _KEPT_EXTRAS if key in old}
     if note := shaped.notes(rewrite):
         new["Info"] = note
     if not rewrite.keeps_values:

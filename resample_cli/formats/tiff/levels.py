@@ -94,7 +94,7 @@ def level_image(image: Image, slots: list[str | None], page: TiffPage, number: i
     is_stretched = image.assumed_origin is None and metadata.kind != "ome"
     factor = None if is_stretched else whole_factor(pairs, 2**number)
     steps = tuple(
-        factor or image.length(axis) / sizes[axis] if axis in sizes else 1.0 for axis in "XYZ"
+        (factor or image.length(axis) / sizes[axis]) if axis in sizes else 1.0 for axis in "XYZ"
     )
     printed = Calibration(
         scaled_sizes(metadata.calibration.spacing, steps), metadata.calibration.unit

@@ -11,7 +11,7 @@ from resample_cli.formats.tiff.metadata import metadata_of
 from resample_cli.formats.tiff.rewrite import HARMLESS_SHIFT, Rewrite
 
 
-def warn_of_losses(rewrite: Rewrite, kind: str) -> None:
+def warn_of_tiff_losses(rewrite: Rewrite, kind: str) -> None:
     old = rewrite.old
     if old.kind == "foreign":
         warn_of_conversion(rewrite.source, "TIFF", rewrite.warn)

@@ -148,8 +148,10 @@ def _drop_stale(rewrite: Rewrite, root: Element) -> None:
     regions = root.findall("{*}ROI")
     annotations = root.findall("{*}StructuredAnnotations/*")
     levels = [a for a in annotations if a.get("Namespace", "").endswith("PyramidResolution")]
-    changed = "ZCT" if not rewrite.keeps_axes else "" if rewrite.keeps_slices else "Z"
-    folded = modulo_annotations(root, changed)
+    if rewrite.keeps_axes:
+        folded = [] if rewrite.keeps_slices else modulo_annotations(root, "Z")
+    else:
+        folded = modulo_annotations(root, "ZCT")
     lost = [name for name, found in (("ROIs", regions), ("Modulo axes", folded)) if found]
     rewrite.lose(lost, "some of its OME annotations belong to the old grid")
     remove(root, [*regions, *levels, *folded, *root.findall(".//Plane/HashSHA1")])

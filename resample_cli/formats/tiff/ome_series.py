@@ -143,7 +143,8 @@ def _series(file: Directories, index: OmeIndex, image: Element, warn: Warn) -> S
         raise Misfit(f"its OME-XML gives planes of {width}x{height}, unlike its pages")
     sizes = _sizes(image, keyframe)
     runs = _runs(index, image, sizes)
-    if (held := _planes_held(file, runs, math.prod(sizes.values()))) < math.prod(sizes.values()):
+    planned = math.prod(sizes.values())
+    if (held := _planes_held(file, runs, planned)) < planned:
         sizes = shortened(sizes, held, warn)
         _forget_the_rest(pixels, sizes)
     root = index.root
@@ -151,10 +152,9 @@ def _series(file: Directories, index: OmeIndex, image: Element, warn: Warn) -> S
     remove(pixels, pixels.findall("TiffData"))
     if any(element.tag.endswith("ModuloAlongZ") for element in root.iter()):
         warn("its Z axis also counts angles, tiles or phases; resample only X and Y.")
-    runs = _needed(runs, math.prod(sizes.values()))
-    series = series_of(
-        "ome", sizes, keyframe, _pages(file, runs, math.prod(sizes.values()), keyframe)
-    )
+    planes = math.prod(sizes.values())
+    runs = _needed(runs, planes)
+    series = series_of("ome", sizes, keyframe, _pages(file, runs, planes, keyframe))
     files = [*([index.companion] if index.companion else []), *(run.path for run in runs)]
     return replace(series, xml=serialised(root), files=tuple(files))
 

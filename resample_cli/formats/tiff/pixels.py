@@ -22,8 +22,6 @@ from resample_cli.formats import raw
 from resample_cli.formats.tiff.damage import parsing
 from resample_cli.formats.tiff.segments import Segments
 
-_PIECE_BYTES = 1 << 20
-
 
 def pixels_in(segments: Segments, keyframe: TiffPage, fill: float) -> RawPixels | DecodedPixels:
     return (RawPixels if segments.is_raw else DecodedPixels)(segments, keyframe, fill)
@@ -80,7 +78,7 @@ class RawPixels:
             self._read_whole_bytes(file, offset, part, out)
             return
         row_bytes = math.prod(self._segments.shape[-2:]) * out.itemsize
-        rows = boxes.contiguous_block(out.shape[:-2], max(1, _PIECE_BYTES // row_bytes))
+        rows = boxes.contiguous_block(out.shape[:-2], max(1, raw.BOUNCE_BYTES // row_bytes))
         for piece in boxes.cut(part, (*rows, *out.shape[-2:])):
             if is_packed:
                 samples = self._unpacked(file, offset, piece, out.dtype)
@@ -119,7 +117,10 @@ class _Decoding(NamedTuple):
 
 
 class DecodedPixels:
-    """Decodes segments in parallel, and keeps those that a later box will need the rest of."""
+    """Decodes segments in parallel, and keeps those that a later box will need the rest of.
+
+    `DecodedChunks` makes a task of each chunk. A strip may be one row, so here a thread takes many.
+    """
 
     def __init__(self, segments: Segments, keyframe: TiffPage, fill: float) -> None:
         self._segments = segments

@@ -15,7 +15,7 @@ from resample_cli.core.errors import ResampleError
 from resample_cli.formats.base import Level, Output, Warn, WriteOptions, Writer
 from resample_cli.formats.grid import OutputGrid
 from resample_cli.formats.image import Image
-from resample_cli.formats.tiff import carried, colour, gdal, geo, layout
+from resample_cli.formats.tiff import carried, colour, gdal, geo
 from resample_cli.formats.tiff.damage import parsing
 from resample_cli.formats.tiff.kinds import (
     calibration_for,
@@ -23,13 +23,14 @@ from resample_cli.formats.tiff.kinds import (
     kind_module,
     placed_as_read,
 )
-from resample_cli.formats.tiff.layout import FileLayout, Storage
-from resample_cli.formats.tiff.losses import warn_of_losses
+from resample_cli.formats.tiff.losses import warn_of_tiff_losses
 from resample_cli.formats.tiff.metadata import Calibration, metadata_of
 from resample_cli.formats.tiff.picks import picked_metadata
 from resample_cli.formats.tiff.predictor import choose_predictor
 from resample_cli.formats.tiff.resolution import read_resolution, resolution_fields
 from resample_cli.formats.tiff.rewrite import Rewrite
+from resample_cli.formats.tiff.storage import CODECS, Storage
+from resample_cli.formats.tiff.strip_layout import StripLayout
 from resample_cli.formats.tiff.tags import Field, Tag
 from resample_cli.formats.tiff.writer import open_writer
 
@@ -42,11 +43,11 @@ _EVERY_PAGE = (Tag.X_RESOLUTION, Tag.Y_RESOLUTION, Tag.RESOLUTION_UNIT)
 class TiffOutput(Output):
     """A TIFF of strips, whose every tag is settled."""
 
-    def __init__(self, image: Image, planned: FileLayout) -> None:
+    def __init__(self, image: Image, layout: StripLayout) -> None:
         self.levels = [Level(image)]
-        self._layout = planned
-        if planned.storage.codec == "none":
-            self.file_bytes = planned.file_bytes(planned.storage.raw_bytes)
+        self._layout = layout
+        if layout.storage.codec == "none":
+            self.file_bytes = layout.file_bytes(layout.storage.raw_bytes)
 
     def writer(self, path: Path, level: int, resources: Resources) -> Writer:
         return open_writer(path, self._layout, resources)
@@ -61,11 +62,11 @@ def plan_tiff(
     # Some of a TIFF's metadata is first looked into when it is rewritten.
     with nullcontext() if metadata_of(source).kind == "foreign" else parsing():
         rewrite = Rewrite(source, picked_metadata(source, warn), image, grid, options, warn)
-        return _planned(rewrite, grids)
+        return _output_for(rewrite, grids)
 
 
-def _planned(rewrite: Rewrite, grids: Sequence[OutputGrid]) -> Output:
-    rewrite, kind = _typed(rewrite)
+def _output_for(rewrite: Rewrite, grids: Sequence[OutputGrid]) -> Output:
+    rewrite, kind = _with_type_and_kind(rewrite)
     if kind == "imagej":
         imagej_order = "".join(sorted(rewrite.image.axes, key="TZCYXS".find))
         rewrite = replace(rewrite, image=rewrite.image.with_axes(imagej_order))
@@ -77,12 +78,12 @@ def _planned(rewrite: Rewrite, grids: Sequence[OutputGrid]) -> Output:
     first = [field for field in own if field.code not in _EVERY_PAGE]
     first += carried.descriptive_fields(rewrite) + geo.geo_fields(rewrite)
     first += gdal.gdal_fields(rewrite)
-    warn_of_losses(rewrite, kind)
+    warn_of_tiff_losses(rewrite, kind)
     image = replace(rewrite.image, is_compressed=storage.codec != "none")
     image = placed_as_read(image, kind, common + first)
     if rewrite.grid.is_level:
         return _pyramid(image, grids, storage, common, first)
-    return TiffOutput(image, _laid_out(rewrite, kind, storage, common, first))
+    return TiffOutput(image, _strip_layout(rewrite, kind, storage, common, first))
 
 
 def _pyramid(
@@ -110,22 +111,22 @@ def _pyramid(
     return PyramidOutput(images, planned)
 
 
-def _laid_out(
+def _strip_layout(
     rewrite: Rewrite, kind: str, storage: Storage, common: list[Field], first: list[Field]
-) -> FileLayout:
-    classic = FileLayout(storage, common, first, is_big=False)
+) -> StripLayout:
+    classic = StripLayout(storage, common, first, is_big=False)
     if classic.file_bytes(storage.most_bytes) < CLASSIC_BYTES:
         return classic
     if kind == rewrite.old.kind == "imagej":
         first_page_end = classic.data_start + storage.raw_bytes // storage.pages
         is_one_run = storage.codec == "none" and first_page_end < CLASSIC_BYTES
         if rewrite.old.is_one_directory and is_one_run:
-            return FileLayout(storage, common, first, is_big=False, is_one_directory=True)
+            return StripLayout(storage, common, first, is_big=False, is_one_directory=True)
         rewrite.warn(
             "the output may pass 4 GiB, so it is a BigTIFF, which ImageJ opens only through "
             "Bio-Formats."
         )
-    return FileLayout(storage, common, first, is_big=True)
+    return StripLayout(storage, common, first, is_big=True)
 
 
 def _check_size(image: Image) -> None:
@@ -136,7 +137,7 @@ def _check_size(image: Image) -> None:
         )
 
 
-def _typed(rewrite: Rewrite) -> tuple[Rewrite, str]:
+def _with_type_and_kind(rewrite: Rewrite) -> tuple[Rewrite, str]:
     """The output with its type and scaling settled, and the kind of TIFF that holds it."""
     image, asked = rewrite.image, rewrite.options.dtype
     is_scaled = (image.slope, image.intercept) != (1, 0)
@@ -181,5 +182,5 @@ def _storage(rewrite: Rewrite, kind: str) -> Storage:
 def _default_codec(rewrite: Rewrite) -> str:
     if not (rewrite.source.is_compressed or rewrite.grid.is_level):
         return "none"
-    names = {code: name for name, code in layout.CODECS.items() if name != "none"}
+    names = {code: name for name, code in CODECS.items() if name != "none"}
     return names.get(rewrite.old.compression, "deflate")

@@ -5,8 +5,8 @@ must not gain one.
 """
 
 from resample_cli.formats.image import Image
-from resample_cli.formats.tiff.layout import CODECS, DIFFERENCES, FLOAT_DIFFERENCES, NO_PREDICTOR
 from resample_cli.formats.tiff.rewrite import Rewrite
+from resample_cli.formats.tiff.storage import CODECS, DIFFERENCES, FLOAT_DIFFERENCES, NO_PREDICTOR
 
 
 def choose_predictor(rewrite: Rewrite, bits: int, codec: str, kind: str) -> int:

@@ -21,11 +21,11 @@ from resample_cli.formats.base import Level, Output, Reader, Writer
 from resample_cli.formats.image import Image
 from resample_cli.formats.tiff.damage import parsing
 from resample_cli.formats.tiff.directories import Directories
-from resample_cli.formats.tiff.layout import Storage
 from resample_cli.formats.tiff.levels import in_subifds
 from resample_cli.formats.tiff.pyramid_layout import PyramidLayout, tile_counts, tile_shape
 from resample_cli.formats.tiff.reader import TiffReader
 from resample_cli.formats.tiff.series import stack_of
+from resample_cli.formats.tiff.storage import Storage
 from resample_cli.formats.tiff.writer import COMPRESSORS, prepared_planes
 
 

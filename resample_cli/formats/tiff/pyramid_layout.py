@@ -13,8 +13,8 @@ from dataclasses import replace
 
 from numpy.typing import ArrayLike
 
-from resample_cli.formats.tiff.layout import Storage
 from resample_cli.formats.tiff.packing import DirectoryForm, Packer
+from resample_cli.formats.tiff.storage import Storage
 from resample_cli.formats.tiff.tags import LONG, Field, Tag, numeric
 
 TILE_SIDE = 256
@@ -65,7 +65,8 @@ class PyramidLayout:
                 tables |= {Tag.SUBIFDS: len(storages) - 1} if storages[1:] else {}
                 self._first_form = DirectoryForm(packer, entries + packer.entries(first), tables)
             self._forms.append(DirectoryForm(packer, entries, tables))
-        self.data_start = self._start(len(storages), 0)
+        # The tiles begin where a further page of the last level would have its directory.
+        self.data_start = self._start(len(storages) - 1, storages[0].pages)
 
     @property
     def most_bytes(self) -> int:
@@ -89,9 +90,9 @@ class PyramidLayout:
 
     def _start(self, level: int, page: int) -> int:
         sizes = [form.size for form in self._forms]
-        before = self.storages[0].pages * sum(sizes[:level]) + (page and page * sizes[level])
+        before = self.storages[0].pages * sum(sizes[:level]) + page * sizes[level]
         first_is_longer_by = self._first_form.size - sizes[0]
-        return self._packer.head_bytes + (before and before + first_is_longer_by)
+        return self._packer.head_bytes + (before + first_is_longer_by if before else 0)
 
 
 def _tile_fields(storage: Storage, level: int) -> list[Field]:

@@ -20,11 +20,11 @@ from resample_cli.formats.base import Layout, Reader
 from resample_cli.formats.image import Image
 from resample_cli.formats.tiff import gdal
 from resample_cli.formats.tiff.damage import parsing
+from resample_cli.formats.tiff.page_windows import WindowedPixels, locate_window
 from resample_cli.formats.tiff.pixels import DecodedPixels, RawPixels, pixels_in
 from resample_cli.formats.tiff.segments import Segments
 from resample_cli.formats.tiff.series import Series
 from resample_cli.formats.tiff.twins import Twins
-from resample_cli.formats.tiff.windows import WindowedPixels, locate_window
 
 # Up to this many pages are all located, and so checked, when the file is opened.
 _FEW_PAGES = 16

@@ -135,8 +135,7 @@ def fields(rewrite: Rewrite, calibration: Calibration) -> list[Field]:
     entries |= _own_entries(rewrite) | {key: value for key, value in known.items() if value}
     if has_colours(image):
         rewrite.lose(["the channels' colours"], "it fits neither ImageJ nor OME-TIFF")
-    comments = [rewrite.old.imagej_extras.get("Info"), carried.comment(rewrite)]
-    comment = "\n".join(str(part) for part in comments if part)
+    comment = "\n".join(_free_texts(rewrite))
     descriptions = [*([comment] if comment else []), json.dumps(entries)]
     return [*(text(Tag.DESCRIPTION, d) for d in descriptions), *resolution_fields(calibration)]
 
@@ -174,6 +173,9 @@ def _own_entries(rewrite: Rewrite) -> dict[str, Any]:
 def notes(rewrite: Rewrite) -> str:
     """All of the source's free text, for a description that has one place for it."""
     own = _own_entries(rewrite)
-    parts = [rewrite.old.imagej_extras.get("Info"), carried.comment(rewrite)]
-    parts.append(json.dumps(own, ensure_ascii=False) if own else None)
-    return "\n".join(str(part) for part in parts if part)
+    return "\n".join(_free_texts(rewrite) + ([json.dumps(own, ensure_ascii=False)] if own else []))
+
+
+def _free_texts(rewrite: Rewrite) -> list[str]:
+    parts = rewrite.old.imagej_extras.get("Info"), carried.comment(rewrite)
+    return [str(part) for part in parts if part]

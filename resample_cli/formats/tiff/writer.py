@@ -18,10 +18,10 @@ from resample_cli.codecs.encoder import Encoder
 from resample_cli.codecs.parallel import Resources
 from resample_cli.core.boxes import Box
 from resample_cli.formats.base import Writer
-from resample_cli.formats.raw import byte_view
-from resample_cli.formats.tiff.layout import DIFFERENCES, FLOAT_DIFFERENCES, FileLayout, Storage
+from resample_cli.formats.raw import BOUNCE_BYTES, byte_view
+from resample_cli.formats.tiff.storage import DIFFERENCES, FLOAT_DIFFERENCES, Storage
+from resample_cli.formats.tiff.strip_layout import StripLayout
 
-_PIECE_BYTES = 1 << 20
 COMPRESSORS = {
     "none": compressors.PLAIN,
     "deflate": compressors.ZLIB,
@@ -32,7 +32,7 @@ COMPRESSORS = {
 Table = NDArray[np.int64]
 
 
-def open_writer(path: Path, layout: FileLayout, resources: Resources) -> Writer:
+def open_writer(path: Path, layout: StripLayout, resources: Resources) -> Writer:
     storage = layout.storage
     if storage.codec == "none" and not storage.is_packed:
         return _RawWriter(path, layout)
@@ -43,7 +43,7 @@ def open_writer(path: Path, layout: FileLayout, resources: Resources) -> Writer:
 class _StripFile(ABC):
     """A file that gets its strips first, and then the directories around them."""
 
-    def __init__(self, path: Path, layout: FileLayout) -> None:
+    def __init__(self, path: Path, layout: StripLayout) -> None:
         self._layout = layout
         self._storage = layout.storage
         self._file = path.open("wb")
@@ -70,7 +70,7 @@ class _StripFile(ABC):
 class _RawWriter(_StripFile):
     """Writes uncompressed samples of whole bytes, whose places are all known ahead."""
 
-    def __init__(self, path: Path, layout: FileLayout) -> None:
+    def __init__(self, path: Path, layout: StripLayout) -> None:
         super().__init__(path, layout)
         self._pixels_done = 0
 
@@ -83,7 +83,7 @@ class _RawWriter(_StripFile):
         area = storage.rows * storage.columns
         while len(pixels):
             page, start = divmod(self._pixels_done, area)
-            piece = pixels[: min(area - start, _PIECE_BYTES // data.itemsize)]
+            piece = pixels[: min(area - start, BOUNCE_BYTES // data.itemsize)]
             for sample in range(storage.samples):
                 first = (page * storage.samples + sample) * area + start
                 self._file.seek(self._layout.data_start + first * data.itemsize)
@@ -102,7 +102,7 @@ class _RawWriter(_StripFile):
 class _StripFramer(_StripFile):
     """Appends compressed strips, and notes their sizes for the directories."""
 
-    def __init__(self, path: Path, layout: FileLayout) -> None:
+    def __init__(self, path: Path, layout: StripLayout) -> None:
         super().__init__(path, layout)
         self._counts = array("q")
 

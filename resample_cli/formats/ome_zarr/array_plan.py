@@ -4,8 +4,8 @@ from resample_cli.core import boxes
 from resample_cli.core.records import record
 from resample_cli.formats.image import Image
 from resample_cli.formats.ome_zarr import chunking, codecs, shards
+from resample_cli.formats.ome_zarr.axis_layout import AxisLayout
 from resample_cli.formats.ome_zarr.documents import Json
-from resample_cli.formats.ome_zarr.layout import AxisLayout
 
 
 @record
