@@ -11,17 +11,21 @@ from resample_cli.core.errors import ResampleError
 from resample_cli.core.units import Length, is_convertible, unit_ratio
 from resample_cli.formats.image import Image, Matrix, tidy
 
-_MOST = 1e100
+MOST_LENGTH = 1e100
 _MOST_SECONDS = 1e30
 
 
+def centre_affine(spacing: tuple[float | None, ...]) -> Matrix:
+    """A grid with its first centre at 0. An axis that is not calibrated has steps of 1."""
+    return np.diag([*(size or 1.0 for size in spacing), 1.0])
+
+
 def corner_affine(spacing: tuple[float | None, ...]) -> Matrix | None:
-    """A grid with its outer corner at 0. An axis that is not calibrated has steps of 1."""
-    if spacing[0] is None or spacing[1] is None:
+    """The same with its outer corner at 0, if X and Y are calibrated."""
+    if None in spacing[:2]:
         return None
-    sizes = [size or 1.0 for size in spacing]
-    affine = np.diag([*sizes, 1.0])
-    affine[:3, 3] = np.divide(sizes, 2)
+    affine = centre_affine(spacing)
+    affine[:3, 3] = affine.diagonal()[:3] / 2
     return affine
 
 
@@ -29,8 +33,7 @@ def placed(image: Image) -> Image:
     """The image with an affine, if it has a voxel size. With no position, voxel 0 lies at 0."""
     if image.affine is not None or None in image.spacing[:2]:
         return image
-    affine = np.diag([*(size or 1.0 for size in image.spacing), 1.0])
-    return replace(image, affine=affine)
+    return replace(image, affine=centre_affine(image.spacing))
 
 
 def converted(size: float | None, unit: str | None, target: str | None) -> float | None:
@@ -42,13 +45,13 @@ def converted(size: float | None, unit: str | None, target: str | None) -> float
 
 def checked(image: Image) -> Image:
     """Refuse a geometry that arithmetic would overflow on, and forget such a frame interval."""
-    if any(size is not None and not 1 / _MOST < size < _MOST for size in image.spacing):
+    if any(size is not None and not 1 / MOST_LENGTH < size < MOST_LENGTH for size in image.spacing):
         sizes = " x ".join(f"{size:g}" for size in image.spacing if size is not None)
         raise ResampleError(
             f"its voxel size, {sizes}, cannot be right; give the true one with --input-spacing."
         )
-    if image.affine is not None and not (np.abs(image.affine) < _MOST).all():
-        raise ResampleError(f"its position lies beyond {_MOST:g}, so its header is damaged.")
+    if image.affine is not None and not (np.abs(image.affine) < MOST_LENGTH).all():
+        raise ResampleError(f"its position lies beyond {MOST_LENGTH:g}, so its header is damaged.")
     is_timed = (image.frame_seconds or 0) < _MOST_SECONDS
     return image if is_timed else replace(image, frame_seconds=None)
 

@@ -11,14 +11,14 @@ from resample_cli.core.affine import corners, is_sheared
 from resample_cli.formats.base import Warn
 from resample_cli.formats.grid import OutputGrid, without_noise
 from resample_cli.formats.image import Matrix
-from resample_cli.formats.nifti.header import SPACE_BITS
+from resample_cli.formats.nifti.header import set_space_unit, space_unit
 from resample_cli.formats.nifti.rounding import decimal, scaled, shifted
 
 _SROWS = ("srow_x", "srow_y", "srow_z")
 _QUATERNION = ("quatern_b", "quatern_c", "quatern_d")
 _QOFFSETS = ("qoffset_x", "qoffset_y", "qoffset_z")
 _FORM_FIELDS = (*_SROWS, *_QUATERNION, *_QOFFSETS, "qform_code", "sform_code")
-_SCANNER_CODE, _ALIGNED_CODE = 1, 2
+SCANNER_CODE, _ALIGNED_CODE = 1, 2
 # A quaternion in float32 can be off by this much of a voxel at the far corner.
 _SAME_PLACE = 0.1
 # Sizes count as equal within this share, since scanners round directions to a few digits.
@@ -50,10 +50,17 @@ def forms_agree(fields: Nifti1Header) -> bool | None:
 
 def _sform(fields: Nifti1Header) -> Matrix:
     sform = np.array([*([decimal(value) for value in fields[row]] for row in _SROWS), [0, 0, 0, 1]])
-    # A single plane may leave its third column at zero, so its normal is put there.
-    if fields["dim"][3] <= 1 and not sform[:3, 2].any():
-        sform[:3, 2] = np.cross(sform[:3, 0], sform[:3, 1])
+    if _lacks_normal(fields):
+        normal = np.cross(sform[:3, 0], sform[:3, 1])
+        thickness = decimal(size) if 0 < (size := abs(fields["pixdim"][3])) < math.inf else 1
+        sense = -1 if has_qform(fields) and fields["pixdim"][0] < 0 else 1
+        sform[:3, 2] = normal / (np.linalg.norm(normal) or 1) * thickness * sense + 0.0
     return sform
+
+
+def _lacks_normal(fields: Nifti1Header) -> bool:
+    """A single plane may leave the sform's third column at zero."""
+    return fields["dim"][3] <= 1 and not any(fields[name][2] for name in _SROWS)
 
 
 def _qform(fields: Nifti1Header) -> Matrix:
@@ -190,10 +197,14 @@ def _rescale(new: Nifti1Header, matrix: Matrix) -> None:
 
 
 def copy_geometry(source: Nifti1Header, target: Nifti1Header) -> None:
+    """`target` has its shape already."""
     for name in _FORM_FIELDS:
         target[name] = source[name]
     target["pixdim"][:4] = source["pixdim"][:4]
-    set_space_unit(target, int(source["xyzt_units"]) & SPACE_BITS)
+    set_space_unit(target, space_unit(source))
+    if has_sform(source) and _lacks_normal(source) and target["dim"][3] > 1:
+        for name, value in zip(_SROWS, _sform(source)[:3, 2], strict=True):
+            target[name][2] = value
     if target.sizeof_hdr > source.sizeof_hdr and has_qform(source):
         # A half turn has unit length only to float32's precision, which NIfTI-2 does not forgive.
         vector = np.array([source[name] for name in _QUATERNION], float)
@@ -207,17 +218,13 @@ def fits_float32(fields: Nifti1Header) -> bool:
     return np.array_equal(values, values.astype(np.float32), equal_nan=True)
 
 
-def set_space_unit(fields: Nifti1Header, code: int) -> None:
-    fields["xyzt_units"] = int(fields["xyzt_units"]) & ~SPACE_BITS | code
-
-
 def set_geometry(
     fields: Nifti1Header, sizes: list[float], affine: Matrix | None, is_anatomical: bool
 ) -> None:
     """State a geometry that comes from another format, in both forms where the qform can."""
     fields["qform_code"] = fields["sform_code"] = 0
     if affine is not None:
-        code = _SCANNER_CODE if is_anatomical else _ALIGNED_CODE
+        code = SCANNER_CODE if is_anatomical else _ALIGNED_CODE
         fields.set_sform(affine, code)
         directions = affine[:3, :3] / sizes
         if np.allclose(directions.T @ directions, np.eye(3), atol=1e-6):

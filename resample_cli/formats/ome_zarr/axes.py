@@ -9,10 +9,10 @@ from resample_cli.core.errors import ResampleError
 from resample_cli.core.units import unit_named
 from resample_cli.formats.base import ReadOptions, Warn
 from resample_cli.formats.image import tidy
-from resample_cli.formats.ome_zarr.codecs import Json
+from resample_cli.formats.ome_zarr.documents import Json, without
+from resample_cli.formats.spacing import MOST_LENGTH
 
 _TYPES = {"t": "time", "c": "channel", "z": "space", "y": "space", "x": "space"}
-_MOST = 1e100
 
 
 class Axis(NamedTuple):
@@ -60,7 +60,7 @@ def stored_axes(multiscale: Json, rank: int, options: ReadOptions, warn: Warn) -
             ) from None
         warn(f"{error}, so its position and frame interval are left out; mend its metadata.")
         scale, translation = np.ones(rank), np.zeros(rank)
-        entries = [{k: v for k, v in each.items() if k != "unit"} for each in entries]
+        entries = [without(each, "unit") for each in entries]
     axes = map(Axis, entries, scale.tolist(), translation.tolist())
     return {
         letter: _relabelled(axis, letter) if options.axes else axis
@@ -95,8 +95,10 @@ def _placement(multiscale: Json, letters: str) -> tuple[NDArray[Any], NDArray[An
             raise ResampleError(f"its '{step['type']}' transformation is not supported")
     if not (np.isfinite(scale).all() and np.isfinite(translation).all()):
         raise ResampleError("its scale or translation is not finite")
-    if (np.abs([scale, translation])[:, [each in "XYZ" for each in letters]] >= _MOST).any():
-        raise ResampleError(f"its scale or translation passes {_MOST:g}, which cannot be right")
+    if (np.abs([scale, translation])[:, [each in "XYZ" for each in letters]] >= MOST_LENGTH).any():
+        raise ResampleError(
+            f"its scale or translation passes {MOST_LENGTH:g}, which cannot be right"
+        )
     return scale, translation
 
 

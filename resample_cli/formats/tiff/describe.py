@@ -20,7 +20,6 @@ from resample_cli.formats.tiff.resolution import default_dpi_doubt, read_resolut
 from resample_cli.formats.tiff.series import Series
 from resample_cli.formats.tiff.tags import ASCII, NUMBER_TYPES, VALUE_BYTES, Field, Fields, Tag
 
-_IMAGEJ_EXTRAS = 50839
 _JPEG = (6, 7, 33007, 34892)
 # In these makers' files, a palette is only how their program showed the intensities.
 _SHOWN_THROUGH_PALETTES = ("lsm", "stk")
@@ -35,7 +34,8 @@ def describe(series: Series, axes: StoredAxes, options: ReadOptions, warn: Warn)
     stated = _with_band_scaling(stated, metadata, page)
     spacing, unit = stated.calibration
     _warn_of_meanings(metadata, axes, page.dtype.name, warn)
-    names, colours = stated.channel_names, stated.channel_colours
+    # A channel of several samples has colours of its own, and is not shown in another.
+    names, colours = stated.channel_names, stated.channel_colours if axes.length("S") == 1 else ()
     image = Image(
         axes=axes.image_axes,
         shape=tuple(axes.length(letter) for letter in axes.image_axes),
@@ -48,7 +48,7 @@ def describe(series: Series, axes: StoredAxes, options: ReadOptions, warn: Warn)
         assumed_origin="corner",
         frame_seconds=stated.frame_seconds,
         channel_names=names if len(names) == axes.length("C") else (),
-        channel_colours=colours if len(colours) == axes.length("C") * axes.length("S") else (),
+        channel_colours=colours if len(colours) == axes.length("C") else (),
         slope=stated.slope,
         intercept=stated.intercept,
         is_labels=page.dtype.kind == "b" or colour.is_true_palette(metadata),
@@ -135,7 +135,7 @@ def _metadata(series: Series, axes: StoredAxes) -> TiffMetadata:
     assert page.dtype is not None
     found = split_descriptions(page.description, page.description1, page.shaped_description)
     imagej_header = found.imagej if series.kind in ("imagej", "ome") else ""
-    extras = page.tags.valueof(_IMAGEJ_EXTRAS) if imagej_header else None
+    extras = page.tags.valueof(Tag.IMAGEJ_EXTRAS) if imagej_header else None
     bits = page.bitspersample
     is_packed = isinstance(bits, int) and bits < 8 * page.dtype.itemsize and page.dtype.kind == "u"
     metadata = TiffMetadata(

@@ -16,12 +16,13 @@ from tifffile import TiffPage
 from resample_cli.core.errors import ResampleError
 from resample_cli.formats.base import Warn
 from resample_cli.formats.disk import special_kind
-from resample_cli.formats.tiff.damage import Misfit, damaged
+from resample_cli.formats.library_errors import damaged
+from resample_cli.formats.tiff.damage import Misfit
 from resample_cli.formats.tiff.directories import Directories, Page
 from resample_cli.formats.tiff.metadata import positive
-from resample_cli.formats.tiff.ome import remove, serialised
 from resample_cli.formats.tiff.ome_index import OmeIndex
 from resample_cli.formats.tiff.ome_sets import xml_in
+from resample_cli.formats.tiff.ome_xml import remove, serialised
 from resample_cli.formats.tiff.series import Contents, LazyPages, Series, series_of, shortened
 
 
@@ -142,7 +143,8 @@ def _series(file: Directories, index: OmeIndex, image: Element, warn: Warn) -> S
         raise Misfit(f"its OME-XML gives planes of {width}x{height}, unlike its pages")
     sizes = _sizes(image, keyframe)
     runs = _runs(index, image, sizes)
-    if (held := _planes_held(file, runs, math.prod(sizes.values()))) < math.prod(sizes.values()):
+    planned = math.prod(sizes.values())
+    if (held := _planes_held(file, runs, planned)) < planned:
         sizes = shortened(sizes, held, warn)
         _forget_the_rest(pixels, sizes)
     root = index.root
@@ -150,10 +152,9 @@ def _series(file: Directories, index: OmeIndex, image: Element, warn: Warn) -> S
     remove(pixels, pixels.findall("TiffData"))
     if any(element.tag.endswith("ModuloAlongZ") for element in root.iter()):
         warn("its Z axis also counts angles, tiles or phases; resample only X and Y.")
-    runs = _needed(runs, math.prod(sizes.values()))
-    series = series_of(
-        "ome", sizes, keyframe, _pages(file, runs, math.prod(sizes.values()), keyframe)
-    )
+    planes = math.prod(sizes.values())
+    runs = _needed(runs, planes)
+    series = series_of("ome", sizes, keyframe, _pages(file, runs, planes, keyframe))
     files = [*([index.companion] if index.companion else []), *(run.path for run in runs)]
     return replace(series, xml=serialised(root), files=tuple(files))
 
