@@ -16,9 +16,17 @@ PREFILTER_RADIUS = 11
 class Curve(NamedTuple):
     """A filter's weight as a function of distance. It is 0 beyond the radius."""
 
-    shape: Callable[[Floats], Floats]  # for distances from 0 to the radius
+    shape: Callable[[Floats], Floats]  # It is given distances from 0 to the radius.
     radius: float
-    interpolates: bool = True  # it is 0 at every whole distance but 0
+    interpolates: bool = True  # It is 0 at every whole distance but 0.
+    is_method: bool = True  # `resize` and `warp` offer it. The radius is then whole.
+    is_filter: bool = True  # `upfirdn` offers it.
+    is_radial: bool = False  # In a plane, it takes the true distance and not each axis's in turn.
+
+    @property
+    def overshoots(self) -> bool:
+        """Whether it has negative weights, and so can give values outside the input's range."""
+        return bool(self.shape(np.arange(0, self.radius, 1 / 8)).min() < 0)
 
     def __call__(self, distance: Floats) -> Floats:
         distance = np.abs(distance)
@@ -81,12 +89,16 @@ def _jinc(x: Floats) -> Floats:
 
 
 CURVES = {
-    "box": Curve(_box, 0.5),
+    "box": Curve(_box, 0.5, is_method=False),
     "linear": Curve(_triangle, 1),
     "cubic": Curve(_keys, 2),
     "lanczos": Curve(_lanczos, 3),
-    "spline": Curve(_cardinal_spline, 8),
-    "b-spline": Curve(_b_spline, 2, interpolates=False),
-    "kaiser": Curve(_kaiser, 3),
-    "jinc": Curve(_jinc, 3, interpolates=False),
+    "spline": Curve(_cardinal_spline, 8, is_filter=False),
+    "b-spline": Curve(_b_spline, 2, interpolates=False, is_method=False, is_filter=False),
+    "kaiser": Curve(_kaiser, 3, is_method=False),
+    "jinc": Curve(_jinc, 3, interpolates=False, is_method=False, is_radial=True),
 }
+
+
+def curve_methods() -> list[str]:
+    return [name for name, curve in CURVES.items() if curve.is_method]

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from resample_cli.core.curves import CURVES, Curve, Floats
 from resample_cli.core.errors import ResampleError
 
-FILTER_NAMES = ("box", "linear", "cubic", "lanczos", "kaiser", "jinc")
-RADIAL_NAMES = ("jinc",)
+FILTER_NAMES = tuple(name for name, curve in CURVES.items() if curve.is_filter)
+RADIAL_NAMES = tuple(name for name, curve in CURVES.items() if curve.is_radial)
 
 MAX_FILTER_TAPS = 1 << 20
 
@@ -43,7 +43,7 @@ def named_filter(name: str, up: Sequence[int], down: Sequence[int]) -> Floats:
     axes = [_tap_distances(curve, *factors) for factors in zip(up, down, strict=True)]
     check_filter_size(math.prod(map(len, axes)))
     mesh = np.meshgrid(*axes, indexing="ij")
-    if name in RADIAL_NAMES:
+    if curve.is_radial:
         taps = curve(np.hypot(*mesh))
     else:
         taps = np.prod([curve(distances) for distances in mesh], axis=0)

@@ -13,14 +13,14 @@ import numpy as np
 
 from resample_cli.core import boxes
 from resample_cli.core.boxes import Box
-from resample_cli.core.curves import CURVES, PREFILTER_RADIUS, Floats
+from resample_cli.core.curves import CURVES, PREFILTER_RADIUS, Floats, curve_methods
 from resample_cli.core.records import cached_property, record
 from resample_cli.core.taps import MOST_FLOAT32_ROUNDINGS, Indices
 
 # Warp positions are integers in units of 2**-32 voxel, so tiles and back ends agree on them.
 POSITION_BITS = 32
 WARP_LABEL_BITS = 12
-POINT_METHODS = ("nearest", "linear", "cubic", "lanczos", "spline", "label")
+POINT_METHODS = ("nearest", *curve_methods(), "label")
 
 
 @record

@@ -6,19 +6,24 @@ from fractions import Fraction
 
 import numpy as np
 
-from resample_cli.core.curves import CURVES, PREFILTER_RADIUS, Floats, spline_prefilter
+from resample_cli.core.curves import (
+    CURVES,
+    PREFILTER_RADIUS,
+    Floats,
+    curve_methods,
+    spline_prefilter,
+)
 from resample_cli.core.errors import ResampleError
 from resample_cli.core.grid import AxisGrid
 from resample_cli.core.operations import Gather, Largest, Separable, Vote, tabled_operation
 from resample_cli.core.taps import Indices, TapTable, check_table_size
 
-METHODS = ("nearest", "linear", "cubic", "lanczos", "spline", "area", "sum", "max", "label")
-# The functions on arrays keep their input's type, which a sum outgrows, and have adjoints.
-ARRAY_METHODS = tuple(method for method in METHODS if method not in ("sum", "max"))
 # These take the input voxels that an output voxel overlaps.
 OVERLAP_METHODS = ("area", "sum", "max")
-# These have negative weights, and so can give values outside the input's range.
-OVERSHOOTING = ("cubic", "lanczos", "spline")
+METHODS = ("nearest", *curve_methods(), *OVERLAP_METHODS, "label")
+# The functions on arrays keep their input's type, which a sum outgrows, and have adjoints.
+ARRAY_METHODS = tuple(method for method in METHODS if method not in ("sum", "max"))
+OVERSHOOTING = tuple(method for method in curve_methods() if CURVES[method].overshoots)
 
 _LABEL_WEIGHT_SUM = 1 << 16
 

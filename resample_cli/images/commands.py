@@ -182,7 +182,7 @@ def warp(
     transform: Transforms,
     like: Source = None,
     spacing: Numbers | None = None,
-    method: Literal["nearest", "linear", "cubic", "lanczos", "spline", "label"] | None = None,
+    method: str | None = None,
     antialias: bool = False,
     fill: float | Literal["edge"] | None = None,
     modulate: bool = False,
@@ -224,6 +224,7 @@ def warp(
             prefix such as "inv:" or "fsl:", or a 4x4 array from the reference's RAS to the input's.
         like: The output's grid. The default is the one that the first transform states.
         spacing: Give that grid this voxel size.
+        method: One for all axes, other than area, sum and max.
         antialias: Average where the new voxels are larger than the old.
         modulate: Multiply by the Jacobian's determinant, so that value times volume is kept.
 

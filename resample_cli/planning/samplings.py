@@ -28,7 +28,8 @@ from resample_cli.transforms.links import Deformation, Linear
 
 Spans = Sequence[range]
 
-# What one sub-sample of the point sampler costs, in the multiply-adds of a tap table.
+# What one sub-sample of the point sampler costs, in the multiply-adds of a tap table. A curve that
+# has not been measured counts as the dearest.
 _POINT_WORK = {
     "nearest": 25,
     "linear": 180,
@@ -228,7 +229,8 @@ class AtPoints(Sampling):
         """Fields are left out, as a series shares their work."""
         (method,), steps = self.methods, self.matrices[0, :3, :3]
         counts = affine.subsample_counts(steps, self.mapping.source_size, method, self.antialias)
-        return float(_POINT_WORK[method] * math.prod(counts.tolist()))
+        each = _POINT_WORK.get(method, max(_POINT_WORK.values()))
+        return float(each * math.prod(counts.tolist()))
 
     def moves(self) -> list[Displace]:
         return chains.moves_of(self.mapping.links, self.size, self.mapping.holds_edges)
