@@ -30,7 +30,7 @@ def execute(common: Common, request: Request) -> None:
         skips_existing=settings.skip_existing,
         preview=common.preview,
     )
-    pictures = previews.picture_paths(common.preview, tasks, settings)
+    pictures = previews.picture_paths(common.preview, tasks, request, settings)
     results = [Result(task) for task in tasks]
     with ExitStack() as stack:
         runner = stack.enter_context(Runner(request, settings, may_fork=True, note=note))

@@ -118,7 +118,7 @@ class CommandCall:
             )
         else:
             tasks = [Task(str(held), Path(naming.pattern), held=held)]
-        pictures = previews.picture_paths(pattern, tasks, settings)
+        pictures = previews.picture_paths(pattern, tasks, request, settings)
         with self._watching(tasks) as results, Runner(request, settings) as runner:
             for result in runner.start(results):
                 if result.task in pictures and not result.error:

@@ -50,6 +50,12 @@ class Clashes:
                 )
         return None
 
+    def image_at(self, path: Path) -> str | None:
+        """The input or the output that another file with this path would replace, in words."""
+        if same := self._inputs.get(identity(path, self._real)):
+            return f"the input {same}"
+        return f"the output {path}" if self._writers.get(place_of(path, self._real)) else None
+
 
 def _inputs_by_store(tasks: Sequence[Task], read: Sequence[str]) -> dict[Path, str]:
     """An input in a store output, in its draft or in an old copy of it, which are all emptied."""

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from resample_cli.core.errors import ResampleError, UsageError, explain, writing
 from resample_cli.formats.disk import is_taken
+from resample_cli.jobs.clashes import Clashes
 from resample_cli.jobs.drafts import Drafts
 from resample_cli.jobs.naming import Naming, check_placeholders
 from resample_cli.jobs.result import Result
@@ -15,7 +16,7 @@ from resample_cli.requests.settings import Settings
 
 
 def picture_paths(
-    pattern: str | None, tasks: Sequence[Task], settings: Settings
+    pattern: str | None, tasks: Sequence[Task], request: Request, settings: Settings
 ) -> dict[Task, Path]:
     """A name that several inputs share goes to the first of them."""
     if pattern is None:
@@ -27,7 +28,10 @@ def picture_paths(
     owners: dict[Path, Task] = {}
     for task in tasks:
         owners.setdefault(Naming(pattern).output_for(task.input), task)
+    clashes = Clashes(tasks, request.files)
     for path in list(owners):
+        if image := clashes.image_at(path):
+            raise UsageError(f"--preview would replace {image}; give the picture another name.")
         with writing(path):
             is_in_the_way = is_taken(path) and not settings.force
         if is_in_the_way and not settings.skip_existing:

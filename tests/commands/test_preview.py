@@ -74,6 +74,24 @@ def test_pictures_for_a_batch_and_in_the_way(tmp_path):
     assert "--force" in fail(*command, tmp_path / "qc/a.png")
 
 
+@pytest.mark.parametrize(
+    ("options", "lost"),
+    [
+        ("a.png -o out/ --preview {stem}.png", "the input a.png"),
+        ("a.png -o out/ --crop-to b.png --preview b.png", "the input b.png"),
+        ("a.png b.png --stack -o c.tif --preview ./b.png", "the input b.png"),
+        ("a.png -o out/ --preview out/{stem}.png", "the output out/a.png"),
+    ],
+)
+def test_a_picture_replaces_no_image_of_its_run(tmp_path, monkeypatch, options, lost):
+    monkeypatch.chdir(tmp_path)
+    for name in ("a.png", "b.png"):
+        PIL.Image.new("L", (3, 2), 7).save(name)
+    assert lost in fail("up3d", "--scale", 2, "--force", *options.split(), code=2)
+    sizes = {name: np.shape(PIL.Image.open(name)) for name in listing(tmp_path)}
+    assert sizes == {"a.png": (2, 3), "b.png": (2, 3)}
+
+
 def test_every_real_file_can_be_drawn(tmp_path, samples, panels, monkeypatch):
     monkeypatch.setattr(pictures, "save", lambda figure, *arguments: None)
     options = "--scale", 0.7, "-o", f"{tmp_path}/", "--preview", tmp_path / "{stem}.png", "--json"
