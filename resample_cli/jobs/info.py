@@ -41,11 +41,10 @@ def describe(result: Result, request: Request, reading: ReadOptions) -> dict[str
         if task.error:
             raise ResampleError(task.error)
         with closing(open_input(task, reading, result.warn)) as reader:
-            selection = request.with_partners(dict(task.partners)).selection
-            image = selection.part_of(reader.image, result.warn).of(reader.image)
+            part = request.with_partners(dict(task.partners)).part_of(reader.image, result.warn)
             layout = reader.layout()
             on_disk = sum(file.stat().st_size for file in files_under(set(reader.files))) or None
-            result.describe(None, image)
+            result.describe(None, part.of(reader.image))
     return {
         "input": task.input,
         "status": result.status,

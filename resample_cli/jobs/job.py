@@ -116,7 +116,7 @@ class Job:
         self.warn = warn
         self.request = request
         whole = replace(reader.image, is_labels=True) if request.values.labels else reader.image
-        part = request.selection.part_of(whole, warn)
+        part = request.part_of(whole, warn)
         self.source = source = part.of(whole)
         request = request.for_input(whole, part, warn)
         dtype = settings.dtype

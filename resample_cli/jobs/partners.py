@@ -4,7 +4,8 @@ import os
 
 from resample_cli.core.errors import ResampleError, UsageError
 from resample_cli.jobs.naming import check_placeholders, filled_in, has_placeholders
-from resample_cli.requests.base import Request, flag_of
+from resample_cli.requests.base import Request
+from resample_cli.requests.partner_files import flag_of
 
 
 def with_shared_partners(request: Request) -> Request:

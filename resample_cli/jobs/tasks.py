@@ -30,6 +30,7 @@ from resample_cli.jobs.naming import Naming, with_own_name
 from resample_cli.jobs.partners import partners_for, patterns_of
 from resample_cli.jobs.sidecars.copies import Sidecar, find_sidecars
 from resample_cli.requests.base import Request
+from resample_cli.requests.partner_files import absolute_location
 
 _Place = Callable[[str | Path], Path]
 _Sift = Callable[[list["Task"]], list["Task"]]
@@ -60,19 +61,19 @@ class Task:
     def writes(self) -> list[Path]:
         return [self.output, *(each.copy for each in self.sidecars or ())] if self.output else []
 
-    def relocated(self, located: Callable[[str], str], output: Path | None) -> Task:
-        """With this output, and every other path as `located` spells it."""
+    def absolute(self) -> Task:
+        """The same task for a process in any working folder."""
         sidecars = self.sidecars and tuple(
-            Sidecar(Path(located(str(source))), Path(located(str(copy))), is_kept)
+            Sidecar(source.absolute(), copy.absolute(), is_kept)
             for source, copy, is_kept in self.sidecars
         )
         return replace(
             self,
-            input=located(self.input),
-            output=output,
-            slices=tuple(map(located, self.slices)),
-            members=tuple(map(located, self.members)),
-            partners=tuple((option, located(path)) for option, path in self.partners),
+            input=absolute_location(self.input),
+            output=self.output and self.output.absolute(),
+            slices=tuple(map(absolute_location, self.slices)),
+            members=tuple(map(absolute_location, self.members)),
+            partners=tuple((option, absolute_location(path)) for option, path in self.partners),
             sidecars=sidecars,
         )
 

@@ -40,7 +40,7 @@ class AttachedLabels(Request):
             )
         super().__init__(request.selection, copy(request.values))
         self.values.labels = True
-        self.partners, self.files = request.partners, request.files
+        self.partners, self.files, self.warnings = request.partners, request.files, request.warnings
         self._request, self._host = request, host
 
     def with_partners(self, paths: Mapping[str, str | HeldImage]) -> Self:

@@ -13,13 +13,9 @@ from resample_cli.formats.image import Image
 from resample_cli.formats.part import Part
 from resample_cli.planning.plan import Plan
 from resample_cli.requests.mask import Mask
+from resample_cli.requests.partner_files import flag_of
 from resample_cli.requests.selection import Selection
 from resample_cli.requests.values import ValueOptions
-
-
-def flag_of(partner: str) -> str:
-    """Where an option may be repeated, each partner's name ends in # and a number."""
-    return partner.partition("#")[0]
 
 
 class Request(ABC):
@@ -30,6 +26,7 @@ class Request(ABC):
     makes_levels: ClassVar[bool] = False
     like: str | HeldImage | None = None  # Once the reference is open, this is where it lies.
     files: tuple[str, ...] = ()  # The open partners are read from these, so none may be replaced.
+    warnings: tuple[str, ...] = ()  # Opening the partners gave these.
 
     def __init__(
         self, selection: Selection | None = None, values: ValueOptions | None = None
@@ -44,23 +41,29 @@ class Request(ABC):
         request = copy.copy(self)
         request.partners = {key: text for key, text in self.partners.items() if key not in paths}
         for option, path in paths.items():
-            named = (path,) if isinstance(path, str) else ()
+            name, warnings = f"{flag_of(option)} {path}", list[str]()
             try:
-                for each in named:
-                    check_not_special(each)
-                files = request._open_partner(option, path)
+                if isinstance(path, str):
+                    check_not_special(path)
+                    request.files += (path,)
+                files = request._open_partner(option, path, warnings.append)
             except Exception as error:
-                raise ResampleError(
-                    f"{flag_of(option)} {path}: {explain(error, str(path))}"
-                ) from None
-            request.files += (*named, *map(str, files))
+                raise ResampleError(f"{name}: {explain(error, str(path))}") from None
+            request.files += tuple(map(str, files))
+            request.warnings += tuple(f"{name}: {each}" for each in warnings)
         return request
 
-    def _open_partner(self, option: str, path: str | HeldImage) -> Iterable[Path]:
+    def _open_partner(self, option: str, path: str | HeldImage, warn: Warn) -> Iterable[Path]:
         """Keep what the plans need of it, and give the files that it is made of."""
-        mask = Mask(path)
+        mask = Mask(path, warn)
         self.selection = self.selection.with_mask(mask)
         return mask.files
+
+    def part_of(self, whole: Image, warn: Warn) -> Part:
+        """What is selected of an input, whose report also gets the partners' warnings."""
+        for warning in self.warnings:
+            warn(warning)
+        return self.selection.part_of(whole, warn)
 
     def for_input(self, whole: Image, part: Part, warn: Warn) -> Self:
         """The request that plans for this part. Few need to know of more than the part."""

@@ -13,11 +13,11 @@ from resample_cli.core import boxes
 from resample_cli.core.errors import ResampleError, explain
 from resample_cli.core.units import Length
 from resample_cli.core.values import SampleType, holes_in
-from resample_cli.formats.base import HeldImage, Reader, ReadOptions, Warn, ignore
+from resample_cli.formats.base import HeldImage, Warn, ignore
 from resample_cli.formats.image import Image, Matrix
 from resample_cli.formats.spacing import placed
-from resample_cli.formats.table import open_image
 from resample_cli.planning.world import index_matrix
+from resample_cli.requests.partner_files import absolute_location, open_partner_image
 from resample_cli.requests.sizing import for_each_axis, in_voxels
 
 _TILE_SAMPLES = 1 << 22
@@ -28,9 +28,10 @@ _SLIVER = 1e-3
 class Mask:
     """An image whose voxels count where they are neither zero nor missing."""
 
-    def __init__(self, path: str | HeldImage) -> None:
-        self._path = path
-        with closing(self._open()) as reader:
+    def __init__(self, path: str | HeldImage, warn: Warn) -> None:
+        self._name = str(path)
+        self._location = absolute_location(path) if isinstance(path, str) else path
+        with closing(open_partner_image(path, warn)) as reader:
             self._image, self.files = reader.image, reader.files
         # The same mask often serves many inputs on one grid.
         self._reaches: dict[bytes, tuple[Matrix, Matrix]] = {}
@@ -42,16 +43,15 @@ class Mask:
             try:
                 self._reaches[matrix.tobytes()] = self._reach(matrix)
             except (OSError, ResampleError) as error:
-                raise ResampleError(
-                    f"--crop-to {self._path}: {explain(error, str(self._path))}"
-                ) from None
+                cause = explain(error, str(self._location))
+                raise ResampleError(f"--crop-to {self._name}: {cause}") from None
         lows, highs = self._reaches[matrix.tobytes()]
         margins = for_each_axis(margin, image, "--margin") if margin else [None] * 3
         spans = []
         for axis, (low, high, grown) in enumerate(zip(lows, highs, margins, strict=True)):
             first, stop = math.floor(low + 0.5 + _SLIVER), math.ceil(high + 0.5 - _SLIVER)
             if stop <= 0 or first >= image.size_xyz[axis]:
-                raise ResampleError(f"the mask {self._path} lies wholly outside it.")
+                raise ResampleError(f"the mask {self._name} lies wholly outside it.")
             extra = (
                 math.ceil(in_voxels(grown, image, axis, "--margin", warn) - 1e-4)
                 if grown and grown.value
@@ -60,16 +60,13 @@ class Mask:
             spans.append(range(max(first - extra, 0), min(stop + extra, image.size_xyz[axis])))
         return tuple(spans)
 
-    def _open(self) -> Reader:
-        return open_image(self._path, ReadOptions(), ignore)
-
     def _matrix(self, image: Image, warn: Warn) -> Matrix:
         """From the mask's indices to the image's. One that has no place must have its shape."""
         if placed(image).affine is not None and placed(self._image).affine is not None:
             return index_matrix(image, self._image, warn)
         if image.size_xyz != self._image.size_xyz:
             raise ResampleError(
-                f"it and the mask {self._path} differ in shape, and one has no position or voxel "
+                f"it and the mask {self._name} differ in shape, and one has no position or voxel "
                 "size to relate them by; use --crop."
             )
         return np.eye(4)
@@ -90,7 +87,7 @@ class Mask:
 
     def _ends_of_rows(self) -> Iterator[Matrix]:
         """The (x, y, z, 1) of each row's first and last voxel that counts. The rest lie between."""
-        with closing(self._open()) as reader:
+        with closing(open_partner_image(self._location, ignore)) as reader:
             image = reader.image
             sample_type = SampleType(image.dtype, nodata=image.nodata)
             unit = reader.chunk or (*[1] * (len(image.shape) - 1), image.shape[-1])

@@ -12,15 +12,15 @@ import numpy as np
 from resample_cli.core.errors import ResampleError, UsageError
 from resample_cli.core.operations import sum_dtype
 from resample_cli.core.resize import check_methods
-from resample_cli.formats.base import HeldImage, ReadOptions, Warn, WriteOptions, ignore
+from resample_cli.formats.base import HeldImage, Warn, WriteOptions
 from resample_cli.formats.image import Image
 from resample_cli.formats.spacing import placed
-from resample_cli.formats.table import open_image
 from resample_cli.planning.plan import Plan
 from resample_cli.planning.planner import plan_sampling
 from resample_cli.requests import parsing
 from resample_cli.requests.base import Request
 from resample_cli.requests.grids import GridOptions, warn_of_grid
+from resample_cli.requests.partner_files import open_partner_image
 from resample_cli.requests.selection import Selection
 from resample_cli.requests.sizing import Spacing, check_axis_count
 from resample_cli.requests.values import ValueOptions
@@ -42,10 +42,10 @@ class Regridding(Request):
         if like is not None:
             self.partners["--like"] = like
 
-    def _open_partner(self, option: str, path: str | HeldImage) -> Iterable[Path]:
+    def _open_partner(self, option: str, path: str | HeldImage, warn: Warn) -> Iterable[Path]:
         if option != "--like":
-            return super()._open_partner(option, path)
-        with closing(open_image(path, ReadOptions(), ignore)) as reader:
+            return super()._open_partner(option, path, warn)
+        with closing(open_partner_image(path, warn)) as reader:
             if placed(reader.image).affine is None:
                 raise ResampleError("it has no position or voxel size; use --size instead.")
             self.like, self.reference = path, reader.image

@@ -45,6 +45,7 @@ class Warping(Regridding):
     """Take an image through a chain of transforms, with one interpolation."""
 
     name = "warp"
+    _input: tuple[Chain, Image, Part]  # Only the copy that `for_input` makes has this.
 
     def __init__(
         self,
@@ -74,9 +75,9 @@ class Warping(Regridding):
             else:
                 self.transforms[option] = transform_of(given)
 
-    def _open_partner(self, option: str, path: str | HeldImage) -> Iterable[Path]:
+    def _open_partner(self, option: str, path: str | HeldImage, warn: Warn) -> Iterable[Path]:
         if not isinstance(prefixes := self.transforms.get(option), str):
-            return super()._open_partner(option, path)
+            return super()._open_partner(option, path, warn)
         transform = read_transform(prefixes, str(path))
         self.transforms = self.transforms | {option: transform}
         return transform.files
@@ -90,8 +91,6 @@ class Warping(Regridding):
         request = copy.copy(self)
         request._input = replace(chain, links=links), whole, part
         return request
-
-    _input: tuple[Chain, Image, Part]
 
     def plans(self, image: Image, output: WriteOptions, warn: Warn) -> list[Plan]:
         chain, whole, part = self._input

@@ -318,3 +318,19 @@ def test_a_series_serves_every_command_and_as_a_partner():
     assert "only level 0" in fail("info", "s", "--input-level", 1)
     save(Path("other/a.nii"), VOLUME)
     assert "it is a folder" in run("resize", "s", "--like", "other").stderr
+
+
+@pytest.mark.parametrize("partner", ["s", "{dir}/s"])
+@pytest.mark.parametrize(
+    "job",
+    ["resize --like", "warp -t ras:same.txt --like", "convert --crop-to", "info --crop-to"],
+)
+def test_a_partner_says_that_it_holds_several_series(job, partner):
+    write_series("s", VOLUME, "a{}", SeriesNumber=1)
+    write_series("s", VOLUME[:2], "b{}", SeriesNumber=2)
+    np.savetxt("same.txt", np.eye(4))
+    succeed("convert", "s", "--series", 1, "-o", "a.nii")
+    record = succeed(*job.split(), partner, "a.nii")
+    (warning,) = record["warnings"]
+    assert warning.startswith(job.split()[-1])
+    assert "s: it holds 2 images and only number 0 is read" in warning

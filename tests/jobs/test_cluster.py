@@ -1,11 +1,14 @@
 """With a real scheduler and real worker processes, all on loopback."""
 
+import multiprocessing
 import os
 import re
 import shutil
 import signal
 import socket
 import sys
+import time
+from contextlib import nullcontext
 from types import SimpleNamespace
 from unittest import mock
 
@@ -18,6 +21,7 @@ from files import levels, listing, load, resampled, save, start, wait_until
 from formats import zarr_support
 from support import fail, random_array, run, succeed
 
+from resample_cli import images
 from resample_cli.formats.ome_zarr.output import ZarrOutput
 from resample_cli.jobs.cluster.dispatch import Dispatcher
 from resample_cli.jobs.cluster.journal import Journal
@@ -74,6 +78,53 @@ def test_a_batch_of_files(tmp_path, monkeypatch, address):
     assert outcome.code == 1 and list(statuses.items()) == list(expected.items())
     for name in names[8:]:
         np.testing.assert_array_equal(load(f"out/{name}"), resampled(*command, name))
+
+
+@pytest.mark.parametrize("name", ["b.ome.zarr", "b.nii.gz"])
+def test_a_warp_equals_a_local_one(tmp_path, monkeypatch, address, device, name):
+    makers = pytest.importorskip("transforms.makers")
+    monkeypatch.chdir(tmp_path)  # The workers' folder is another.
+    rng = np.random.default_rng(0)
+    makers.random_image(rng, "a.nii", (21, 18, 15), volumes=3)
+    makers.random_image(rng, "like.nii.gz", (17, 19, 14))
+    makers.save_itk(tmp_path / "field.nii.gz", makers.itk_field(rng))
+    makers.save_itk(tmp_path / "more.h5", makers.itk_chain([makers.itk_field(rng)] * 2))
+    makers.save_itk_series(tmp_path / "a.tfm", [makers.itk_matrix(rng) for _ in range(3)])
+    chain = "-t", "field.nii.gz", "-t", "more.h5", "-t", "{stem}.tfm"
+    command = "warp", "a.nii", "--like", "like.nii.gz", *chain, "--modulate", "--device", device
+    here = succeed(*command, "-o", f"here/{name}")
+    there = succeed(*command, "-o", f"there/{name}", "--cluster", address)
+    assert contents(tmp_path / "there") == contents(tmp_path / "here")
+    assert there | {"seconds": 0, "output": 0} == here | {"seconds": 0, "output": 0}
+    volumes = images.read(there["output"]).data
+    assert volumes.shape == (3, 14, 19, 17) and all(each.std() > 10 for each in volumes)
+
+
+def test_a_warp_is_resumed_only_under_the_same_field(tmp_path, address):
+    makers = pytest.importorskip("transforms.makers")
+    rng, field = np.random.default_rng(0), tmp_path / "field.nii"
+    source = makers.random_image(rng, tmp_path / "a.nii", (9, 8, 7), volumes=3)
+    makers.save_itk(field, makers.itk_field(rng))
+    command = "warp", source, "-t", field, "--force", "-o", tmp_path / "b.ome.zarr"
+    stopped_before_publishing(command, address)
+    assert resumed(command, address) == 3
+    stopped_before_publishing(command, address)
+    makers.save_itk(field, makers.itk_field(rng))
+    assert resumed(command, address) == 0
+
+
+@pytest.mark.parametrize(
+    "extension", [".nii.gz", ".ome.tif", ".tif", ".ome.zarr", ".nrrd", ".mha", ".mgz", ".mrc"]
+)
+def test_workers_get_the_partners_that_all_inputs_share(tmp_path, monkeypatch, address, extension):
+    monkeypatch.chdir(tmp_path)
+    data, mask = random_array((4, 5, 6), "int16"), np.zeros((4, 5, 6), np.uint8)
+    mask[1:3, 2:4, 3:] = 1
+    source, partner = f"a{extension}", f"mask{extension}"
+    for name, voxels in ((source, data), (partner, mask)):
+        succeed("convert", save(tmp_path / "plain.nii", voxels), "-o", name)
+    options = "--like", partner, "--crop-to", partner, "--cluster", address, "-o", "b.nii"
+    np.testing.assert_array_equal(resampled("resize", source, *options), data * mask)
 
 
 def test_a_gzipped_input_must_be_converted_first(tmp_path, address):
@@ -311,3 +362,26 @@ def test_ctrl_c_on_a_local_cluster_leaves_nothing_and_says_nothing(tmp_path):
     client.send_signal(signal.SIGINT)
     assert (*client.communicate(timeout=120), client.returncode) == ("", "", 130)
     assert listing(tmp_path) == ["a.nii"]
+
+
+@pytest.mark.parametrize("is_interrupted", [False, True])
+def test_a_local_cluster_ends_its_own_processes_and_no_others(tmp_path, is_interrupted):
+    def progress(share):
+        if is_interrupted:
+            raise KeyboardInterrupt
+
+    def listening():
+        return {each.laddr for each in psutil.Process().net_connections() if not each.raddr}
+
+    source, before = save(tmp_path / "a.nii", np.ones((4, 4, 4))), listening()
+    options = {"scale": 2, "cluster": "local", "threads": 1, "progress": progress}
+    callers_own = multiprocessing.get_context("spawn").Process(target=time.sleep, args=(600,))
+    callers_own.start()
+    try:
+        with pytest.raises(KeyboardInterrupt) if is_interrupted else nullcontext():
+            images.up3d(source, tmp_path / "b.ome.zarr", **options)
+        wait_until(lambda: listening() <= before)
+        assert multiprocessing.active_children() == [callers_own]
+    finally:
+        callers_own.kill()
+        callers_own.join()

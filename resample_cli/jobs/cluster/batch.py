@@ -6,10 +6,9 @@ import itertools
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from resample_cli.core.errors import writing
-from resample_cli.formats.table import is_url, names_a_store
+from resample_cli.formats.table import names_a_store
 from resample_cli.jobs.cluster.connection import connected
 from resample_cli.jobs.cluster.dispatch import Dispatcher
 from resample_cli.jobs.cluster.store import build_store
@@ -17,7 +16,6 @@ from resample_cli.jobs.cluster.worker import Assignment, run_file
 from resample_cli.jobs.drafts import Drafts
 from resample_cli.jobs.result import Result
 from resample_cli.jobs.run_task import is_due, planned, timed
-from resample_cli.jobs.tasks import Task
 from resample_cli.requests.base import Request
 from resample_cli.requests.settings import LOCAL_CLUSTER, Settings
 
@@ -63,7 +61,7 @@ def _run_store(
     with timed(result):
         if is_due(result, settings):
             with planned(result, request, settings) as job:
-                assignment = Assignment(_absolute(result.task), request, settings)
+                assignment = Assignment(result.task.absolute(), request, settings)
                 build_store(dispatcher, job, assignment, result, drafts)
     return result
 
@@ -89,7 +87,7 @@ def _run_files(
                     # The client makes the folders, so that it can take them back.
                     with writing(result.task.output):
                         drafts.make_folders(result.task.output.parent)
-                    assignment = Assignment(_absolute(result.task), request, replacing)
+                    assignment = Assignment(result.task.absolute(), request, replacing)
                     submitted[id(assignment)] = result
                     yield assignment
                     continue
@@ -114,13 +112,3 @@ def _clear_drafts(unfinished: Iterable[Result], drafts: Drafts) -> None:
     for result in unfinished:
         if result.task.output is not None:
             drafts.remove_abandoned(result.task.output)
-
-
-def _absolute(task: Task) -> Task:
-    """Workers have a working folder of their own."""
-
-    def located(path: str) -> str:
-        return path if is_url(path) else str(Path(path).absolute())
-
-    output = task.output and task.output.absolute()
-    return task.relocated(located, output)

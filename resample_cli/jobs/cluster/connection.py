@@ -6,10 +6,11 @@ import logging
 import multiprocessing
 import signal
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from multiprocessing import resource_tracker
+from typing import Any
 
 import distributed
 
@@ -57,6 +58,13 @@ def _client(target: distributed.LocalCluster | str) -> distributed.Client:
 
 @contextmanager
 def _local_cluster(workers: int) -> Iterator[distributed.LocalCluster]:
+    nannies: list[distributed.Nanny] = []
+
+    def listed_nanny(*arguments: Any, **options: Any) -> distributed.Nanny:
+        """Each minds one worker's process. The cluster lists them only once all have started."""
+        nannies.append(distributed.Nanny(*arguments, **options))
+        return nannies[-1]
+
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         # Starting multiprocessing's helper process unblocks SIGINT, so it must come first.
         resource_tracker.ensure_running()
@@ -64,24 +72,38 @@ def _local_cluster(workers: int) -> Iterator[distributed.LocalCluster]:
         starter = ThreadPoolExecutor(
             1, initializer=signal.pthread_sigmask, initargs=(signal.SIG_BLOCK, [signal.SIGINT])
         )
+        starting = starter.submit(
+            distributed.LocalCluster,
+            n_workers=workers,
+            threads_per_worker=1,
+            processes=True,
+            worker_class=listed_nanny,
+            host="127.0.0.1",
+            dashboard_address="127.0.0.1:0",
+            scheduler_kwargs={"dashboard": False},
+            memory_limit=0,
+            local_directory=scratch,
+            silence_logs=logging.CRITICAL,
+        )
         try:
-            cluster = starter.submit(
-                distributed.LocalCluster,
-                n_workers=workers,
-                threads_per_worker=1,
-                host="127.0.0.1",
-                dashboard_address="127.0.0.1:0",
-                scheduler_kwargs={"dashboard": False},
-                memory_limit=0,
-                local_directory=scratch,
-                silence_logs=logging.CRITICAL,
-            ).result()
-            yield cluster
-            cluster.close()
+            yield starting.result()
+            starting.result().close()
+        except BaseException:
+            # An orderly close would wait for running tasks, and an interrupt must not.
+            _kill_workers(nannies)
+            starter.submit(lambda: starting.result().close())
+            raise
         finally:
             starter.shutdown(wait=False)
-            # An orderly close would wait for running tasks, and an interrupt must not.
-            for worker in (children := multiprocessing.active_children()):
-                worker.kill()
-            for worker in children:
-                worker.join()  # Its drafts stay locked until it has ended.
+
+
+def _kill_workers(nannies: Sequence[distributed.Nanny]) -> None:
+    """Any other child process is the caller's own."""
+    ours = {nanny.pid for nanny in nannies}
+    for nanny in nannies:
+        nanny.close_gracefully()  # It would otherwise start another worker.
+    workers = [child for child in multiprocessing.active_children() if child.pid in ours]
+    for worker in workers:
+        worker.kill()
+    for worker in workers:
+        worker.join()  # Its drafts stay locked until it has ended.
