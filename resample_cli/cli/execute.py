@@ -9,10 +9,10 @@ from resample_cli.cli.common import Common
 from resample_cli.cli.report import report, tally
 from resample_cli.cli.terminal import note
 from resample_cli.jobs.naming import Naming
+from resample_cli.jobs.pairing import find_tasks
 from resample_cli.jobs.partners import with_shared_partners
 from resample_cli.jobs.result import Result
 from resample_cli.jobs.runner import Runner
-from resample_cli.jobs.tasks import find_tasks
 from resample_cli.preview import files as previews
 from resample_cli.requests.base import Request
 

@@ -16,6 +16,7 @@ from resample_cli.formats.base import HeldImage
 from resample_cli.formats.image import Image
 from resample_cli.images.volume import HeldVolume, Volume
 from resample_cli.library.arrays import to_host
+from resample_cli.requests import parsing
 
 PathLike: TypeAlias = str | os.PathLike[str]
 # The last stands for the images of nibabel and SimpleITK, which are not imported to say so.
@@ -50,12 +51,19 @@ def text(value: Any, separator: str = " ") -> Any:
     return str(value)
 
 
+def whole(value: Any, name: str) -> int | None:
+    return None if value is None else parsing.whole(str(value), f"`{name}`")
+
+
 def crop_text(crop: Any) -> str | None:
     """A pair stands for a slice."""
     if not isinstance(crop, Iterable) or isinstance(crop, str):
         return text(crop)  # type: ignore[no-any-return]
-    is_pair = lambda each: isinstance(each, tuple | list | np.ndarray) and len(each) == 2  # noqa: E731
-    return " ".join(str(text(slice(*each) if is_pair(each) else each)) for each in crop)
+    return " ".join(str(text(slice(*each) if _is_pair(each) else each)) for each in crop)
+
+
+def _is_pair(value: Any) -> bool:
+    return isinstance(value, tuple | list | np.ndarray) and len(value) == 2
 
 
 def is_path(value: object) -> bool:

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import os
-import threading
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -14,17 +13,19 @@ from typing import Any
 import numpy as np
 
 from resample_cli.core.errors import ResampleError, UsageError
-from resample_cli.images.arguments import HeldKind, crop_text, is_path, located, text
+from resample_cli.images.arguments import HeldKind, crop_text, is_path, located, text, whole
+from resample_cli.images.progress import ProgressRelay
 from resample_cli.images.reports import Report, ResampleWarning, in_python
 from resample_cli.images.volume import HeldVolume
 from resample_cli.jobs.folders import Search
 from resample_cli.jobs.in_memory import run_in_memory
 from resample_cli.jobs.info import describe, inputs_to_describe
 from resample_cli.jobs.naming import Naming
+from resample_cli.jobs.pairing import find_tasks
 from resample_cli.jobs.partners import with_shared_partners
 from resample_cli.jobs.result import Result
 from resample_cli.jobs.runner import Runner
-from resample_cli.jobs.tasks import Task, find_tasks
+from resample_cli.jobs.tasks import Task
 from resample_cli.library.arrays import import_cupy
 from resample_cli.library.threads import thread_count
 from resample_cli.preview import files as previews
@@ -145,12 +146,13 @@ class CommandCall:
 
     def _settings(self, held: HeldKind | None) -> Settings:
         get = self._get
+        series, level, threads = (
+            whole(get(name), name) for name in ("series", "input_level", "threads")
+        )
         settings = Settings.checked(
-            read_options(
-                get("series"), get("axes"), text(get("input_spacing")), get("input_level")
-            ),
-            threads=thread_count() if get("threads") is None else get("threads"),
-            memory=text(get("memory", DEFAULT_MEMORY)),
+            read_options(series, text(get("axes"), ""), text(get("input_spacing")), level),
+            threads=thread_count() if threads is None else threads,
+            memory=str(get("memory", DEFAULT_MEMORY)),
             device=str(get("device", "auto")),
             cluster=get("cluster"),
             dtype=_dtype_name(get("dtype")),
@@ -175,7 +177,7 @@ class CommandCall:
     def _watching(self, tasks: Sequence[Task]) -> Iterator[list[Result]]:
         """Tell the caller of the results' progress, then of their warnings, then of a fault."""
         results = list(map(Result, tasks))
-        progress = _Progress(results, self._get("progress"))
+        progress = ProgressRelay(results, self._get("progress"))
         try:
             yield results
         finally:
@@ -196,38 +198,6 @@ class CommandCall:
             warnings.warn(in_python(message), ResampleWarning, stacklevel=3)
         if isinstance(error, ResampleError):
             raise ResampleError(in_python(str(error))) from None
-
-
-class _Progress:
-    """Hands the caller the share that is done, one call at a time, from the job's threads."""
-
-    def __init__(
-        self, results: Sequence[Result], callback: Callable[[float], object] | None
-    ) -> None:
-        self._callback, self._lock = callback, threading.Lock()
-        self._count, self._done = len(results), 0.0
-        self._error: BaseException | None = None
-        for result in results if callback else ():
-            result.on_advance = self._advance
-
-    def _advance(self, share: float) -> None:
-        with self._lock:
-            self.raise_any_error()
-            self._done = min(self._done + share / self._count, 1.0)
-            try:
-                self._callback and self._callback(self._done)
-            except BaseException as error:
-                self._error = error
-                raise
-
-    def finish(self) -> None:
-        if self._callback:
-            self._callback(1.0)
-
-    def raise_any_error(self) -> None:
-        """One of the callback's own ends the job, and is then the call's."""
-        if self._error is not None:
-            raise self._error
 
 
 def _reports(records: Sequence[dict[str, Any]], locations: Sequence[str]) -> Report | list[Report]:

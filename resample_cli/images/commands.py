@@ -19,6 +19,7 @@ from resample_cli.images.arguments import (
     filter_of,
     text,
     transforms_of,
+    whole,
 )
 from resample_cli.images.calls import CommandCall
 from resample_cli.images.volume import Volume
@@ -379,7 +380,7 @@ def pyramid(
     The other arguments are as for `resize`. Without `output`, the result is a list of images.
     """
     with CommandCall(locals()) as call:
-        return call.run(Pyramid(levels, method, call.selection(), call.values()))
+        return call.run(Pyramid(whole(levels, "levels"), method, call.selection(), call.values()))
 
 
 def read(

@@ -11,6 +11,8 @@ from typing import Any
 
 import nibabel as nib
 import numpy as np
+from nibabel.freesurfer.mghformat import MGHError
+from nibabel.spatialimages import HeaderDataError
 
 from resample_cli.core.errors import ResampleError
 from resample_cli.formats import nifti
@@ -24,6 +26,7 @@ from resample_cli.formats.raw_volume import VolumeReader, content_of
 from resample_cli.formats.spacing import checked
 from resample_cli.formats.table import FORMATS
 
+_NIFTI = next(spec for spec in FORMATS if spec.name == "NIfTI")
 _WIDENED = {"bool": "uint8", "float16": "float32"}
 
 
@@ -71,7 +74,7 @@ class HeldNibabel:
             kind = nib.Nifti2Image if is_wide else nib.Nifti1Image
             own = given.header if isinstance(given.header, nib.Nifti1Header) else None
             fields = kind(given.dataobj, given.affine, own, dtype=dtype).header
-        except (nib.spatialimages.HeaderDataError, ValueError) as error:
+        except (HeaderDataError, ValueError) as error:
             raise ResampleError(f"NIfTI cannot describe it: {error}.") from None
         fields.set_slope_inter(slope, intercept)
         fields.write_to(stream := io.BytesIO())
@@ -82,7 +85,7 @@ class HeldNibabel:
     def plan_output(
         self, source: Image, grids: Sequence[OutputGrid], options: WriteOptions, warn: Warn
     ) -> ArrayOutput:
-        as_a_file = replace(options, extension=FORMATS[0].written[0])
+        as_a_file = replace(options, extension=_NIFTI.written[0])
         outputs = (nifti.plan_output(source, [grid], as_a_file, warn) for grid in grids)
         return ArrayOutput([output.levels[0].image for output in outputs])
 
@@ -102,7 +105,13 @@ class HeldNibabel:
             data = nib.arrayproxy.ArrayProxy(io.BytesIO(array), spec, mmap=False)
         if not isinstance(given.header, nib.Nifti1Header):
             made = type(given)(data, fields.get_best_affine(), given.header, given.extra)
-            made.set_data_dtype(image.dtype)
+            try:
+                made.set_data_dtype(image.dtype)
+            except (HeaderDataError, MGHError):
+                raise ResampleError(
+                    f"nibabel's {type(given).__name__} cannot hold {image.dtype}; give another "
+                    "--dtype, or make it a Nifti1Image first."
+                ) from None
             return made
         keeps_version = isinstance(given.header, nib.Nifti2Header) == header.is_nifti2
         return (type(given) if keeps_version else kind)(

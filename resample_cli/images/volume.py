@@ -47,7 +47,7 @@ class Volume:
         object.__setattr__(self, "axes", _checked_axes(self.axes, self.data.ndim))
         if self.affine is not None:
             object.__setattr__(self, "affine", _checked_affine(self.affine))
-        if self.unit is not None and self._known is None:
+        if self.unit is not None:
             object.__setattr__(self, "unit", unit_named(self.unit) or self.unit)
 
     @property

@@ -5,18 +5,16 @@ from __future__ import annotations
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
+from typing import cast
 
 from resample_cli.core.errors import ResampleError
 from resample_cli.formats.base import Warn
 from resample_cli.formats.stores import HostFormat
 from resample_cli.formats.table import extension_of, labelled_store, load_format
+from resample_cli.jobs.tasks import Task
 from resample_cli.requests.attached_labels import AttachedLabels
 from resample_cli.requests.base import Request
 from resample_cli.requests.settings import Settings
-
-if TYPE_CHECKING:
-    from resample_cli.jobs.tasks import Task
 
 
 def suited_to_host(

@@ -6,15 +6,12 @@ from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from resample_cli.formats.disk import identity, place_of, real_path
 from resample_cli.formats.table import names_a_store
 from resample_cli.jobs.drafts import store_draft, store_set_aside_as
 from resample_cli.jobs.sidecars.copies import sidecars_beside
-
-if TYPE_CHECKING:
-    from resample_cli.jobs.tasks import Task
+from resample_cli.jobs.tasks import Task
 
 
 class Clashes:

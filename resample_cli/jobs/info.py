@@ -12,10 +12,11 @@ from resample_cli.formats.disk import files_under
 from resample_cli.formats.image import Image, tidy
 from resample_cli.jobs.folders import Search
 from resample_cli.jobs.grid_report import grid_fields
+from resample_cli.jobs.inputs import find_inputs, stacked
 from resample_cli.jobs.job import open_input
 from resample_cli.jobs.partners import partners_for, patterns_of
 from resample_cli.jobs.result import Result
-from resample_cli.jobs.tasks import Task, find_inputs, stacked
+from resample_cli.jobs.tasks import Task
 from resample_cli.planning.orientation import body_letters, oblique_degrees
 from resample_cli.requests.base import Request
 

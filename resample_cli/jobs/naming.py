@@ -30,9 +30,8 @@ class Naming:
     """A pattern over an input's {dir}, {stem} and {ext}."""
 
     pattern: str
-    mirrors: bool = (
-        False  # Each output lies as deep in the pattern's folder as its input in its own.
-    )
+    # Each output lies as deep in the pattern's folder as its input in its own.
+    mirrors: bool = False
     is_default: bool = False  # Nobody chose the place, so it must not be inside a store.
 
     @classmethod

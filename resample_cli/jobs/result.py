@@ -21,7 +21,7 @@ class Result:
     task: Task
     status: Literal["ok", "skipped", "failed"] = "ok"
     source: Image | None = None
-    image: Image | None = None  # the output
+    image: Image | None = None  # This is the output's.
     method: str | None = None
     device: str | None = None
     seconds: float = 0.0
@@ -32,7 +32,7 @@ class Result:
     levels: list[list[int]] = field(default_factory=list)  # This is the shape of each.
     chain: tuple[str, ...] = ()  # It has a line for each transform.
     tiles: int = 0
-    # Of all levels, before compression. Read while the task runs, for the progress bar.
+    # These count all levels, before compression. The progress bar reads them while the task runs.
     total_bytes: int = 0
     done_bytes: float = 0
     on_advance: Callable[[float], None] | None = None  # It is told each further share of the task.

@@ -57,9 +57,9 @@ class AxisMapping:
 
 
 def _repeating_ends(grid: AxisGrid) -> AxisGrid:
-    (span,) = boxes.overlap(
-        (range(grid.length),), (grid.held.span if grid.held else range(grid.length),)
-    )
+    """The grid on which padding repeats the first and the last output."""
+    own = grid.held.span if grid.held else range(grid.length)
+    span = range(max(own.start, 0), min(own.stop, grid.length))
     return replace(grid, held=Held(span, grid.position(0), grid.position(grid.length - 1)))
 
 

@@ -83,10 +83,7 @@ def _read_selections(
 ) -> None:
     """One forward pass over the box that holds them all."""
     dtype = reader.image.dtype
-    hull = tuple(
-        range(min(span[0] for span in spans), max(span[-1] for span in spans) + 1)
-        for spans in zip(*(selection for selection, _ in group), strict=True)
-    )
+    hull = boxes.hull(*(selection for selection, _ in group))
     unit = reader.chunk or (*[1] * (len(hull) - 1), len(hull[-1]))
     most = resources.scratch_bytes // dtype.itemsize
     for box in boxes.cut(hull, boxes.aligned_block(boxes.shape_of(hull), unit, most)):

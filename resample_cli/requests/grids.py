@@ -30,7 +30,6 @@ from resample_cli.requests.sizing import (
     Spacing,
     for_each_axis,
 )
-from resample_cli.requests.values import real_number
 
 # Two grids are the same if their positions differ by less than this much of a voxel.
 _SAME_POSITION = 1e-3
@@ -82,12 +81,10 @@ class GridOptions:
             mapping = self._placed_mapping(image, grid, base, methods)
         if self.final_size is None:
             return grid, mapping
-        window = _middle_window(
-            grid.size_xyz, for_each_axis(self.final_size, grid.applied_to(image), "--crop-or-pad")
-        )
-        return grid.then(boxes.shape_of(window), shift_to(window)), mapping.within(
-            window, self.repeats_edges
-        )
+        wanted = for_each_axis(self.final_size, grid.applied_to(image), "--crop-or-pad")
+        window = _middle_window(grid.size_xyz, wanted)
+        final = grid.then(boxes.shape_of(window), shift_to(window))
+        return final, mapping.within(window, self.repeats_edges)
 
     def sized(
         self, base: OutputGrid, image: Image, warn: Warn
@@ -106,6 +103,7 @@ class GridOptions:
     def _own_mapping(
         self, grids: Sequence[AxisGrid], turn: Turn, methods: Sequence[str]
     ) -> AxisMapping:
+        """For a grid along the input's own axes, whose positions are exact."""
         mapping = replace(AxisMapping.everywhere(grids), source_axes=turn.axes, flips=turn.flips)
         if not (isinstance(self.sizing, Spacing) and self.sizing.align == "origin"):
             return mapping
@@ -131,6 +129,7 @@ class GridOptions:
             return mapping.holding_edges()
         if self.fill is not None or not isinstance(mapping, AxisMapping):
             return mapping
+        # The sliver that --spacing rounded away takes the edge, so there and back loses no slice.
         aligned = affine.aligned_grids(base.in_source, image.size_xyz, base.size_xyz) or ()
         return mapping.holding_edges(
             [
@@ -205,8 +204,9 @@ def _sizing(
 def _orientation(text: str) -> str | Turn:
     """Letters for sides of the body, or the turn that names the input's own axes."""
     letters = text.upper()
-    if len(letters) == 3 and all(sum(side in letters for side in pair) == 1 for pair in BODY_SIDES):
-        return letters
+    sides = "".join(parsing.split(letters))
+    if len(sides) == 3 and all(sum(side in sides for side in pair) == 1 for pair in BODY_SIDES):
+        return sides
     named = (
         re.findall(r"(-?)([XYZ])", letters) if re.fullmatch(r"([+-]?[XYZ][, ]*)+", letters) else []
     )
@@ -222,7 +222,7 @@ def _orientation(text: str) -> str | Turn:
 
 
 def _fill(text: str) -> float:
-    return float("nan") if text.lower() == "nan" else real_number(text, "--fill")
+    return float("nan") if text.lower() == "nan" else parsing.real(text, "--fill")
 
 
 def warn_of_grid(

@@ -56,6 +56,12 @@ def whole(word: str, option: str) -> int:
     return int(value)
 
 
+def real(word: str, option: str) -> float:
+    """A whole number stays exact, as a label may be too large for a float."""
+    value = parse_number(word, option)
+    return int(value) if value.denominator == 1 and abs(value) < 1 << 64 else float(value)
+
+
 def within(number: int | None, option: str, least: int, most: int | None = None) -> int | None:
     if number is not None and not least <= number <= (number if most is None else most):
         bounds = f"at least {least}" if most is None else f"from {least} to {most:,}"

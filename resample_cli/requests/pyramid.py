@@ -17,7 +17,7 @@ from resample_cli.planning.plan import Plan
 from resample_cli.planning.planner import plan_sampling
 from resample_cli.requests import parsing
 from resample_cli.requests.base import Request
-from resample_cli.requests.resize import with_method_type
+from resample_cli.requests.methods import with_method_type
 from resample_cli.requests.selection import Selection
 from resample_cli.requests.values import ValueOptions
 

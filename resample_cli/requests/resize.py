@@ -7,10 +7,7 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
 from resample_cli.core.errors import ResampleError, UsageError
-from resample_cli.core.operations import sum_dtype
 from resample_cli.core.resize import check_methods
 from resample_cli.formats.base import HeldImage, Warn, WriteOptions
 from resample_cli.formats.image import Image
@@ -20,6 +17,7 @@ from resample_cli.planning.planner import plan_sampling
 from resample_cli.requests import parsing
 from resample_cli.requests.base import Request
 from resample_cli.requests.grids import GridOptions, warn_of_grid
+from resample_cli.requests.methods import with_method_rules
 from resample_cli.requests.partner_files import open_partner_image
 from resample_cli.requests.selection import Selection
 from resample_cli.requests.sizing import Spacing, check_axis_count
@@ -132,28 +130,3 @@ def _planned(
     plan = plan_sampling(grid, mapping, methods, antialias)
     warn_of_grid(image, grid, mapping, methods, warn)
     return replace(plan, values=replace(plan.values, fill=options.fill))
-
-
-def with_method_rules(
-    plan: Plan, image: Image, methods: Sequence[str], is_chosen: bool, warn: Warn
-) -> Plan:
-    """What the methods mean for labels and for the type. `is_chosen` is False for a default."""
-    if image.is_labels and plan.work > 0 and not set(methods) <= {"label", "nearest", "max"}:
-        warn("it holds labels, which this method blends; --method label keeps them.")
-    values = replace(
-        plan.values,
-        are_labels="label" in methods or (image.is_labels and set(methods) == {"nearest"}),
-        reports_lost_labels="label" in methods,
-        suspects_labels=not is_chosen and not image.is_labels and plan.work > 0,
-    )
-    return with_method_type(replace(plan, method=",".join(methods), values=values), image, methods)
-
-
-def with_method_type(plan: Plan, image: Image, methods: Sequence[str]) -> Plan:
-    """A sum outgrows the input's type, and a maximum needs values that have an order."""
-    if "max" in methods and image.dtype.kind == "c":
-        raise ResampleError("its values are complex, which have no largest; use another --method.")
-    if "sum" not in methods:
-        return plan
-    dtype: np.dtype[np.generic] = sum_dtype(image.dtype, image.dtype)
-    return replace(plan, values=replace(plan.values, dtype=dtype))

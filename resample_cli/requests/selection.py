@@ -61,11 +61,8 @@ class Selection:
             spans = self.mask.spans_in(image, self.margin, warn)
         picks = []
         if self.time is not None:
-            picks.append(
-                Pick(
-                    "T", _span(self.time, image.length("T"), "--time", "in time"), image.length("T")
-                )
-            )
+            frames = image.length("T")
+            picks.append(Pick("T", _span(self.time, frames, "--time", "in time"), frames))
         if self.channel is not None:
             picks.append(_channels(self.channel, image))
         # A pick of everything is none, but for dropping an axis that has only one entry.

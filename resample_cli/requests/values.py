@@ -9,7 +9,6 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from resample_cli.core.errors import ResampleError, UsageError
-from resample_cli.core.units import parse_number
 from resample_cli.core.values import Bounds, integer_range
 from resample_cli.formats.base import Warn
 from resample_cli.formats.image import Image
@@ -63,7 +62,7 @@ class ValueOptions:
             raise ResampleError(
                 "its values are complex, which have no order to clip or rescale by."
             )
-        rescale = None if self.rescale is None else self._by_band(image, {}, ())
+        rescale = None if self.rescale is None else self._by_band(image, {})
         return self._with_bounds(plans, self.clip, rescale)
 
     def measured(
@@ -72,19 +71,19 @@ class ValueOptions:
         clip = statistics.extremes() if self.clips_to_input else self.clip
         rescale = plans[0].values.rescale
         if percents := [end.number for end in self.rescale or () if end.is_percentile]:
-            rescale = self._by_band(image, statistics.percentiles(percents), percents)
+            rescale = self._by_band(image, statistics.percentiles(percents))
             if any(low >= high for channel in rescale for low, high in channel):
                 warn("the ends of --rescale meet in its values, so all above them become full.")
         return self._with_bounds(plans, clip, rescale)
 
     def _by_band(
-        self, image: Image, found: Mapping[tuple[int, int], list[float]], percents: Sequence[float]
+        self, image: Image, found: Mapping[tuple[int, int], list[float]]
     ) -> tuple[tuple[Bounds, ...], ...]:
         def bounds(channel: int, sample: int) -> Bounds:
             if sample == image.straight_alpha:
                 # An alpha is no intensity, so opaque stays opaque.
                 return integer_range(image.dtype) if image.dtype.kind != "f" else (0, 1)
-            measured = iter(found.get((channel, sample), percents))
+            measured = iter(found.get((channel, sample), ()))
             low, high = (
                 next(measured, end.number) if end.is_percentile else end.number
                 for end in self.rescale or ()
@@ -126,19 +125,14 @@ class ValueOptions:
         ]
 
 
-def real_number(word: str, option: str) -> float:
-    """A whole number stays exact, as a label may be too large for a float."""
-    if word.lower().lstrip("+-") == "inf" and option == "--clip":
-        return float(word)
-    value = parse_number(word, option)
-    return int(value) if value.denominator == 1 and abs(value) < 1 << 64 else float(value)
-
-
 def _clip(text: str) -> Bounds:
     words = parsing.split(text)
     if len(words) != 2:
         raise UsageError(f"--clip takes LOW HIGH, or the word input, not '{text}'.")
-    low, high = (real_number(word, "--clip") for word in words)
+    low, high = (
+        float(word) if word.lower() in ("inf", "+inf", "-inf") else parsing.real(word, "--clip")
+        for word in words
+    )
     if low > high:
         raise UsageError(f"--clip takes the lower value first, not '{text}'.")
     return low, high
@@ -149,7 +143,7 @@ def _rescale(text: str) -> tuple[Bound, ...]:
     if len(words) != 2:
         raise UsageError(f"--rescale takes LOW HIGH, such as 0 4095 or 0.1% 99.9%, not '{text}'.")
     low, high = ends = tuple(
-        Bound(real_number(word.removesuffix("%"), "--rescale"), word.endswith("%"))
+        Bound(parsing.real(word.removesuffix("%"), "--rescale"), word.endswith("%"))
         for word in words
     )
     if any(end.is_percentile and not 0 <= end.number <= 100 for end in ends):

@@ -23,7 +23,8 @@ from resample_cli.planning.plan import Motion, Plan
 from resample_cli.planning.planner import plan_sampling
 from resample_cli.requests import parsing
 from resample_cli.requests.grids import GridOptions, warn_of_grid
-from resample_cli.requests.resize import Regridding, with_method_rules
+from resample_cli.requests.methods import with_method_rules
+from resample_cli.requests.resize import Regridding
 from resample_cli.requests.selection import Selection
 from resample_cli.requests.values import ValueOptions
 from resample_cli.transforms.chain import (

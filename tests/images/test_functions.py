@@ -24,6 +24,7 @@ from support import random_array, succeed, to_device, to_host
 
 from resample_cli import images
 from resample_cli.images import Volume
+from resample_cli.images.reports import in_python
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -176,6 +177,28 @@ def test_each_class_of_nibabel_comes_back(kind):
     np.testing.assert_allclose(result.affine, expected.affine, atol=1e-5)
 
 
+@pytest.mark.parametrize(
+    ("kind", "dtype"), [(nib.MGHImage, "float64"), (nib.AnalyzeImage, "uint16")]
+)
+def test_a_type_that_its_class_lacks_is_refused(kind, dtype):
+    with pytest.raises(images.ResampleError, match=f"{kind.__name__} cannot hold {dtype}"):
+        images.convert(kind(np.ones((2, 3, 4), np.float32), np.eye(4)), dtype=dtype)
+
+
+def test_nibabels_axis_codes_are_an_orientation():
+    image = nifti(random_array((2, 3, 4), "int16"), OBLIQUE)
+    wanted = image.as_reoriented([[2, -1], [0, 1], [1, -1]])
+    turned = images.convert(image, orient=nib.aff2axcodes(wanted.affine))
+    np.testing.assert_array_equal(turned.dataobj, wanted.dataobj)
+
+
+def test_every_flag_in_a_message_becomes_its_argument():
+    functions = images.resize, images.warp, images.upfirdn, images.pyramid
+    names = {name for each in functions for name in inspect.signature(each).parameters}
+    for name in names - {"source", "progress"}:
+        assert in_python(f"--{name.replace('_', '-')}") in (f"`{name}`", f"{name}=True")
+
+
 def test_a_changed_affine_overrules_the_header():
     image = nifti(np.ones((4, 4, 4), bool).view(np.uint8))
     image.affine[:3, :3] *= 2
@@ -220,6 +243,9 @@ def test_faults_and_warnings_name_arguments(scan):
         ({"scale": 2, "output": "a.nii.gz"}, "choose another with `output`"),
         ({"like": np.ones((3, 3))}, "wrap an array in a Volume"),
         ({"scale": 2, "compress": "zstd"}, "give `output`"),
+        ({"scale": 2, "threads": 1.5}, "`threads` takes whole numbers"),
+        ({"scale": 2, "input_level": "top"}, "`input_level` takes finite numbers"),
+        ({"scale": 2, "memory": None}, "`memory` takes a size"),
     ]:
         with pytest.raises(images.ResampleError, match=re.escape(message)) as raised:
             images.resize(scan, **options)

@@ -11,7 +11,7 @@ from pydicom import uid
 from support import fail, random_array, run, succeed
 
 from resample_cli.jobs.folders import Search
-from resample_cli.jobs.tasks import find_inputs
+from resample_cli.jobs.inputs import find_inputs
 
 VOLUME = random_array((3, 4, 5), "int16")
 SCOUT = {"ImageType": ("ORIGINAL", "PRIMARY", "LOCALIZER")}

@@ -76,7 +76,6 @@ def _run_levels(
     result: Result,
 ) -> None:
     """Each shard's stamp is added to `stamps`."""
-
     values = tuple(plan.values for plan in job.plans)
 
     def count_as_done(shard: resuming.Shard) -> None:

@@ -38,7 +38,8 @@ def _rewritten(content: bytes, turn: Matrix, frames: Pick | None) -> bytes:
     has_row_each = len(table) != width
     columns = table.T if has_row_each else table
     listed = columns.shape[1]
-    if listed != frames.length if frames else len(turns) not in (1, listed):
+    suits_image = listed == frames.length if frames else len(turns) in (1, listed)
+    if not suits_image:
         raise ResampleError(f"it lists {listed} volumes, unlike the image; mend it.")
     if frames is not None:
         columns = columns[:, list(frames.indices)]
