@@ -1,6 +1,7 @@
 """Imports point one way, and names stand for one thing."""
 
 import ast
+import re
 from collections import Counter
 from pathlib import Path
 
@@ -18,6 +19,7 @@ MAY_IMPORT = {
     "streaming": {"planning", "transforms", "formats", "codecs", "backends", "native", "core"},
     "planning": {"transforms", "formats", "core"},
     "transforms": {"formats", "codecs", "core"},
+    "torch": {"library", "backends", "core"},
     "library": {"backends", "core"},
     "formats": {"codecs", "core"},
     "codecs": {"backends", "native", "core"},
@@ -35,6 +37,14 @@ def test_a_layer_imports_only_those_below(layer):
     assert {parts[1] for parts in modules if parts[0] == "resample_cli"} - {layer} == MAY_IMPORT[
         layer
     ]
+
+
+def test_the_architecture_page_lists_each_layer_above_its_imports():
+    page = (PACKAGE.parent / "docs" / "architecture.md").read_text()
+    listed = re.findall(r"^\| `(\w+)` \|", page, re.MULTILINE)
+    assert set(listed) == {file.parent.name for file in PACKAGE.glob("*/__init__.py")}
+    for number, layer in enumerate(listed):
+        assert MAY_IMPORT[layer] <= set(listed[number + 1 :])
 
 
 def nodes_of(files):
