@@ -19,6 +19,7 @@ from resample_cli.images.arguments import (
     filter_of,
     text,
     transforms_of,
+    whole,
 )
 from resample_cli.images.calls import CommandCall
 from resample_cli.images.volume import Volume
@@ -182,7 +183,7 @@ def warp(
     transform: Transforms,
     like: Source = None,
     spacing: Numbers | None = None,
-    method: Literal["nearest", "linear", "cubic", "lanczos", "spline", "label"] | None = None,
+    method: str | None = None,
     antialias: bool = False,
     fill: float | Literal["edge"] | None = None,
     modulate: bool = False,
@@ -224,6 +225,7 @@ def warp(
             prefix such as "inv:" or "fsl:", or a 4x4 array from the reference's RAS to the input's.
         like: The output's grid. The default is the one that the first transform states.
         spacing: Give that grid this voxel size.
+        method: One for all axes, other than area, sum and max.
         antialias: Average where the new voxels are larger than the old.
         modulate: Multiply by the Jacobian's determinant, so that value times volume is kept.
 
@@ -378,7 +380,7 @@ def pyramid(
     The other arguments are as for `resize`. Without `output`, the result is a list of images.
     """
     with CommandCall(locals()) as call:
-        return call.run(Pyramid(levels, method, call.selection(), call.values()))
+        return call.run(Pyramid(whole(levels, "levels"), method, call.selection(), call.values()))
 
 
 def read(

@@ -6,15 +6,12 @@ from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from resample_cli.formats.disk import identity, place_of, real_path
 from resample_cli.formats.table import names_a_store
 from resample_cli.jobs.drafts import store_draft, store_set_aside_as
 from resample_cli.jobs.sidecars.copies import sidecars_beside
-
-if TYPE_CHECKING:
-    from resample_cli.jobs.tasks import Task
+from resample_cli.jobs.tasks import Task
 
 
 class Clashes:
@@ -49,6 +46,12 @@ class Clashes:
                     "use a pattern such as -o 'out/{dir}/{stem}{ext}'."
                 )
         return None
+
+    def image_at(self, path: Path) -> str | None:
+        """The input or the output that another file with this path would replace, in words."""
+        if same := self._inputs.get(identity(path, self._real)):
+            return f"the input {same}"
+        return f"the output {path}" if self._writers.get(place_of(path, self._real)) else None
 
 
 def _inputs_by_store(tasks: Sequence[Task], read: Sequence[str]) -> dict[Path, str]:
