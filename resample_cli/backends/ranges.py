@@ -31,7 +31,8 @@ class Modulating:
     def __call__(self, source: Array, target: Array, place: Place = WHOLE) -> None:
         results = self._backend.empty(target.shape, self._between.dtype)
         self._kernel(source, results, place)
-        results *= place.gains
+        for part in self._between.intensities(results):
+            part *= place.gains
         stored = cast(rescaled(results, self._between, self._target), self._target.dtype)
         if self._between.hole is not None:
             mark_holes(stored, np.isnan(results), self._target)
@@ -61,8 +62,9 @@ class Clipping:
     def __call__(self, source: Array, target: Array, place: Place = WHOLE) -> None:
         self._kernel(source, target, place)
         holes = None if self._target.hole is None else target == self._target.hole
-        np.maximum(target, self._low, out=target)
-        np.minimum(target, self._high, out=target)
+        for part in self._target.intensities(target):
+            np.maximum(part, self._low, out=part)
+            np.minimum(part, self._high, out=part)
         if holes is not None:
             mark_holes(target, holes, self._target)
 
@@ -101,7 +103,8 @@ class Rescaling:
             values *= between.slope
             values += between.intercept
         if self._clip is not None:
-            values.clip(*map(float, self._clip), out=values)
+            for part in between.intensities(values):
+                part.clip(*map(float, self._clip), out=part)
         for sample, (low, high) in enumerate(self._bounds):
             part = values if len(self._bounds) == 1 else values[..., sample]
             part -= float(low)

@@ -44,6 +44,7 @@ class Voxels:
     fill: float | None = 0  # This real value lies outside the input. None stands for no data.
     clip: Bounds | None = None
     rescale: tuple[Bounds, ...] | None = None  # There is one for all samples, or one for each.
+    weighs_by_alpha: bool = True  # A total or a maximum is of each sample by itself.
     has_gains: bool = False  # Each call gives factors for the real values of its results.
 
     @property
@@ -93,7 +94,8 @@ def _unfilled(
         return Clipping(kernel, target, voxels.clip)
     if voxels.has_gains:
         nodata = None if source.hole is None else np.nan
-        between = SampleType(sum_dtype(source.dtype, target.dtype), nodata=nodata)
+        wide = sum_dtype(source.dtype, target.dtype)
+        between = SampleType(wide, nodata=nodata, straight_alpha=target.straight_alpha)
         inner = replace(voxels, target=between, has_gains=False)
         return Modulating(backend, _unfilled(backend, operation, inner, holes), between, target)
     if holes is None and _is_plain(operation, voxels):
@@ -193,8 +195,8 @@ class _Summing(_Wrapped):
     def __init__(
         self, backend: Backend, operation: Operation, voxels: Voxels, holes: HoleRule | None
     ) -> None:
-        if is_largest := isinstance(operation, Largest):
-            # Each sample is compared by itself, so alpha plays no part.
+        is_largest = isinstance(operation, Largest)
+        if not voxels.weighs_by_alpha:
             plain = (replace(each, straight_alpha=None) for each in (voxels.source, voxels.target))
             voxels = replace(voxels, source=next(plain), target=next(plain))
         super().__init__(backend, voxels)

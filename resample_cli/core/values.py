@@ -40,6 +40,11 @@ class SampleType:
         marks = (repr(self.hole), self.straight_alpha) == (repr(other.hole), other.straight_alpha)
         return marks and (self.dtype, self.scaling) == (other.dtype, other.scaling)
 
+    def intensities(self, voxels: Any) -> list[Any]:
+        """Views of all samples but an alpha, which tells coverage and is no intensity."""
+        alpha = self.straight_alpha
+        return [voxels] if alpha is None else [voxels[..., :alpha], voxels[..., alpha + 1 :]]
+
     def stored(self, real: float) -> Any:
         """A real value as a scalar of the stored type."""
         value = real if self.scaling == (1, 0) else (real - self.intercept) / self.slope

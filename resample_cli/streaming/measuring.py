@@ -37,8 +37,10 @@ class Measurer:
             self._type = sample_type(part.of(reader.image))
 
     def extremes(self) -> tuple[float, float] | None:
-        """Over all bands, as real values. None if there is no finite one."""
-        ends = [end.item() for _, values in self._values() for end in (values.min(), values.max())]
+        """Over all bands but an alpha, as real values. None if there is no finite one."""
+        alpha = self._type.straight_alpha
+        runs = (values for (_, sample), values in self._values() if sample != alpha)
+        ends = [end.item() for values in runs for end in (values.min(), values.max())]
         if not ends:
             return None
         low, high = sorted(self._real(end) for end in (min(ends), max(ends)))

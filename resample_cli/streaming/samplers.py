@@ -36,6 +36,7 @@ class Duties:
 
     has_holes: bool = False  # The plan's input can hold NaN, or has a nodata value.
     skips_holes: bool = False
+    weighs_by_alpha: bool = True
     is_first: bool = True
     is_last: bool = True
     saturating_ends: tuple[bool, bool] = (False, False)

@@ -40,7 +40,8 @@ def prepare_steps(
     source, values = view.image, plan.values
     target = replace(target, straight_alpha=source.straight_alpha)
     has_holes = source.dtype.kind in "fc" or sample_type(source).hole is not None
-    duties = Duties(has_holes, skips_holes=has_holes and values.ignores_nan, is_last=False)
+    blends = not any({"sum", "max"} & set(sampling.methods) for sampling in plan.samplings)
+    duties = Duties(has_holes, has_holes and values.ignores_nan, blends, is_last=False)
     steps = []
     for sampling in plan.samplings[:-1]:
         between = _intermediate(source, target, sampling, values, duties)
@@ -119,6 +120,7 @@ class Step:
             are_labels=values.are_labels,
             keeps_constants=values.keeps_constants,
             fill=values.fill,
+            weighs_by_alpha=duties.weighs_by_alpha,
             clip=(0, 1) if values.is_rescaled and target.dtype.kind == "f" else values.clip,
         )
         fields = fields._replace(spare_bytes=fields.spare_bytes // len(values.rescale or [None]))
