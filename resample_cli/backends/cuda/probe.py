@@ -1,13 +1,12 @@
 """Which GPUs there are, or what is missing. This module needs no CuPy."""
 
 import ctypes
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 from resample_cli.core.errors import ResampleError
 
-_DRIVER_LIBRARY = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
+_DRIVER_LIBRARY = "libcuda.so.1"
 OUT_OF_MEMORY, _NO_DEVICE = 2, 100  # CUDA's error codes
 _OLDEST_DRIVER = 12
 _CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76  # CUDA's numbers for these attributes of a card

@@ -23,10 +23,12 @@ MOST_TAPS_ALONE = 36
 MOST_TAPS, MOST_X_TAPS = 2048, 32
 TAPS_UNROLLED, TAPS_AHEAD = 32, 8
 # The work that a thread should have, and the threads that fill a card.
-TAPS_PER_THREAD, MOST_PLANES = 128, 64
+TAPS_PER_THREAD, MOST_PLANES = 128, 32
 BUSY_THREADS = 1 << 19
 # A thread keeps the shares of up to this many planes in registers.
 MOST_REMEMBERED = 8
+# It then reads only about one in so many of its taps.
+REMEMBERED_SHARE = 4
 MIN_BLOCKS = 8
 SLOTS_PER_THREAD, MOST_SLOTS = 16, 2048
 
@@ -85,7 +87,7 @@ class VoteStage(Stage):
             return Launch(self.program, target.shape)
         planes, rows, length = target.shape
         voxels = target.batch * planes * rows * length
-        enough = MOST_PLANES if self.remembers else TAPS_PER_THREAD // self.taps
+        enough = TAPS_PER_THREAD * (REMEMBERED_SHARE if self.remembers else 1) // self.taps
         most = min(voxels // BUSY_THREADS, enough, MOST_PLANES)
         per_thread = even_share(planes, most)
         blocks = (ceil_div(planes, per_thread), 1, ceil_div(rows * length, self.program.threads))

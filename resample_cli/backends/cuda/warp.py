@@ -1,5 +1,7 @@
 """Plan warp.cu and displace.cu."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from resample_cli.backends.cuda.program import Program, Setting
@@ -14,9 +16,20 @@ from resample_cli.backends.cuda.stage import (
 from resample_cli.core.points import Displace, Warp, fixed_point
 from resample_cli.core.tap_polynomials import tap_polynomials
 
-THREADS, BLOCK_X, PLANES = 256, 16, 16
-# Eight blocks on a multiprocessor hide the most waiting, but leave a thread only 32 registers.
-MIN_BLOCKS, MIN_LIGHT_BLOCKS = 4, 8
+THREADS = 256
+
+
+class BlockShape(NamedTuple):
+    """A block's elements along x and its planes, and how many blocks share a multiprocessor."""
+
+    x: int
+    planes: int
+    resident: int
+
+
+USUAL_BLOCK = BlockShape(16, 16, 4)
+# A linear sum at given points mostly waits for memory, and gets by with 32 registers.
+LIGHT_BLOCK = BlockShape(32, 8, 8)
 
 
 class WarpStage(Stage):
@@ -41,8 +54,8 @@ class WarpStage(Stage):
         )
         is_lone_sum = operation.method == "linear" and max(operation.subsamples) == 1
         is_light = is_lone_sum and operation.point_type == np.float32 == voxel.sum
+        self.block = LIGHT_BLOCK if is_light else USUAL_BLOCK
         self.settings: dict[str, Setting] = {
-            "MIN_BLOCKS": MIN_LIGHT_BLOCKS if is_light else MIN_BLOCKS,
             "TAPS": curve.shape[1],
             "CURVE": tuple(curve.ravel().tolist()) or (0.0,),
             "IS_LINEAR": operation.method == "linear",
@@ -61,18 +74,19 @@ class WarpStage(Stage):
         reach = np.dot(source.shape, (*source.strides[1:], 0)) // self.voxel.source.itemsize
         is_small = reach + source.shape[2] * self.voxel.samples < 1 << 32
         # A list of points has only one row, or a few.
-        block_x = max(BLOCK_X, THREADS // next_power_of_two(rows))
+        block_x = max(self.block.x, THREADS // next_power_of_two(rows))
         program = Program.of(
             "warp",
             **self.voxel.settings(),
             Offset=np.dtype(np.uint32 if is_small else np.uint64),
             **self.settings,
             BLOCK_X=block_x,
-            PLANES=PLANES,
+            PLANES=self.block.planes,
+            MIN_BLOCKS=self.block.resident,
             THREADS=THREADS,
         )
         blocks = (
-            ceil_div(planes, PLANES),
+            ceil_div(planes, self.block.planes),
             ceil_div(rows, THREADS // block_x),
             ceil_div(length * self.voxel.samples, block_x),
         )
