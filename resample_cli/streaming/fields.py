@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import tempfile
 import threading
 import weakref
 from collections.abc import Callable, Sequence
@@ -21,9 +20,9 @@ from resample_cli.core.boxes import Box
 from resample_cli.core.curves import Floats
 from resample_cli.core.errors import writing
 from resample_cli.formats import raw
-from resample_cli.formats.disk import nearest_folder
 from resample_cli.planning.fingerprint import fingerprint
 from resample_cli.streaming.budget import Budget
+from resample_cli.streaming.spill_file import open_spill_file
 from resample_cli.transforms.links import Nodes
 
 _BLOCK_BYTES = 4 << 20
@@ -76,7 +75,7 @@ class NodeStore:
             self._array = np.zeros(self._stored_shape, self.dtype)
             return
         with writing("a temporary copy of a field beside the output"):
-            self._file = tempfile.TemporaryFile(buffering=0, dir=nearest_folder(folder))  # noqa: SIM115
+            self._file = open_spill_file(folder)
             weakref.finalize(self, self._file.close)
             self._file.truncate(nbytes)
 

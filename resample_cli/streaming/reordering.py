@@ -5,7 +5,6 @@ from __future__ import annotations
 import io
 import itertools
 import math
-import tempfile
 from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -23,6 +22,7 @@ from resample_cli.core.errors import writing
 from resample_cli.formats import raw
 from resample_cli.streaming.budget import BUFFERS
 from resample_cli.streaming.slabs import Slab, shaped
+from resample_cli.streaming.spill_file import open_spill_file
 from resample_cli.streaming.tiling import Tiling
 from resample_cli.streaming.workspace import Workspace
 
@@ -38,7 +38,7 @@ def reordered(
     assert tiling.reordering is not None
     layer_shape, written = tiling.reordering
     buffers = workspace.buffers.in_turn(f"{name} reordered", math.prod(written) * dtype.itemsize)
-    with closing(slabs), tempfile.TemporaryFile(buffering=0, dir=folder) as file:
+    with closing(slabs), open_spill_file(folder) as file:
         for layer in boxes.cut(tiling.region, layer_shape):
             kept = _KeptLayer(file, layer, tiling.slab)
             kept.fill(slabs)

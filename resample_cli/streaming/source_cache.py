@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import math
-import tempfile
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
@@ -24,6 +23,7 @@ from resample_cli.formats.base import Reader
 from resample_cli.formats.disk import free_disk_bytes
 from resample_cli.streaming.budget import Budget
 from resample_cli.streaming.source_view import Read
+from resample_cli.streaming.spill_file import open_spill_file
 
 # How many times over an input must be decoded before a copy in memory, or on disk, is cheaper.
 _WORTH_MEMORY = 1.1
@@ -59,7 +59,7 @@ def reading_once(
     elif reader.is_sequential or (
         passes > _WORTH_DISK and ring.nbytes < free_disk_bytes(folder) // 2
     ):
-        with tempfile.TemporaryFile(buffering=0, dir=folder) as ring.file:
+        with open_spill_file(folder) as ring.file:
             yield ring.read
     else:
         yield direct
