@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from bisect import bisect_left
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Literal, NamedTuple, get_args
 
@@ -12,7 +12,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from resample_cli.core.errors import ResampleError
-from resample_cli.core.records import record
 from resample_cli.core.taps import Indices
 
 Align = Literal["center", "origin", "corners"]
@@ -32,7 +31,7 @@ class Held(NamedTuple):
     after: Fraction
 
 
-@record
+@dataclass(frozen=True)
 class AxisGrid:
     """Output index o stands at input position offset + o * step. Whole numbers are centres."""
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from fractions import Fraction
+from functools import lru_cache
 
 import numpy as np
 
@@ -26,6 +27,7 @@ ARRAY_METHODS = tuple(method for method in METHODS if method not in ("sum", "max
 OVERSHOOTING = tuple(method for method in curve_methods() if CURVES[method].overshoots)
 
 _LABEL_WEIGHT_SUM = 1 << 16
+_KEPT_TABLES, _MOST_KEPT_WEIGHTS = 12, 1 << 15
 
 
 def check_methods(methods: Sequence[str], known: Sequence[str] = METHODS) -> None:
@@ -59,6 +61,12 @@ def resize_operation(
 
 
 def axis_table(grid: AxisGrid, method: str, antialias: bool) -> TapTable:
+    """Short ones are kept, since X and Y often share one, and so do the files of a study."""
+    is_short = grid.length * tap_count(grid, method, antialias) <= _MOST_KEPT_WEIGHTS
+    return (_kept_table if is_short else _new_table)(grid, method, antialias)
+
+
+def _new_table(grid: AxisGrid, method: str, antialias: bool) -> TapTable:
     if _only_picks(grid, method):
         return TapTable.picking(grid.source_length, grid.nearest())
     if method in OVERLAP_METHODS:
@@ -73,6 +81,9 @@ def axis_table(grid: AxisGrid, method: str, antialias: bool) -> TapTable:
     if method == "spline":
         _fold_onto_edges(weights, first, grid.source_length)
     return _normalised(TapTable.trimmed(grid.source_length, first, weights))
+
+
+_kept_table = lru_cache(_KEPT_TABLES)(_new_table)
 
 
 def prefilter_operation(shape: Sequence[int]) -> Separable:

@@ -37,6 +37,7 @@ class _Rule(NamedTuple):
     most_bytes: int  # This counts a file's input and output together.
     budget_bytes: int
     fork_bytes: int  # Such a file's buffers and the fork's own pages come to this.
+    memory_share: float = 1 / 2  # The rest of --memory is for files that prove too large.
     files_worth_a_fork: int = 4
     least_threads: int = 2
     most_forks: int = sys.maxsize
@@ -45,9 +46,9 @@ class _Rule(NamedTuple):
 # The budget of a small file is only there to let it run as one tile.
 _SMALL = _Rule(16 * MIB, 128 * MIB, 32 * MIB)
 # A fork reports no progress within a file, so it takes only those that need a second or two.
-_CPU_RULES = [_SMALL, _Rule(1024 * MIB, 112 * MIB, 128 * MIB, least_threads=8)]
+_CPU_RULES = [_SMALL, _Rule(1024 * MIB, 96 * MIB, 112 * MIB, 7 / 8, least_threads=8)]
 # Each fork starts CUDA for itself, which takes time and memory.
-_GPU_RULES = [_SMALL._replace(files_worth_a_fork=24, most_forks=4)]
+_GPU_RULES = [_SMALL._replace(fork_bytes=128 * MIB, files_worth_a_fork=24, most_forks=4)]
 
 
 class ForkedFiles:
@@ -64,8 +65,9 @@ class ForkedFiles:
         self._results, self._request, self._settings = results, request, settings
         self._device, self._drafts = device, drafts
         sizes = [_stored_bytes(result.task) for result in results]
-        for self._rule in _CPU_RULES if device == "cpu" else _GPU_RULES:
-            self._candidates = {n for n, size in enumerate(sizes) if size <= self._rule.most_bytes}
+        for rule in _CPU_RULES if device == "cpu" else _GPU_RULES:
+            self._rule = rule
+            self._candidates = {n for n, size in enumerate(sizes) if size <= rule.most_bytes}
             self._count = self._count_forks()
             if self._count:
                 break
@@ -88,7 +90,7 @@ class ForkedFiles:
             for path in result.task.writes:
                 self._drafts.remove_abandoned(path)
         if isinstance(answer, Result):
-            vars(result).update(vars(answer))
+            result.take_over(answer)
         return isinstance(answer, Result)
 
     def _count_forks(self) -> int:
@@ -97,7 +99,7 @@ class ForkedFiles:
             settings.threads,
             rule.most_forks,
             len(self._candidates) // rule.files_worth_a_fork,
-            settings.memory // 2 // rule.fork_bytes,
+            int(settings.memory * rule.memory_share) // rule.fork_bytes,
         )
         if count < 2 or settings.threads < rule.least_threads or settings.dry_run:
             return 0

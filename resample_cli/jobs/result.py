@@ -53,6 +53,10 @@ class Result:
         # A format's own metadata would outlive its file, and may not cross to another process.
         self.source, self.image = (i and replace(i, metadata=None) for i in (source, image))
 
+    def take_over(self, other: Result) -> None:
+        """Adopt what another process filled in, except for its spelling of the paths."""
+        vars(self).update(vars(other), task=self.task)
+
     def record(self, has_levels: bool) -> dict[str, Any]:
         """The keys of `--json`."""
         return {

@@ -100,7 +100,7 @@ def _run_files(
             with result.catching():
                 raise remote
         else:
-            vars(result).update(vars(remote), task=result.task)
+            result.take_over(remote)
         done.add(id(result))
         while unreported and id(unreported[0]) in done:
             yield unreported.popleft()
