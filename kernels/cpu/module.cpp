@@ -367,7 +367,8 @@ PyObject* rearrange(PyObject* args, Borrowed& arrays) {
     Py_RETURN_NONE;
 }
 
-// These ask for what CMakeLists.txt builds each module with.
+// Lists the builds that this CPU can run, fastest first. The features match the flags that
+// CMakeLists.txt gives each build.
 PyObject* instruction_sets(PyObject*, Borrowed&) {
 #if defined(__x86_64__)
 #define HAS __builtin_cpu_supports
@@ -401,24 +402,12 @@ PyObject* guarded(PyObject*, PyObject* args) {
 
 #define FUNCTION(name) {#name, guarded<name>, METH_VARARGS, nullptr}
 #define BUILDER(name) {#name, guarded<build<name>>, METH_VARARGS, nullptr}
-PyMethodDef functions[] = {BUILDER(gather),
-                           BUILDER(separable),
-                           BUILDER(largest),
-                           BUILDER(vote),
-                           FUNCTION(rearrange),
-                           BUILDER(filter2d),
-                           BUILDER(warp),
-                           BUILDER(displace),
-                           FUNCTION(fast_paths),
-                           FUNCTION(run),
-                           FUNCTION(costs),
-                           FUNCTION(deflate),
-                           FUNCTION(find_block),
-                           FUNCTION(inflate),
-                           FUNCTION(resolve),
-                           FUNCTION(thin_out),
-                           FUNCTION(instruction_sets),
-                           {}};
+PyMethodDef functions[] = {BUILDER(gather),     BUILDER(separable),         BUILDER(largest),
+                           BUILDER(vote),       BUILDER(filter2d),          BUILDER(warp),
+                           BUILDER(displace),   FUNCTION(fast_paths),       FUNCTION(run),
+                           FUNCTION(costs),     FUNCTION(deflate),          FUNCTION(find_block),
+                           FUNCTION(inflate),   FUNCTION(resolve),          FUNCTION(thin_out),
+                           FUNCTION(rearrange), FUNCTION(instruction_sets), {}};
 
 PyModuleDef definition = {
     PyModuleDef_HEAD_INIT, MODULE_NAME, nullptr, 0, functions, nullptr, nullptr, nullptr, nullptr};

@@ -144,7 +144,7 @@ auto with_element_type(Type type, Visit visit) {
 
 // Calls visit(T{}) for the unsigned T of this size.
 template <class Visit>
-auto with_label_type(Type type, Visit visit) {
+auto with_unsigned_type(Type type, Visit visit) {
     if (type.bytes == 1) return visit(std::uint8_t{});
     if (type.bytes == 2) return visit(std::uint16_t{});
     if (type.bytes == 4) return visit(std::uint32_t{});

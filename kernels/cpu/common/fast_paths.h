@@ -4,7 +4,7 @@
 // off to measure its gain (benchmarks/cpu_paths.py), and learn which paths a call took.
 //
 // Beside each path stands its *gain*: how much longer the job that suits it best takes without it,
-// on AMD Zen 3 and on an Intel Xeon. A path that gains under 15% on both is deleted.
+// first on AMD Zen 3 and then on an Intel Xeon. A path that gains under 15% on both is deleted.
 #pragma once
 
 #include <cstdint>

@@ -24,8 +24,10 @@ using Triple = std::array<Index, 3>;
 enum Axis { Z, Y, X };
 
 constexpr Index kCacheLine = 64;
-// Hardware prefetchers lose track of loops that hop between rows.
+// Hardware prefetchers lose track of loops that hop between rows, so those ask this far ahead.
 constexpr Index kRowsAhead = 8;
+// This is 2^64 over the golden ratio. The top bits of a product with it make a good hash.
+constexpr std::uint64_t kHashFactor = 0x9E3779B97F4A7C15;
 
 constexpr Index floor_div(Index a, Index b) {
     return a / b - (a % b < 0);
@@ -58,6 +60,7 @@ struct Type {
     Index bytes;
 
     bool operator==(Type other) const { return kind == other.kind && bytes == other.bytes; }
+    bool operator!=(Type other) const { return !(*this == other); }
 };
 
 struct Format {
@@ -99,10 +102,10 @@ struct Tile {
     Index batches, batch_stride;
     std::array<Span, 3> box;
     Triple strides;  // in bytes, like every stride here
-    // A target that would leave the cache anyway may be written past it, and then is not read
-    // first.
+    // If this is set, stores may bypass the cache, which saves reading the target before it is
+    // overwritten. That suits a target so large that it would leave the cache anyway.
     bool streams = false;
-    Given given{};  // It is for a target's voxels.
+    Given given{};  // Only a target has this.
 
     Byte* at(Index batch, Index z, Index y, Index x) const {
         return data + batch * batch_stride + (z - box[Z].begin) * strides[Z] +
@@ -163,7 +166,7 @@ struct Kernel {
     Index block_batches = 1;
     // A rough cost, which decides how many threads a call is worth.
     double cycles_per_voxel = 1;
-    // The paths that it may not take, and those that it chose as it was built.
+    // The fast paths that this kernel may not take, and those that it chose as it was built.
     PathLog paths;
 };
 

@@ -111,7 +111,7 @@ inline bool can_stream(const Byte* row, Index stride, Index length, Index elemen
            std::uintptr_t(row) % element_bytes == 0 && stride % kCacheLine == 0;
 }
 
-// `ahead` is as in Rows.
+// Copies a row, and streams its whole cache lines. `ahead` is as in Rows.
 inline void stream_row(Byte* to, const Byte* from, Index bytes, Index ahead) {
     const Index head = std::min<Index>(-std::uintptr_t(to) % kCacheLine, bytes);
     const Index stop = bytes - (bytes - head) % kCacheLine;
@@ -127,7 +127,7 @@ ALWAYS_INLINE Vector<T> splat(T value) {
     return value - Vector<T>{};
 }
 
-// The two elements by turns.
+// Fills a vector with the two elements by turns.
 template <class T>
 ALWAYS_INLINE Vector<T> splat_pair(const T* pair) {
     if constexpr (sizeof(T) == 4) return Vector<T>(splat(read<std::uint64_t>(pair)));
@@ -160,7 +160,8 @@ ALWAYS_INLINE T multiply_add(T a, T b, T sum) {
 #endif
 }
 
-// Plus zero stands for no term. Testing the bits leaves the floating-point units to the sums.
+// A weight of plus zero means that its input is left out, so that a NaN there stays out of the sum.
+// Testing the bits leaves the floating-point units to the sums.
 template <class Sum>
 ALWAYS_INLINE bool is_term(const Sum* weight) {
     return read<std::conditional_t<sizeof(Sum) == 4, std::uint32_t, std::uint64_t>>(weight) != 0;
@@ -259,7 +260,7 @@ ALWAYS_INLINE std::uint64_t zero_bytes(Bytes bytes) {
 }
 
 #if defined(__x86_64__)
-// Into the low end of the smallest register that holds them.
+// Reads `Count` bytes into the low end of the smallest register that holds them.
 template <Index Count>
 ALWAYS_INLINE auto read_packed(const Byte* from) {
     if constexpr (Count == 4)
@@ -300,7 +301,7 @@ ALWAYS_INLINE Vector<std::int32_t> read_widened(const Byte* from) {
 // A vote seldom has more than four columns, so wider vectors would be wasted on it.
 using Counts = Vector<Index, std::min<Index>(kLanes<Index>, 4)>;
 
-// Reads unsigned integers.
+// Reads as many unsigned integers of type T as Counts has lanes.
 template <class T>
 ALWAYS_INLINE Counts read_as_64_bits(const Byte* from) {
 #if defined(__AVX2__)

@@ -43,7 +43,7 @@ class Tally {
         bool overflows = false;
         for_each_tap([&](Label label, Index weight) {
             if (weight == 0 || (label & low_bits) != value) return;
-            Label slot = (label * 0x9E3779B97F4A7C15 >> 46) & mask;
+            Label slot = (label * kHashFactor >> 46) & mask;
             while (slots[slot].label != label && slots[slot].weight) slot = (slot + 1) & mask;
             if (slots[slot].weight == 0) {
                 overflows |= used == room_;

@@ -12,8 +12,8 @@ struct Taps {
     std::vector<Span> reach;  // the inputs of each output, as TapTable.source_span gives them
     Index widest = 1;         // the longest reach
 
-    template <class Given>
-    explicit Taps(const Table<Given>& table)
+    template <class TableWeight>
+    explicit Taps(const Table<TableWeight>& table)
         : source_length(table.source_length), starts(table.length + 1), reach(table.length) {
         sources.reserve(table.length * table.width);
         weights.reserve(table.length * table.width);

@@ -6,9 +6,8 @@
 
 namespace {
 
-constexpr Index kEndSymbol = 256, kSymbols = 286, kDistanceSymbols = 30, kWidthSymbols = 19;
 // With 5 extra bits of length, and 1 + 13 of distance, a token then fits 32 bits.
-constexpr int kWidestCode = 13, kWidestWidthCode = 7;
+constexpr int kWidestCode = 13, kWidestSpellingCode = 7;
 // A header, an end, an alignment and the stream's overrun take less than this.
 constexpr Index kSpareBytes = 512;
 
@@ -23,14 +22,14 @@ Ranged ranged(Index value, int precision) {
 }
 
 Ranged ranged_length(Index length) {
-    if (length == kLongestMatch) return {kSymbols - 1, 0, 0};
+    if (length == kLongestMatch) return {kLengthSymbols - 1, 0, 0};
     Ranged range = ranged(length - kShortestMatch, 2);
     range.symbol += kEndSymbol + 1;
     return range;
 }
 
 std::array<std::uint32_t, kTokenKinds> count_tokens(const Token* tokens, Index count) {
-    // Several tallies, as each sum would wait for the last where one token is common.
+    // With a single tally, each addition would wait for the last wherever one token is common.
     std::array<std::uint32_t, kTokenKinds> tallies[4] = {};
     Index i = 0;
     for (; i + 4 <= count; i += 4) {
@@ -43,14 +42,15 @@ std::array<std::uint32_t, kTokenKinds> count_tokens(const Token* tokens, Index c
     return tallies[0];
 }
 
-// The widths of both codes, which a third code spells, with symbols for runs of zeros.
-void write_header(BitStream& stream, const Code<kSymbols>& code,
+// Writes the widths of both codes. The spelling symbols 17 and 18 stand for runs of zeros.
+void write_header(BitStream& stream, const Code<kLengthSymbols>& code,
                   const Code<kDistanceSymbols>& distance_code) {
-    Byte widths[kSymbols + kDistanceSymbols];
-    std::copy_n(distance_code.widths, kDistanceSymbols, std::copy_n(code.widths, kSymbols, widths));
+    Byte widths[kLengthSymbols + kDistanceSymbols];
+    std::copy_n(distance_code.widths, kDistanceSymbols,
+                std::copy_n(code.widths, kLengthSymbols, widths));
     Ranged spelled[std::size(widths)];
     Index count = 0;
-    std::array<std::uint32_t, kWidthSymbols> uses{};
+    std::array<std::uint32_t, kSpellingSymbols> uses{};
     for (const Byte* width = widths; width < std::end(widths); ++count) {
         const Index most = std::min<Index>(138, std::end(widths) - width);
         Index zeros = 0;
@@ -61,19 +61,17 @@ void write_header(BitStream& stream, const Code<kSymbols>& code,
         width += zeros >= 3 ? zeros : 1;
         ++uses[spelled[count].symbol];
     }
-    const Code<kWidthSymbols> width_code(uses, kWidestWidthCode);
+    const Code<kSpellingSymbols> spelling(uses, kWidestSpellingCode);
 
     // These bits say that more blocks follow, and that this one brings its own code.
     stream.put(0b100, 3);
-    stream.put(kSymbols - 257, 5);
+    stream.put(kLengthSymbols - 257, 5);
     stream.put(kDistanceSymbols - 1, 5);
-    stream.put(kWidthSymbols - 4, 4);
-    for (Index symbol : {16, 17, 18, 0, 8, 7, 9, 6, 10, 5, 11, 4, 12, 3, 13, 2, 14, 1, 15}) {
-        stream.put(width_code.widths[symbol], 3);
-    }
+    stream.put(kSpellingSymbols - 4, 4);
+    for (Index symbol : kSpellingOrder) stream.put(spelling.widths[symbol], 3);
     for (const Ranged* next = spelled; next < spelled + count; ++next) {
-        const Index width = width_code.widths[next->symbol];
-        stream.put(width_code.bits[next->symbol] | next->extra << width, width + next->extra_width);
+        const Index width = spelling.widths[next->symbol];
+        stream.put(spelling.bits[next->symbol] | next->extra << width, width + next->extra_width);
     }
 }
 
@@ -91,7 +89,7 @@ bool BlockWriter::write(const Token* tokens, Index count) {
         }
     };
 
-    std::array<std::uint32_t, kSymbols> uses{};
+    std::array<std::uint32_t, kLengthSymbols> uses{};
     std::array<std::uint32_t, kDistanceSymbols> distance_uses{};
     std::copy_n(token_uses.begin(), 256, uses.begin());
     uses[kEndSymbol] = 1;
@@ -99,7 +97,7 @@ bool BlockWriter::write(const Token* tokens, Index count) {
         uses[length.symbol] += token_uses[token];
         distance_uses[distance.symbol] += token_uses[token];
     });
-    const Code<kSymbols> code(uses, kWidestCode);
+    const Code<kLengthSymbols> code(uses, kWidestCode);
     const Code<kDistanceSymbols> distance_code(distance_uses, 1);
 
     std::copy_n(code.bits, 256, bits_);

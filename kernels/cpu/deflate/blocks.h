@@ -4,12 +4,12 @@
 // whole match has one entry in a table, and is written as quickly as a byte.
 #pragma once
 
+#include "common/deflate_format.h"
 #include "common/simd.h"
 
 using Token = std::uint16_t;
 using Distances = std::array<Index, 2>;
 
-constexpr Index kShortestMatch = 3, kLongestMatch = 258, kFarthestMatch = 32 << 10;
 constexpr Index kTokenKinds = 3 * 256;
 
 // `which` is the place of the match's distance in Distances.
@@ -39,11 +39,11 @@ class BlockWriter {
     BlockWriter(Byte* target, Index capacity, Distances distances)
         : start_(target), capacity_(capacity), distances_(distances), stream_{target} {}
 
-    // One block. False if the target has no room for it and an `align`.
+    // Writes one block. Returns false if the target has no room for it and an `align`.
     bool write(const Token* tokens, Index count);
     // Goes on to the next whole byte, by way of an empty block.
     void align();
-    // Writes again what was written between two aligned sizes. False if there is no room.
+    // Writes again what was written between two aligned sizes. Returns false if out of room.
     bool repeat(Span written);
 
     Index size() const { return stream_.next - start_; }

@@ -81,7 +81,8 @@ struct Polyphase : Kernel {
         return {input * up[axis] - start, input};
     }
 
-    // For an input that the first of `outputs` rows meets with this row of the filter.
+    // Gives an input row its weights for each of `outputs` rows. The first of those meets it with
+    // the filter's row `tap`.
     void weigh(FilterInput<Sum>& input, Index tap, Index outputs) const {
         Span met{kFilteredRows, 0};
         bool some_are_gaps = false;
@@ -159,7 +160,7 @@ class Filterer : public Worker {
         in_place_ = {
             round_up(ceil_div(real_.begin * samples_, advance), lanes),
             std::min(floor_div((real_.end - reach) * samples_, advance), shortest - lanes)};
-        // This gains 19% and 21%.
+        // Summing rows where they lie gains 19% and 21%.
         if (filter_.input_piles == 1 && filter_.format.source == filter_.format.sum &&
             in_place_.size() >= 4 * lanes && takes(FastPath::filter_in_place)) {
             ring_parts_ = {real_ & Span{0, ceil_div(in_place_.begin * advance, samples_) + reach},
@@ -208,7 +209,7 @@ class Filterer : public Worker {
                 load_.convert({from, 0}, {to, 0}, 0, length);
             return;
         }
-        if (!(format.source == format.sum)) {
+        if (format.source != format.sum) {
             load_.convert({from, 0}, {line_, 0}, 0, length);
             from = line_;
         }

@@ -79,7 +79,7 @@ class PairSum {
         }
     }
 
-    // A gap must not let a NaN in.
+    // Zero times a NaN is a NaN, so an input whose weight is zero is cleared first.
     template <bool HasGap, Index Count>
     ALWAYS_INLINE static void add(const Byte* from, Vector<Sum> weights,
                                   Vector<Sum> (&sums)[Count]) {

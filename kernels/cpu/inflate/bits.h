@@ -54,7 +54,7 @@ struct Meaning {
     static constexpr Byte kLiteral = 0x20, kEnd = 0x40, kInvalid = 0x80;
 
     Byte width;  // of the code; 0 in a table means that the code is too wide for it
-    Byte extra;  // or else one of the constants
+    Byte extra;  // a count of bits, or else one of the constants above
     std::uint16_t value;
 };
 
@@ -64,7 +64,7 @@ class Decoder {
   public:
     static constexpr int kWidest = 15;
 
-    // False if the widths make no prefix code that zlib would take.
+    // Returns false if the widths make no prefix code that zlib would take.
     template <class MeaningOf>
     bool build(const Byte* widths, int symbols, MeaningOf meaning_of) {
         std::fill_n(counts_, kWidest + 1, 0);

@@ -1,3 +1,4 @@
+// Decoding blocks to symbols, and finding where one starts. inflate.h defines the terms.
 #include "inflate.h"
 
 #include <numeric>
@@ -8,11 +9,10 @@ namespace {
 
 enum BlockKind { kStored, kFixed, kOwnCode };
 
-constexpr int kEndSymbol = 256, kMostLengths = 286, kMostDistances = 30;
 // A block's first three bits, where it has a code of its own and is not the last.
 constexpr unsigned kUsualStart = kOwnCode << 1;
 // Matches are copied in steps of this many symbols, and so run on a little.
-constexpr Index kStep = 16, kSpareSymbols = 258 + 4 * kStep;
+constexpr Index kStep = 16, kSpareSymbols = kLongestMatch + 4 * kStep;
 
 // Ranges double in size after every 2^`precision` symbols.
 Meaning range_of(int symbol, int precision, int least) {
@@ -23,12 +23,12 @@ Meaning range_of(int symbol, int precision, int least) {
 Meaning literal_or_length(int symbol) {
     if (symbol < kEndSymbol) return {0, Meaning::kLiteral, std::uint16_t(symbol)};
     if (symbol == kEndSymbol) return {0, Meaning::kEnd, 0};
-    if (symbol >= kMostLengths) return {0, Meaning::kInvalid, 0};
-    return symbol == kMostLengths - 1 ? Meaning{0, 0, 258} : range_of(symbol - 257, 2, 3);
+    if (symbol >= kLengthSymbols) return {0, Meaning::kInvalid, 0};
+    return symbol == kLengthSymbols - 1 ? Meaning{0, 0, 258} : range_of(symbol - 257, 2, 3);
 }
 
 Meaning distance(int symbol) {
-    return symbol < kMostDistances ? range_of(symbol, 1, 1) : Meaning{0, Meaning::kInvalid, 0};
+    return symbol < kDistanceSymbols ? range_of(symbol, 1, 1) : Meaning{0, Meaning::kInvalid, 0};
 }
 
 struct Codes {
@@ -53,21 +53,21 @@ struct Codes {
         reader.refill();
         const int length_count = 257 + reader.take(5), distance_count = 1 + reader.take(5);
         const int spelled = 4 + reader.take(4), total = length_count + distance_count;
-        if (length_count > kMostLengths || distance_count > kMostDistances) return false;
+        if (length_count > kLengthSymbols || distance_count > kDistanceSymbols) return false;
 
-        constexpr Byte order[] = {16, 17, 18, 0, 8, 7, 9, 6, 10, 5, 11, 4, 12, 3, 13, 2, 14, 1, 15};
-        Byte spelling_widths[19] = {};
+        Byte spelling_widths[kSpellingSymbols] = {};
         for (int i = 0; i < spelled; ++i) {
             reader.refill();
-            spelling_widths[order[i]] = Byte(reader.take(3));
+            spelling_widths[kSpellingOrder[i]] = Byte(reader.take(3));
         }
         Decoder<7> spelling;
         const auto itself = [](int symbol) { return Meaning{0, 0, std::uint16_t(symbol)}; };
-        if (!spelling.build(spelling_widths, 19, itself)) return false;
+        if (!spelling.build(spelling_widths, kSpellingSymbols, itself)) return false;
 
-        Byte widths[kMostLengths + kMostDistances];
+        Byte widths[kLengthSymbols + kDistanceSymbols];
         for (int count = 0; count < total;) {
             reader.refill();
+            // The word 16 repeats the last width, and 17 and 18 stand for runs of zeros.
             const Meaning word = spelling.take(reader);
             const int repeats = word.value < 16    ? 1
                                 : word.value == 16 ? 3 + reader.take(2)
@@ -99,7 +99,8 @@ ALWAYS_INLINE void copy_match(Symbol* target, Index length, Index distance) {
     } while ((target += kStep) < stop);
 }
 
-// True at the end of the block. Otherwise both stand after the last symbol that was sound.
+// Returns true at the end of the block. Otherwise the reader and the target are left after the last
+// symbol that was sound.
 bool take_block(const Codes& codes, BitReader& shared_reader, Symbol*& shared_target,
                 const Symbol* limit) {
     // The compiler keeps local copies in registers.
@@ -155,7 +156,7 @@ bool take_stored(const Byte* source, Index size, BitReader& reader, Symbol*& tar
 
 // The code that spells a block's widths is complete, which rules out nearly all false starts.
 bool has_complete_spelling(BitReader reader) {
-    reader.skip(13);
+    reader.skip(13);  // These bits hold the kind of block and the sizes of its two codes.
     const int count = 4 + reader.take(4);
     unsigned sum = 0;
     for (int i = 0; i < count; ++i) {
@@ -171,6 +172,7 @@ Index find_block(const Byte* source, Index size, Index stop) {
     Codes codes;
     for (Index base = 0; base < std::min(stop, 8 * size); base += 32) {
         const std::uint64_t bits = BitReader(source, size, base).peek();
+        // Bit i of `usual` is set where the three bits from i on are kUsualStart.
         for (auto usual = std::uint32_t(~bits & ~bits >> 1 & bits >> 2); usual;
              usual &= usual - 1) {
             const Index position = base + __builtin_ctz(usual);

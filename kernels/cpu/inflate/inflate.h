@@ -5,11 +5,11 @@
 // Positions count bits.
 #pragma once
 
-#include "common/kernel.h"
+#include "common/deflate_format.h"
 
 using Symbol = std::uint16_t;
 
-constexpr Index kWindowSymbols = 32 << 10;
+constexpr Index kWindowSymbols = kFarthestMatch;
 
 // Where inflating stands: in the block that starts at `block`. Between blocks the two are equal.
 struct InflatePlace {
@@ -31,4 +31,5 @@ Index find_block(const Byte* source, Index size, Index stop);
 Inflated inflate_symbols(const Byte* source, Index size, InflatePlace from, Index stop,
                          Symbol* target, Index capacity);
 
+// Turns symbols into bytes, once the window is known.
 void resolve_symbols(const Symbol* symbols, Index count, const Byte* window, Byte* target);

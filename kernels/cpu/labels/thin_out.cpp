@@ -1,3 +1,4 @@
+// A small hash table drops most repeated voxels, and runs of equal ones are skipped whole.
 #include "thin_out.h"
 
 #include "common/runs.h"
@@ -16,7 +17,7 @@ Index thin_out_sized(const Byte* source, Index length, Size size, Byte* target) 
         const Byte* voxel = source + at;
         std::uint64_t start = 0;
         std::memcpy(&start, voxel, std::min<Index>(size, sizeof start));
-        const Byte*& slot = copied[start * 0x9E3779B97F4A7C15 >> (64 - kSlotBits)];
+        const Byte*& slot = copied[start * kHashFactor >> (64 - kSlotBits)];
         if (!slot || std::memcmp(slot, voxel, size)) {
             slot = static_cast<Byte*>(std::memcpy(target + count++ * size, voxel, size));
         }

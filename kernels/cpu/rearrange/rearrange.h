@@ -8,6 +8,7 @@ struct CopiedAxis {
     Index length, source_stride, target_stride;
 };
 
-// The target's axes go from its slowest to its fastest. The arrays are apart, and not empty.
-void rearrange(const Byte* source, Byte* target, Index item_bytes, std::vector<CopiedAxis> axes,
+// `unit` is the bytes of one item. The target's axes go from its slowest to its fastest. The arrays
+// do not overlap, and are not empty.
+void rearrange(const Byte* source, Byte* target, Index unit, std::vector<CopiedAxis> axes,
                int threads);

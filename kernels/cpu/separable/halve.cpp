@@ -84,9 +84,9 @@ void average_partners(const RowList& inputs, Index ahead, const Rows& to, Index 
 }
 
 // Copies a row so that partners lie side by side.
-class Matcher {
+class Pairer {
   public:
-    Matcher(Index element_bytes, Index samples)
+    Pairer(Index element_bytes, Index samples)
         : element_bytes_(element_bytes),
           voxel_bytes_(element_bytes * samples),
           step_(kWindowBytes / (2 * voxel_bytes_) * 2 * voxel_bytes_) {
@@ -131,7 +131,7 @@ class Halve : public Kernel {
         : samples_(format.samples),
           planes_(planes),
           source_shape_{tables[Z].source_length, tables[Y].source_length, tables[X].source_length},
-          match_(format.source.bytes, samples_),
+          pair_up_(format.source.bytes, samples_),
           voxel_bytes_(format.source.bytes * samples_) {
         average_ = with_element_type<float>(format.source, [&](auto element) -> Average {
             using T = decltype(element);
@@ -177,7 +177,7 @@ class Halve : public Kernel {
                 const Index row = std::min(2 * y + term % 2, source_shape_[Y] - 1);
                 rows[term] = source.at(block.batch, z, row, 2 * block.x.begin);
                 if (in_place) continue;
-                match_(rows[term], inputs, ahead, shuffled[term]);
+                pair_up_(rows[term], inputs, ahead, shuffled[term]);
                 rows[term] = shuffled[term];
             }
             average_(rows, in_place ? ahead : 0, to, y, block.x.size() * samples_);
@@ -186,7 +186,7 @@ class Halve : public Kernel {
 
     Index samples_, planes_;  // input planes for each output plane
     Triple source_shape_;
-    Matcher match_;
+    Pairer pair_up_;
     Index voxel_bytes_;
     Average average_;
 };
@@ -195,7 +195,7 @@ class Halve : public Kernel {
 
 std::unique_ptr<Kernel> make_halve(const Format& format, const Tables<double>& tables) {
     const bool has_loop = format.source == format.target && format.sum.bytes == 4 &&
-                          !(format.source == Type{'f', 2}) &&
+                          format.source != Type{'f', 2} &&
                           2 * format.samples * format.source.bytes <= kModelWindowBytes;
     if (!has_loop || !halves(tables[Y]) || !halves(tables[X])) return nullptr;
     const Index planes = Taps<double>(tables[Z]).is_identity() ? 1 : 2;

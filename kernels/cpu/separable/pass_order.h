@@ -109,7 +109,7 @@ class PassOrder {
                                            : kStore + tap_cycles(axis, i == 0) * taps.mean_count());
             vectors *= inputs_per_output(taps, axis);
             if (axis == X && i == 0) {
-                const bool is_converted = !(shuffled_type(true) == format_.source);
+                const bool is_converted = shuffled_type(true) != format_.source;
                 cycles +=
                     vectors * (is_converted ? kConversion : kFetchPerByte * format_.source.bytes);
             }
@@ -120,5 +120,5 @@ class PassOrder {
 
     const Format& format_;
     const std::array<Taps<Sum>, 3>& taps_;
-    double x_cycles_[2];  // The x pass costs the first after another pass, and else the second.
+    double x_cycles_[2];  // The cost of the x pass, indexed by whether it comes first.
 };

@@ -127,14 +127,14 @@ class Separable : public Kernel {
         }
         if (!chain) convert_to(format_.sum);
         const bool ends_in_shuffles = shuffle_sum_ && order_.back() == X;
-        if (ends_in_shuffles || !(link.output == format_.target)) convert_to(format_.target);
+        if (ends_in_shuffles || link.output != format_.target) convert_to(format_.target);
         return chain;
     }
 
     Format format_;
     std::array<Taps<Sum>, 3> taps_;
     bool is_shuffled_ = false;
-    Order order_;  // of the axes that change
+    Order order_;  // It lists the axes that change.
     std::vector<Span> strips_;
     std::vector<Index> used_ys_;  // the input rows that taps_[Y] counts, if not all
     std::optional<ShuffleSum<Sum>> shuffle_sum_;

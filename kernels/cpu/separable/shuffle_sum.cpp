@@ -21,7 +21,7 @@ struct Lane {
     Index next_byte() const { return source == stop ? kNoTap : *source * voxel_bytes + offset; }
 };
 
-// Those of `Count` elements in a row, with bytes counted from the input `origin`.
+// Gives the lanes of `Count` consecutive elements, with bytes counted from the input `origin`.
 template <Index Count, class Sum>
 std::array<Lane<Sum>, Count> lanes_of(const Taps<Sum>& taps, Index samples, Index bytes,
                                       Index first_element, Index origin) {
@@ -42,7 +42,7 @@ Index first_byte(const Lane<Sum>* lanes, Index count) {
     return first;
 }
 
-// For a group in the middle of the row, on AVX2.
+// Estimates the cycles that AVX2 takes for a group, from a few in the middle of the row.
 template <class Sum>
 double model_cycles(const Taps<Sum>& taps, Index samples, Type input, bool shares_window) {
     constexpr Index width = kModelLanes<Sum>;

@@ -21,7 +21,7 @@ class ShuffleSum {
     static bool can_read(Type input) {
         return input == Type{'f', sizeof(Sum)} || (sizeof(Sum) == 4 && input.kind != 'f');
     }
-    // Of kModelLanes.
+    // Estimates the cost of a group that has kModelLanes lanes.
     static double cycles_per_group(const Taps<Sum>& taps, Index samples, Type input);
 
     ShuffleSum(const Taps<Sum>& taps, Index samples, Type input, Index strip_width);

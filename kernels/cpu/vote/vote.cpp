@@ -44,7 +44,8 @@ struct Vote : Kernel {
         }
     }
 
-    // Both ends rise with the column, even where the table's rows do not.
+    // Finds for each input column a span that holds every output that draws on it. Both ends of
+    // the span rise with the column, even where the outputs' reaches do not.
     void find_outputs_of_columns() {
         const Taps<Index>& xs = taps[X];
         outputs_of.resize(xs.source_length + 1);
@@ -162,6 +163,8 @@ class Voter : public Worker {
             for (std::uint64_t left = mixed | changes; left; left &= left - 1) {
                 const int bit = __builtin_ctzll(left);
                 const Span* spans = &vote_.outputs_of[inputs_.begin + (at + bit) / kSize];
+                // A mixed column contests all its outputs. A change of label contests only those
+                // that draw on the next column too.
                 contest({spans[~mixed >> bit & 1].begin, spans[0].end});
             }
         }
@@ -224,7 +227,7 @@ class Voter : public Worker {
 };
 
 std::unique_ptr<Worker> Vote::make_worker(Scratch& scratch) const {
-    return with_label_type(type, [&](auto label) -> std::unique_ptr<Worker> {
+    return with_unsigned_type(type, [&](auto label) -> std::unique_ptr<Worker> {
         return std::make_unique<Voter<decltype(label)>>(*this, scratch);
     });
 }

@@ -25,7 +25,7 @@ struct AxisPositions {
         }
     }
 
-    // These are positions in the same units, but as doubles. They are rounded to the nearest.
+    // Takes positions that are in the same units, but are doubles, and rounds them to the nearest.
     void take_doubles(const double* __restrict given, Index count) {
         // Adding this leaves a whole number in the low bits of a double.
         constexpr double kRounder = 0x1.8p52, kLimit = double(kFarthest) * kVoxel;
@@ -55,7 +55,7 @@ struct AxisPositions {
         }
     }
 
-    // To between the first voxel's centre and the last one's.
+    // Holds the positions between the first voxel's centre and the last one's.
     void clamp(Index length, Index count) {
         const auto last = std::int32_t(length - 1);
         for (Index i = 0; i < count; ++i) {
@@ -76,7 +76,8 @@ struct AxisPositions {
 
 using Positions = std::array<AxisPositions, 3>;
 
-// This much of a voxel. The halves are converted apart, as no vector step converts it whole.
+// Turns a position's fraction into a number from 0 to 1. Its two halves are converted apart, since
+// AVX2 has no instruction that converts unsigned integers of 32 bits.
 template <class Sum>
 ALWAYS_INLINE Sum share_of_voxel(std::uint32_t fraction) {
     return Sum(std::int32_t(fraction >> 16)) * Sum(0x1p-16) +

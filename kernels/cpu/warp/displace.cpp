@@ -63,7 +63,7 @@ class DisplaceWorker : public Worker {
     }
 
   private:
-    // A dense field is mostly on the output's own grid.
+    // A dense field mostly has the output's own grid, and then needs no interpolating.
     ALWAYS_INLINE static bool is_on_a_node(const Tile& source, const double (&at)[3]) {
         UNROLLED for (Axis axis : {Z, Y, X}) {
             const Span held = source.box[axis];

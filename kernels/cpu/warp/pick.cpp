@@ -112,7 +112,7 @@ class LabelWorker : public WarpWorker {
 
 std::unique_ptr<Worker> make_picker(const Format& format, const Warp& warp, Scratch& scratch) {
     if (!warp.label_bits) return std::make_unique<NearestWorker>(format, warp, scratch);
-    return with_label_type(format.source, [&](auto label) -> std::unique_ptr<Worker> {
+    return with_unsigned_type(format.source, [&](auto label) -> std::unique_ptr<Worker> {
         return std::make_unique<LabelWorker<decltype(label)>>(format, warp, scratch);
     });
 }

@@ -2,7 +2,7 @@
 // Blocks are near cubes, so that the input they cross stays in cache however the grid is turned.
 #include "warp.h"
 
-// Without points, those of the row are its indices.
+// Lists where the row's outputs lie in the input. Without `points`, each starts from its own index.
 void WarpWorker::list_centres(const PointRow* points, Index z, Index y, Span xs) {
     for (Axis axis : {Z, Y, X}) {
         const Index* row = (*frame_)[axis].matrix;
@@ -17,7 +17,8 @@ void WarpWorker::list_centres(const PointRow* points, Index z, Index y, Span xs)
     }
 }
 
-// If the warp holds its edges, this moves centres onto those instead, all but a NaN's.
+// Marks the centres that lie outside the input. If the warp holds its edges, they are instead moved
+// onto the edge, unless they come from a NaN.
 void WarpWorker::mark_outside(Index length, Byte* __restrict is_outside) {
     std::fill_n(is_outside, length, 0);
     // Snapping moves both edges down by its reach.
@@ -70,7 +71,7 @@ void WarpWorker::fill_row(const Volume& volume, Index length, Byte* to) {
 
 void WarpWorker::write_fill(Byte* to, Index voxels) const {
     const Index elements = voxels * format_.samples;
-    with_label_type(format_.target, [&](auto bits) {
+    with_unsigned_type(format_.target, [&](auto bits) {
         bits = read<decltype(bits)>(warp_.fill.data());
         for (Index i = 0; i < elements; ++i) write(to + i * sizeof bits, bits);
     });

@@ -58,7 +58,7 @@ class WarpWorker : public Worker {
     void fill_row(const Volume& volume, Index length, Byte* to);
     void write_fill(Byte* to, Index voxels) const;
 
-    Positions* lists_;
+    Positions* lists_;  // The first has the row's centres, and the second is for positions_of.
     PointRow* rows_;
     const Frame* frame_ = nullptr;
     // Where points are given, and the source is only a part of the input, this is that part.
