@@ -3,15 +3,14 @@
 //
 // Each instruction set is a module of its own, built whole with its own flags, so the linker has
 // no chance to put an AVX2 copy of some inline function into the baseline.
-#define PY_SSIZE_T_CLEAN
-#include <Python.h>
+// clang-format off
+#include "python_calls.h"  // Python.h must come before any standard header.
+// clang-format on
 
 #include <cstring>
-#include <deque>
-#include <stdexcept>
 
 #include "common/operations.h"
-#include "common/threads.h"
+#include "common/run_kernel.h"
 #include "deflate/planes.h"
 #include "inflate/inflate.h"
 #include "labels/thin_out.h"
@@ -25,50 +24,6 @@ namespace {
 
 constexpr const char* kCapsuleName = "resample_cli.kernel";
 constexpr Index kBookkeepingBytes = 4096;  // a worker's own objects, besides its scratch
-
-struct PythonError {};
-
-template <class... Targets>
-void parse(PyObject* tuple, const char* format, Targets... targets) {
-    if (!PyArg_ParseTuple(tuple, format, targets...)) throw PythonError{};
-}
-
-// Holds arrays for the length of a call.
-class Borrowed {
-  public:
-    ~Borrowed() {
-        for (Py_buffer& view : views_) PyBuffer_Release(&view);
-    }
-
-    const Py_buffer& view(PyObject* array, int flags) {
-        if (PyObject_GetBuffer(array, &views_.emplace_back(), flags) < 0) throw PythonError{};
-        return views_.back();
-    }
-
-    template <class T>
-    const T* values(PyObject* array) {
-        return static_cast<const T*>(view(array, PyBUF_C_CONTIGUOUS).buf);
-    }
-
-    // The array's bytes as whole records, each a T.
-    template <class T>
-    std::vector<T> records(PyObject* array) {
-        const Py_buffer& bytes = view(array, PyBUF_C_CONTIGUOUS);
-        const auto* first = static_cast<const T*>(bytes.buf);
-        return {first, first + bytes.len / sizeof(T)};
-    }
-
-  private:
-    std::deque<Py_buffer> views_;
-};
-
-class WithoutGil {
-  public:
-    ~WithoutGil() { PyEval_RestoreThread(state_); }
-
-  private:
-    PyThreadState* state_ = PyEval_SaveThread();
-};
 
 Triple to_triple(PyObject* tuple) {
     Py_ssize_t z, y, x;
@@ -112,9 +67,7 @@ std::array<Picks, 3> to_picks(PyObject* tuples, Borrowed& arrays) {
         Py_ssize_t source_length;
         PyObject* array;
         parse(tuple, "nO", &source_length, &array);
-        const Py_buffer& view = arrays.view(array, PyBUF_C_CONTIGUOUS);
-        const auto* indices = static_cast<const Index*>(view.buf);
-        return Picks{source_length, {indices, indices + view.shape[0]}};
+        return Picks{source_length, arrays.records<Index>(array)};
     });
 }
 
@@ -197,9 +150,8 @@ std::unique_ptr<Kernel> warp(const Format& format, PyObject* operation, Borrowed
               {}};
     std::memcpy(warp.fill.data(), arrays.values<Byte>(fill), warp.fill.size());
     if (table != Py_None) {
-        const Py_buffer& view = arrays.view(table, PyBUF_C_CONTIGUOUS);
-        const auto* numbers = static_cast<const double*>(view.buf);
-        warp.curve = {view.shape[1], {numbers, numbers + view.shape[0] * view.shape[1]}};
+        warp.curve = {arrays.view(table, PyBUF_C_CONTIGUOUS).shape[1],
+                      arrays.records<double>(table)};
     }
     return make_warp(format, warp);
 }
@@ -231,11 +183,7 @@ PyObject* run(PyObject* args, Borrowed& arrays) {
     Tile to = to_tile(arrays.view(target, PyBUF_STRIDED), to_triple(target_origin));
     to.streams = streams;
     to.given = to_given(first_item, item_step, points, arrays);
-    PathSet taken;
-    {
-        WithoutGil released;
-        taken = run_kernel(kernel, from, to, threads);
-    }
+    const PathSet taken = without_gil([&] { return run_kernel(kernel, from, to, threads); });
     return PyLong_FromUnsignedLongLong(taken);
 }
 
@@ -258,18 +206,12 @@ PyObject* deflate(PyObject* args, Borrowed& arrays) {
     PyObject *source, *target;
     Py_ssize_t start, voxel, row, plane;
     parse(args, "On(nnn)O", &source, &start, &voxel, &row, &plane, &target);
-    const Py_buffer& from = arrays.view(source, PyBUF_C_CONTIGUOUS);
-    const Py_buffer& to = arrays.view(target, PyBUF_C_CONTIGUOUS | PyBUF_WRITABLE);
-    if (start < 0 || std::min({voxel, row, plane}) < 1) {
-        PyErr_SetString(PyExc_ValueError, "a start cannot be negative, nor a stride less than 1");
-        throw PythonError{};
-    }
-    std::optional<Index> size;
-    {
-        WithoutGil released;
-        size = deflate_planes(static_cast<const Byte*>(from.buf), {start, from.len},
-                              {voxel, row, plane}, static_cast<Byte*>(to.buf), to.len);
-    }
+    const Buffer from = arrays.readable(source), to = arrays.writable(target);
+    require(start >= 0 && std::min({voxel, row, plane}) >= 1,
+            "a start cannot be negative, nor a stride less than 1");
+    const std::optional<Index> size = without_gil([&] {
+        return deflate_planes(from.data, {start, from.size}, {voxel, row, plane}, to.data, to.size);
+    });
     if (!size) Py_RETURN_NONE;
     return PyLong_FromLongLong(*size);
 }
@@ -278,12 +220,8 @@ PyObject* find_block(PyObject* args, Borrowed& arrays) {
     PyObject* source;
     Py_ssize_t stop;
     parse(args, "On", &source, &stop);
-    const Py_buffer& from = arrays.view(source, PyBUF_C_CONTIGUOUS);
-    Index found;
-    {
-        WithoutGil released;
-        found = ::find_block(static_cast<const Byte*>(from.buf), from.len, stop);
-    }
+    const Buffer from = arrays.readable(source);
+    const Index found = without_gil([&] { return ::find_block(from.data, from.size, stop); });
     if (found < 0) Py_RETURN_NONE;
     return PyLong_FromLongLong(found);
 }
@@ -292,18 +230,12 @@ PyObject* inflate(PyObject* args, Borrowed& arrays) {
     PyObject *source, *target;
     Py_ssize_t block, position, stop;
     parse(args, "O(nn)nO", &source, &block, &position, &stop, &target);
-    const Py_buffer& from = arrays.view(source, PyBUF_C_CONTIGUOUS);
-    const Py_buffer& to = arrays.view(target, PyBUF_C_CONTIGUOUS | PyBUF_WRITABLE);
-    if (block < 0 || position < block) {
-        PyErr_SetString(PyExc_ValueError, "a position cannot lie before its block, or before 0");
-        throw PythonError{};
-    }
-    Inflated done;
-    {
-        WithoutGil released;
-        done = inflate_symbols(static_cast<const Byte*>(from.buf), from.len, {block, position},
-                               stop, static_cast<Symbol*>(to.buf), to.len / sizeof(Symbol));
-    }
+    const Buffer from = arrays.readable(source), to = arrays.writable(target);
+    require(0 <= block && block <= position, "a position cannot lie before its block, or before 0");
+    const Inflated done = without_gil([&] {
+        return inflate_symbols(from.data, from.size, {block, position}, stop,
+                               reinterpret_cast<Symbol*>(to.data), to.size / sizeof(Symbol));
+    });
     return Py_BuildValue("(nn)nO", Py_ssize_t(done.end.block), Py_ssize_t(done.end.position),
                          Py_ssize_t(done.count), done.is_last ? Py_True : Py_False);
 }
@@ -311,18 +243,13 @@ PyObject* inflate(PyObject* args, Borrowed& arrays) {
 PyObject* resolve(PyObject* args, Borrowed& arrays) {
     PyObject *symbols, *window, *target;
     parse(args, "OOO", &symbols, &window, &target);
-    const Py_buffer& from = arrays.view(symbols, PyBUF_C_CONTIGUOUS);
-    const Py_buffer& before = arrays.view(window, PyBUF_C_CONTIGUOUS);
-    const Py_buffer& to = arrays.view(target, PyBUF_C_CONTIGUOUS | PyBUF_WRITABLE);
-    if (before.len != kWindowSymbols || from.len != to.len * Index(sizeof(Symbol))) {
-        PyErr_SetString(PyExc_ValueError, "it takes a whole window, and a byte for each symbol");
-        throw PythonError{};
-    }
-    {
-        WithoutGil released;
-        resolve_symbols(static_cast<const Symbol*>(from.buf), to.len,
-                        static_cast<const Byte*>(before.buf), static_cast<Byte*>(to.buf));
-    }
+    const Buffer from = arrays.readable(symbols), before = arrays.readable(window);
+    const Buffer to = arrays.writable(target);
+    require(before.size == kWindowSymbols && from.size == to.size * Index(sizeof(Symbol)),
+            "it takes a whole window, and a byte for each symbol");
+    without_gil([&] {
+        resolve_symbols(reinterpret_cast<const Symbol*>(from.data), to.size, before.data, to.data);
+    });
     Py_RETURN_NONE;
 }
 
@@ -330,18 +257,13 @@ PyObject* thin_out(PyObject* args, Borrowed& arrays) {
     PyObject *source, *target;
     parse(args, "OO", &source, &target);
     const Py_buffer& from = arrays.view(source, PyBUF_C_CONTIGUOUS);
-    const Py_buffer& to = arrays.view(target, PyBUF_C_CONTIGUOUS | PyBUF_WRITABLE);
-    if (from.ndim != 2 || to.len < from.len) {
-        PyErr_SetString(PyExc_ValueError, "the source must be rows, and the target as large");
-        throw PythonError{};
-    }
-    Index count;
-    {
-        WithoutGil released;
-        count = ::thin_out(static_cast<const Byte*>(from.buf), from.len,
-                           from.shape[1] * from.itemsize, static_cast<Byte*>(to.buf));
-    }
-    return PyLong_FromLongLong(count);
+    const Buffer to = arrays.writable(target);
+    require(from.ndim == 2 && to.size >= from.len,
+            "the source must be rows, and the target as large");
+    return PyLong_FromLongLong(without_gil([&] {
+        return ::thin_out(static_cast<const Byte*>(from.buf), from.len,
+                          from.shape[1] * from.itemsize, to.data);
+    }));
 }
 
 PyObject* rearrange(PyObject* args, Borrowed& arrays) {
@@ -350,20 +272,17 @@ PyObject* rearrange(PyObject* args, Borrowed& arrays) {
     parse(args, "OOi", &source, &target, &threads);
     const Py_buffer& from = arrays.view(source, PyBUF_STRIDED_RO);
     const Py_buffer& to = arrays.view(target, PyBUF_STRIDED);
-    if (from.ndim != to.ndim || from.itemsize != to.itemsize ||
-        !std::equal(from.shape, from.shape + from.ndim, to.shape)) {
-        PyErr_SetString(PyExc_ValueError,
-                        "the source and the target must be of one shape and type");
-        throw PythonError{};
-    }
+    require(from.ndim == to.ndim && from.itemsize == to.itemsize &&
+                std::equal(from.shape, from.shape + from.ndim, to.shape),
+            "the source and the target must be of one shape and type");
+    if (from.len == 0) Py_RETURN_NONE;
     std::vector<CopiedAxis> axes;
     for (int i = 0; i < from.ndim; ++i)
         axes.push_back({from.shape[i], from.strides[i], to.strides[i]});
-    if (from.len > 0) {
-        WithoutGil released;
+    without_gil([&] {
         ::rearrange(static_cast<const Byte*>(from.buf), static_cast<Byte*>(to.buf), from.itemsize,
                     axes, threads);
-    }
+    });
     Py_RETURN_NONE;
 }
 
@@ -382,22 +301,6 @@ PyObject* instruction_sets(PyObject*, Borrowed&) {
     }
 #endif
     return Py_BuildValue("[s]", "baseline");
-}
-
-template <PyObject* (*Function)(PyObject*, Borrowed&)>
-PyObject* guarded(PyObject*, PyObject* args) {
-    try {
-        Borrowed arrays;
-        return Function(args, arrays);
-    } catch (const PythonError&) {
-    } catch (const std::bad_alloc&) {
-        PyErr_NoMemory();
-    } catch (const std::invalid_argument& error) {
-        PyErr_SetString(PyExc_TypeError, error.what());
-    } catch (const std::exception& error) {
-        PyErr_SetString(PyExc_RuntimeError, error.what());
-    }
-    return nullptr;
 }
 
 #define FUNCTION(name) {#name, guarded<name>, METH_VARARGS, nullptr}

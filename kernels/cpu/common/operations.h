@@ -71,8 +71,6 @@ struct Displace {
 
 std::unique_ptr<Kernel> make_gather(const Format&, std::array<Picks, 3>);
 std::unique_ptr<Kernel> make_separable(const Format&, const Tables<double>&);
-// The result is null unless these tables halve an image, of a type that there is a loop for.
-std::unique_ptr<Kernel> make_halve(const Format&, const Tables<double>&);
 std::unique_ptr<Kernel> make_largest(const Format&, const Tables<double>&);
 std::unique_ptr<Kernel> make_vote(const Format&, const Tables<Index>&, std::array<Picks, 3>);
 std::unique_ptr<Kernel> make_filter2d(const Format&, const Filter2D&);

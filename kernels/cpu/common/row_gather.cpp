@@ -1,6 +1,8 @@
 // Compiling and running the shuffles of row_gather.h, which defines the terms.
 #include "row_gather.h"
 
+#include "fixed_size.h"
+
 namespace {
 
 // Past these, shuffles would take too much memory or gain nothing.
@@ -33,9 +35,10 @@ void add_shuffles(const Index* sources, Index source_bytes, std::vector<Shuffle>
 
 template <Index Size>
 void copy_each(const Index* indices, Index count, Index origin, const Byte* from, Byte* to,
-               Index size = Size) {
+               Index any_size) {
+    const Index size = Size ? Size : any_size;
     for (Index i = 0; i < count; ++i) {
-        std::memcpy(to + i * size, from + (indices[i] - origin) * size, Size ? Size : size);
+        std::memcpy(to + i * size, from + (indices[i] - origin) * size, size);
     }
 }
 
@@ -139,22 +142,9 @@ void RowGather::copy_voxels(const Route& route, Span outputs, const Byte* from, 
     const Index* indices = indices_.data() + outputs.begin;
     const Index count = outputs.size(), origin = route.readable.begin;
     to += (outputs.begin - route.outputs.begin) * voxel_bytes_;
-    switch (voxel_bytes_) {
-        case 1:
-            return copy_each<1>(indices, count, origin, from, to);
-        case 2:
-            return copy_each<2>(indices, count, origin, from, to);
-        case 3:
-            return copy_each<3>(indices, count, origin, from, to);
-        case 4:
-            return copy_each<4>(indices, count, origin, from, to);
-        case 8:
-            return copy_each<8>(indices, count, origin, from, to);
-        case 16:
-            return copy_each<16>(indices, count, origin, from, to);
-        default:
-            return copy_each<0>(indices, count, origin, from, to, voxel_bytes_);
-    }
+    with_fixed_size<1, 2, 3, 4, 8, 16>(voxel_bytes_, [&](auto size) {
+        copy_each<size()>(indices, count, origin, from, to, voxel_bytes_);
+    });
 }
 
 void RowGather::copy(const Route& route, const Byte* from, Byte* to) const {

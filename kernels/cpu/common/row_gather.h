@@ -23,8 +23,6 @@ class RowGather {
     // `from` points at readable.begin and `to` at outputs.begin.
     void copy(const Route& route, const Byte* from, Byte* to) const;
 
-    Index operator[](Index output) const { return indices_[output]; }
-
   private:
     struct Step {
         Bytes picks;

@@ -24,7 +24,8 @@ Meaning literal_or_length(int symbol) {
     if (symbol < kEndSymbol) return {0, Meaning::kLiteral, std::uint16_t(symbol)};
     if (symbol == kEndSymbol) return {0, Meaning::kEnd, 0};
     if (symbol >= kLengthSymbols) return {0, Meaning::kInvalid, 0};
-    return symbol == kLengthSymbols - 1 ? Meaning{0, 0, 258} : range_of(symbol - 257, 2, 3);
+    if (symbol == kLengthSymbols - 1) return {0, 0, kLongestMatch};
+    return range_of(symbol - (kEndSymbol + 1), 2, kShortestMatch);
 }
 
 Meaning distance(int symbol) {

@@ -1,15 +1,16 @@
 // A small hash table drops most repeated voxels, and runs of equal ones are skipped whole.
 #include "thin_out.h"
 
+#include "common/fixed_size.h"
 #include "common/runs.h"
 
 namespace {
 
 constexpr int kSlotBits = 12;
 
-// `Size` is Index, or a constant that makes each copy and comparison one instruction.
-template <class Size>
-Index thin_out_sized(const Byte* source, Index length, Size size, Byte* target) {
+template <Index Size>
+Index thin_out_sized(const Byte* source, Index length, Index any_size, Byte* target) {
+    const Index size = Size ? Size : any_size;
     // For each hash, a voxel that is already copied.
     std::array<const Byte*, 1 << kSlotBits> copied{};
     Index count = 0;
@@ -27,14 +28,10 @@ Index thin_out_sized(const Byte* source, Index length, Size size, Byte* target) 
     return count;
 }
 
-template <Index Size>
-constexpr std::integral_constant<Index, Size> kFixed;
-
 }  // namespace
 
 Index thin_out(const Byte* source, Index length, Index voxel_bytes, Byte* target) {
-    if (voxel_bytes == 1) return thin_out_sized(source, length, kFixed<1>, target);
-    if (voxel_bytes == 2) return thin_out_sized(source, length, kFixed<2>, target);
-    if (voxel_bytes == 4) return thin_out_sized(source, length, kFixed<4>, target);
-    return thin_out_sized(source, length, voxel_bytes, target);
+    return with_fixed_size<1, 2, 4>(voxel_bytes, [&](auto size) {
+        return thin_out_sized<size()>(source, length, voxel_bytes, target);
+    });
 }

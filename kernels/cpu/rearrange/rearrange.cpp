@@ -5,6 +5,7 @@
 // line on both sides is used whole. The other axes are looped over.
 #include "rearrange.h"
 
+#include "common/fixed_size.h"
 #include "common/simd.h"
 #include "common/threads.h"
 
@@ -48,7 +49,6 @@ ALWAYS_INLINE void transpose_square(const Byte* from, Index from_stride, Byte* t
     UNROLLED for (Index r = 0; r < side; ++r) write(to + r * to_stride, rows[r]);
 }
 
-// A Size of 0 stands for any.
 template <Index Size>
 void copy_units(const Byte* from, Byte* to, Index size, CopiedAxis reading, CopiedAxis writing) {
     for (Index r = 0; r < reading.length;
@@ -88,15 +88,6 @@ void copy_patch(const Byte* from, Byte* to, Index size, CopiedAxis reading, Copi
     copy_units<Size>(from, to, size, reading, writing);
 }
 
-auto patch_copier(Index unit) {
-    return unit == 1   ? copy_patch<1>
-           : unit == 2 ? copy_patch<2>
-           : unit == 3 ? copy_patch<3>
-           : unit == 4 ? copy_patch<4>
-           : unit == 8 ? copy_patch<8>
-                       : copy_patch<0>;
-}
-
 CopiedAxis take_last(std::vector<CopiedAxis>& axes) {
     if (axes.empty()) return {1, 0, 0};
     const CopiedAxis last = axes.back();
@@ -133,7 +124,8 @@ void rearrange(const Byte* source, Byte* target, Index unit, std::vector<CopiedA
     const Index bands = ceil_div(reading.length, band);
     Index tasks = bands;
     for (CopiedAxis axis : axes) tasks *= axis.length;
-    const auto copy = patch_copier(unit);
+    const auto copy =
+        with_fixed_size<1, 2, 3, 4, 8>(unit, [](auto size) { return &copy_patch<size()>; });
     for_each_in_parallel(tasks, threads, [&](Index number) {
         const Span rs =
             Span{number % bands * band, (number % bands + 1) * band} & Span{0, reading.length};

@@ -4,6 +4,8 @@
 // *Partners* are the two elements of a row that go to one output element. Grey voxels lie beside
 // their partners; other rows are first shuffled so. The last input of an odd axis is its own
 // partner.
+#include "halve.h"
+
 #include "common/elements.h"
 #include "common/taps.h"
 

@@ -5,6 +5,7 @@
 // first to last.
 #include <optional>
 
+#include "halve.h"
 #include "pass_order.h"
 #include "passes.h"
 

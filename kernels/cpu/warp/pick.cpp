@@ -1,4 +1,5 @@
 // Warp by the two methods that copy values: nearest and label. warp.h defines the terms.
+#include "common/fixed_size.h"
 #include "common/tally.h"
 #include "warp.h"
 
@@ -14,7 +15,6 @@ ALWAYS_INLINE const Byte* nearest_voxel(const Volume& volume, const Positions& a
 class NearestWorker : public WarpWorker {
     using WarpWorker::WarpWorker;
 
-    // A Size of 0 stands for any.
     template <Index Size>
     static void copy(const Volume volume, const Positions& at, Index count, Byte* __restrict to) {
         const Index size = Size ? Size : volume.strides[X];
@@ -24,12 +24,8 @@ class NearestWorker : public WarpWorker {
     }
 
     void sample(const Volume& volume, Span run, Byte* to) override {
-        const Index size = volume.strides[X];
-        const auto loop = size == 1   ? copy<1>
-                          : size == 2 ? copy<2>
-                          : size == 4 ? copy<4>
-                          : size == 8 ? copy<8>
-                                      : copy<0>;
+        const auto loop =
+            with_fixed_size<1, 2, 4, 8>(volume.strides[X], [](auto size) { return &copy<size()>; });
         loop(volume, positions_of(run), run.size(), to);
     }
 };
