@@ -1,4 +1,6 @@
+import re
 import signal
+from collections import Counter, defaultdict
 from pathlib import Path
 
 import pytest
@@ -40,6 +42,20 @@ def pytest_collection_modifyitems(items):
     if on_gpu and not has_gpu():
         for item in on_gpu:
             item.add_marker(pytest.mark.skip(reason="no GPU"))
+
+
+def pytest_terminal_summary(terminalreporter):
+    """Sum up the skips by their reasons, where pytest's own list has a line for each place."""
+    skipped = defaultdict(Counter)
+    for report in terminalreporter.stats.get("skipped", []):
+        reason = report.longrepr[2].removeprefix("Skipped: ")
+        reason = re.sub(r"could not import .*No module named '(\w+).*", r"no \1", reason, flags=re.S)
+        skipped[reason]["file" if report.when == "collect" else "test"] += 1
+    if skipped:
+        terminalreporter.section("skipped (-rs lists each)")
+    for reason, counts in sorted(skipped.items(), key=lambda item: -item[1].total()):
+        amounts = (f"{count} {unit}{'s' * (count > 1)}" for unit, count in sorted(counts.items()))
+        terminalreporter.line(f"{reason}: {' and '.join(amounts)}")
 
 
 @pytest.fixture(scope="session", autouse=True)
