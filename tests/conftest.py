@@ -49,7 +49,9 @@ def pytest_terminal_summary(terminalreporter):
     skipped = defaultdict(Counter)
     for report in terminalreporter.stats.get("skipped", []):
         reason = report.longrepr[2].removeprefix("Skipped: ")
-        reason = re.sub(r"could not import .*No module named '(\w+).*", r"no \1", reason, flags=re.S)
+        reason = re.sub(
+            r"could not import .*No module named '(\w+).*", r"no \1", reason, flags=re.S
+        )
         skipped[reason]["file" if report.when == "collect" else "test"] += 1
     if skipped:
         terminalreporter.section("skipped (-rs lists each)")

@@ -23,7 +23,4 @@ def test_each_reason_has_one_line(tmp_path):
     for name, text in [("single", SINGLE_TESTS), ("first", WHOLE_FILE), ("second", WHOLE_FILE)]:
         (tmp_path / f"test_{name}.py").write_text(text)
     output = subprocess.check_output([sys.executable, "-m", "pytest"], cwd=tmp_path, text=True)
-    assert output.splitlines()[-3:-1] == [
-        "no scanner: 4 tests",
-        "no absent_library: 2 files and 1 test",
-    ]
+    assert "=\nno scanner: 4 tests\nno absent_library: 2 files and 1 test\n" in output
