@@ -20,6 +20,7 @@ from resample_cli.backends.cpu import CpuBackend
 from resample_cli.core.affine import warp_operation
 from resample_cli.core.grid import AxisGrid
 from resample_cli.core.operations import Operation
+from resample_cli.core.points import Displace
 from resample_cli.core.resize import resize_operation
 from resample_cli.core.up3d import up3d_operation
 from resample_cli.core.upfirdn import FilterAxis, upfirdn_operation
@@ -33,6 +34,7 @@ class Case(NamedTuple):
     name: str
     build: Callable[[], Operation]
     dtype: str
+    samples: int = 1
 
 
 def scaled(shape: Shape, factors: tuple[float, ...]) -> list[AxisGrid]:
@@ -66,9 +68,14 @@ def rotated(method: str, dtype: str) -> Case:
     )
 
 
+def field_on_its_own_grid() -> Displace:
+    size, same = (128, 128, 128), np.eye(3, 4)[None]
+    return Displace(size, size, same, same, np.eye(3), 1, (-1, -1, -1), size, fills_outside=False)
+
+
 CASES = {
     "shuffled_copies": resize("up3d", VOLUME, (1, 1, 2), "i2"),
-    "whole_row_copies": resize("up3d", VOLUME, (2, 1, 1), "c16"),
+    "whole_row_copies": resize("up3d", VOLUME, (2, 1, 1), "f8")._replace(samples=2),
     "repeated_rows": resize("up3d", (16, 1024, 1024), (1, 4, 4), "i2"),
     "streamed_copies": resize("up3d", VOLUME, (2, 2, 2), "f4"),
     "halving": resize("area", CT, (0.5, 0.5, 0.5), "u2"),
@@ -86,13 +93,13 @@ CASES = {
     "majority_labels": resize("label", VOLUME, (0.7, 0.7, 0.7), "u1"),
     "linear_points": rotated("linear", "f4"),
     "grey_points": rotated("cubic", "i2"),
+    "points_on_nodes": Case("a field", field_on_its_own_grid, "f8", samples=3),
+    "majority_points": rotated("label", "u1"),
 }
 
 
 def runner(case: Case, backend: CpuBackend) -> tuple[Callable[[], None], Any]:
-    operation, dtype = case.build(), np.dtype(case.dtype)
-    samples = 2 if dtype.kind == "c" else 1
-    dtype = np.dtype("f8") if dtype.kind == "c" else dtype
+    operation, dtype, samples = case.build(), np.dtype(case.dtype), case.samples
     # Patches of one value suit labels, and no other kernel's speed depends on the values.
     patches = np.random.default_rng(0).integers(
         1, 100, [-(-n // 16) for n in operation.source_shape]

@@ -9,6 +9,7 @@ from support import random_array
 from resample_cli import native
 from resample_cli.backends import cpu
 from resample_cli.core.affine import warp_operation
+from resample_cli.core.points import Displace
 from resample_cli.core.resize import resize_operation
 from resample_cli.core.up3d import up3d_operation
 
@@ -33,13 +34,21 @@ def voted():
     return Job(operation, x, by_sample(reference.resize, x, size, "label"), x.dtype)
 
 
-def sheared(method):
-    x, size = voxels((5, 8, 9), "f4"), (3, 6, 7)
+def sheared(method, dtype="f4"):
+    x, size = voxels((5, 8, 9), dtype), (3, 6, 7)
     matrix = np.eye(4) + np.eye(4, k=1) * 3 / 16
     in_xyz = matrix[np.ix_([2, 1, 0, 3], [2, 1, 0, 3])]
     operation = warp_operation(in_xyz, x.shape[3:0:-1], size[::-1], method, False)
     exact = reference.warp(x[0, ..., 0], matrix, size, method)
     return Job(operation, x, exact[None, ..., None], x.dtype, scale=8)
+
+
+def displaced():
+    """Each point stands on a node, and so moves by just that node's offsets."""
+    x, same = random_array((1, 3, 4, 5, 3), "f8"), np.eye(3, 4)[None]
+    shape, bounds = x.shape[1:4], ((-1, -1, -1), (9, 9, 9))
+    operation = Displace(shape, shape, same, same, np.eye(3), 1, *bounds, fills_outside=False)
+    return Job(operation, x, x + np.moveaxis(np.indices(shape), 0, -1), x.dtype)
 
 
 JOBS = {
@@ -62,6 +71,8 @@ JOBS = {
     "majority_labels": voted,
     "linear_points": lambda: sheared("linear"),
     "grey_points": lambda: sheared("lanczos"),
+    "points_on_nodes": displaced,
+    "majority_points": lambda: sheared("label", "u1"),
 }
 
 

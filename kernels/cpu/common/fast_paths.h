@@ -4,7 +4,7 @@
 // off to measure its gain (benchmarks/cpu_paths.py), and learn which paths a call took.
 //
 // Beside each path stands its *gain*: how much longer the job that suits it best takes without it,
-// first on AMD Zen 3 and then on an Intel Xeon. A path that gains under 15% on both is deleted.
+// on AMD Zen 3. A second figure is for an Intel Xeon. A path that never gains 15% is deleted.
 #pragma once
 
 #include <cstdint>
@@ -15,7 +15,8 @@
     visit(halving) visit(shuffled_sums) visit(shared_windows) visit(x_in_place) \
     visit(paired_rows) visit(skipped_rows) visit(rows_in_rounds) visit(streamed_sums) \
     visit(paired_taps) visit(filter_in_place) visit(grey_piles) visit(uncontested_labels) \
-    visit(majority_labels) visit(linear_points) visit(grey_points)
+    visit(majority_labels) visit(linear_points) visit(grey_points) visit(points_on_nodes) \
+    visit(majority_points)
 // clang-format on
 
 enum class FastPath {
