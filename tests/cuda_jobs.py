@@ -52,7 +52,7 @@ def upfirdn(kernels, taps, up, down, shape, *voxel, **settings):
 
 
 def warp(method, step, *voxel):
-    shape, size = (8, 12, 22), (9 // step, 6, 19 // step)
+    shape, size = (8, 12, 22), (9 // step, 12 - 3 * step, 19 // step)
     matrix = np.eye(4)
     matrix[:3, :3] = np.array([[15, 2, -1], [-2, 14, 5], [4, -5, 13]]) / 16 * step
     in_xyz = matrix[np.ix_([2, 1, 0, 3], [2, 1, 0, 3])]
@@ -134,7 +134,7 @@ JOBS = {
     "wide vote, a warp": resize("vote_wide", "label", (1, 3, 300), (1, 3, 4), "u8", GROUP=32),
     "wide vote, a block": resize("vote_wide", "label", (30, 40, 60), (1, 2, 2), "u2", GROUP=512),
     "largest": resize("largest", "max", (7, 9, 300), (3, 11, 140), "i2", None, 2),
-    "largest, halves": resize("largest", "max", (4, 6, 40), (2, 3, 20), "f2"),
+    "largest, floats": resize("largest", "max", (4, 6, 40), (2, 3, 20), "f4"),
     "warp, nearest": warp("nearest", 1, "f2"),
     "warp, linear": warp("linear", 1, "f4"),
     "warp, cubic": warp("cubic", 2, "i2", "f8", 2),

@@ -3,6 +3,8 @@
 // A thread owns one output element. Each table lists, for every output along its axis, the first
 // and the last input.
 
+static_assert(!is_same<Source, Half>, "A Half has no order here, and so comes as a float.");
+
 extern "C" __global__ void __launch_bounds__(THREADS)
 largest(const char* __restrict__ source, char* __restrict__ target, const Job job,
         const int2* __restrict__ z_taps, const int2* __restrict__ y_taps,

@@ -68,6 +68,13 @@ def test_a_maximum_is_the_largest_voxel_overlapped(tmp_path_factory, device, sha
     np.testing.assert_array_equal(result, reference.largest(data, size), strict=True)
 
 
+def test_a_maximum_of_half_floats(tmp_path, device):
+    data = random_array((6, 40), "float16")
+    tifffile.imwrite(source := tmp_path / "a.tif", data)
+    result = resampled("resize", source, "--scale", 0.5, "--method", "max", "--device", device)
+    np.testing.assert_array_equal(result, data.reshape(3, 2, 20, 2).max(axis=(1, 3)), strict=True)
+
+
 def test_a_maximum_is_of_real_values(tmp_path, device):
     source = scaled(tmp_path / "a.nii", data := random_array((4, 4, 4), "int16"), -2, 1)
     record = succeed("resize", source, "--size", 2, "--method", "max", "--device", device)

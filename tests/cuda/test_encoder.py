@@ -64,12 +64,12 @@ def read(path):
     ],
 )
 def test_every_packing_is_read_back(tmp_path, batches, name, compress):
-    data = scan()
-    output = doubled(save(tmp_path / "in.nii", data), tmp_path / name, "--compress", compress)
-    np.testing.assert_array_equal(read(output), data.repeat(2, axis=0))
-    assert len(batches) > 1
-    # A chunk of a store holds each plane's repeat, which the CPU's zstd may pack better.
-    assert all(batches) or (name, compress) == ("a.ome.zarr", "zstd")
+    """No plane repeats, since the CPU would pack a store's chunk that holds both better."""
+    data = np.concatenate([scan(), scan()[:, ::-1, ::-1]])
+    options = "--compress", compress, "--device", "cuda", "-o", tmp_path / name
+    output = succeed("convert", save(tmp_path / "in.nii", data), *options)["output"]
+    np.testing.assert_array_equal(read(output), data)
+    assert len(batches) > 1 and all(batches)
 
 
 @pytest.mark.parametrize("chunks", [(64, 64, 16), (131, 67, 3), (129, 129, 1), (403, 301, 1)])
