@@ -88,6 +88,11 @@ def contiguous_block(shape: Sequence[int], most: int) -> tuple[int, ...]:
     return tuple(reversed(block))
 
 
+def one_voxel(shape: Sequence[int]) -> tuple[int, ...]:
+    """The shape of a voxel, with all its samples."""
+    return (*[1] * (len(shape) - 1), shape[-1])
+
+
 def block_counts(shape: Sequence[int], block: Sequence[int]) -> tuple[int, ...]:
     return tuple(-(-length // side) for length, side in zip(shape, block, strict=True))
 

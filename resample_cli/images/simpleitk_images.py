@@ -9,15 +9,13 @@ from typing import Any
 import numpy as np
 import SimpleITK as sitk
 
+from resample_cli.core.affine import LPS
 from resample_cli.core.errors import ResampleError
 from resample_cli.formats.base import Reader, ReadOptions, Warn, WriteOptions
 from resample_cli.formats.grid import OutputGrid
 from resample_cli.formats.image import Image
 from resample_cli.formats.memory import ArrayOutput, ArrayReader, with_real_values
 from resample_cli.images.volume import as_read
-
-# ITK's world is LPS, and this turns it into RAS and back.
-_OTHER_WORLD = np.diag([-1.0, -1, 1, 1])
 
 
 class HeldSimpleITK:
@@ -48,7 +46,7 @@ class HeldSimpleITK:
             rank,
             spacing=(*spacing[:rank], None)[:3],
             unit="mm",
-            affine=_OTHER_WORLD @ affine,
+            affine=LPS @ affine,
             is_anatomical=True,
             frame_seconds=spacing[3] if count == 4 else None,
         )
@@ -71,7 +69,7 @@ class HeldSimpleITK:
             array.reshape(*shape[::-1], *[samples] * is_vector), isVector=is_vector
         )
         affine = image.affine_in("mm")
-        affine = np.eye(4) if affine is None else _OTHER_WORLD @ affine
+        affine = np.eye(4) if affine is None else LPS @ affine
         steps, origin = np.eye(len(shape)), np.zeros(len(shape))
         steps[:rank, :rank], origin[:rank] = affine[:rank, :rank], affine[:rank, 3]
         if "T" in image.axes:

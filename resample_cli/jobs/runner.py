@@ -24,6 +24,8 @@ from resample_cli.streaming.buffers import Buffers
 from resample_cli.streaming.workspace import Cancelled, Workspace
 
 _LEAST_JOB_BYTES = 128 * MIB
+# The threads of more jobs than this spend their time in waiting for the GIL.
+_MOST_JOBS = 6
 # Results leave in order; this many tasks for each thread may run ahead of a slow one.
 _AHEAD = 64
 _GRACE_SECONDS = 0.3
@@ -107,7 +109,9 @@ class Runner:
         """
         settings = self._settings
         memory = settings.memory - forked.reserved_bytes
-        at_once = max(1, min(len(results), settings.threads, memory // _LEAST_JOB_BYTES))
+        at_once = max(
+            1, min(len(results), settings.threads, memory // _LEAST_JOB_BYTES, _MOST_JOBS)
+        )
         cancelled = threading.Event()
         codecs = _Pool(settings.threads, "codec", cancelled)
         jobs = _Pool(at_once, "job", cancelled)

@@ -84,7 +84,7 @@ def _read_selections(
     """One forward pass over the box that holds them all."""
     dtype = reader.image.dtype
     hull = boxes.hull(*(selection for selection, _ in group))
-    unit = reader.chunk or (*[1] * (len(hull) - 1), len(hull[-1]))
+    unit = reader.chunk or boxes.one_voxel(boxes.shape_of(hull))
     most = resources.scratch_bytes // dtype.itemsize
     for box in boxes.cut(hull, boxes.aligned_block(boxes.shape_of(hull), unit, most)):
         data = None

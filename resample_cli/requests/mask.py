@@ -90,7 +90,7 @@ class Mask:
         with closing(open_partner_image(self._location, ignore)) as reader:
             image = reader.image
             sample_type = SampleType(image.dtype, nodata=image.nodata)
-            unit = reader.chunk or (*[1] * (len(image.shape) - 1), image.shape[-1])
+            unit = reader.chunk or boxes.one_voxel(image.shape)
             z_axis, resources = image.axes.index("Z"), Resources(Inline(), 1, 4 * _TILE_SAMPLES)
             block = boxes.aligned_block(image.shape, unit, _TILE_SAMPLES)
             for box in boxes.cut(boxes.whole(image.shape), block):

@@ -70,7 +70,7 @@ class _BlockRing:
 
     def __init__(self, reader: Reader, read: Read, block_bytes: int) -> None:
         self.image = image = reader.image
-        self.chunk = reader.chunk or (*[1] * (len(image.shape) - 1), image.shape[-1])
+        self.chunk = reader.chunk or boxes.one_voxel(image.shape)
         self.read_source = read
         self.block = boxes.aligned_block(
             image.shape, self.chunk, block_bytes // image.dtype.itemsize

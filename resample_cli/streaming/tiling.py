@@ -96,7 +96,7 @@ class _ShapeSearch:
 
     def __init__(self, step: Step, shape: Shape, block: Shape | None, budget: Budget) -> None:
         self._step, self._shape, self._budget = step, shape, budget
-        self._block = block or (*[1] * (len(shape) - 1), shape[-1])
+        self._block = block or boxes.one_voxel(shape)
         self._itemsize = step.target.dtype.itemsize
         self._most_samples = budget.quarter // BUFFERS // self._itemsize
         self.piece_bytes = cache(self._piece_bytes)

@@ -128,7 +128,7 @@ class ImageNodes:
 def _block_of(reader: Reader, most: int) -> tuple[int, ...]:
     """Whole chunks if one fits, as each is then decoded once."""
     shape = reader.image.shape
-    voxel = (*[1] * (len(shape) - 1), shape[-1])
+    voxel = boxes.one_voxel(shape)
     unit = reader.chunk if reader.chunk and math.prod(reader.chunk) <= most else voxel
     return boxes.aligned_block(shape, unit, most)
 

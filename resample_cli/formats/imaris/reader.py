@@ -24,6 +24,7 @@ from resample_cli.formats.decoded_chunks import DecodedChunks, StoredChunk
 from resample_cli.formats.disk import check_not_special
 from resample_cli.formats.imaris.chunks import Hdf5Volume
 from resample_cli.formats.imaris.describe import attributes_of, describe
+from resample_cli.formats.levels import check_level
 from resample_cli.formats.library_errors import damage_reported, damaged
 from resample_cli.formats.overruled import overruled
 from resample_cli.formats.series import pick_series
@@ -60,10 +61,7 @@ class ImarisReader(Reader):
         self._file, self._warn, self._decoded = file, warn, DecodedChunks()
         self.files = (path,)
         self._series = pick_series(max(1, _count(file, "DataSet")), options.series, warn)
-        levels = self._count_levels()
-        if options.level >= max(levels, 1):
-            held = "only level 0" if levels == 1 else f"levels 0 to {levels - 1}"
-            raise ResampleError(f"--input-level {options.level} is not there: it has {held}.")
+        check_level(options.level, max(self._count_levels(), 1))
         self._level = self._level_group(self._series, options.level)
         frames = _count(self._level, "TimePoint ")
         channels = max(_count(self._frame(t), "Channel ") for t in range(frames or 1))

@@ -11,7 +11,7 @@ from resample_cli.core.units import METRES, Length, unit_ratio
 from resample_cli.formats.base import Warn
 from resample_cli.formats.grid import OutputGrid
 from resample_cli.formats.image import Image, Matrix, tidy
-from resample_cli.formats.spacing import checked, with_spacing
+from resample_cli.formats.spacing import centre_affine, checked, with_spacing
 
 _FLATTEST = 1e-6  # This is the least volume that three unit directions may span.
 
@@ -68,8 +68,7 @@ def on_grid(source: Image, grid: OutputGrid) -> Image:
     """
     donor = grid.reference or source
     if donor.affine is None and any(donor.spacing):
-        affine = np.diag([*(size or 1.0 for size in donor.spacing), 1.0])
-        donor = replace(donor, affine=affine, is_anatomical=False)
+        donor = replace(donor, affine=centre_affine(donor.spacing), is_anatomical=False)
         source, grid = (source, replace(grid, reference=donor)) if grid.reference else (donor, grid)
     image = grid.applied_to(source)
     return replace(
