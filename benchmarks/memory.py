@@ -36,6 +36,8 @@ HARD_CASES = [
     (*STACK, "convert --orient Z,Y,X --memory 128M"),
     (*STACK, "convert --orient Y,-X,Z --memory 128M"),
     (*STACK, "convert --crop 400:528 400:528 400:528 --memory 128M"),
+    (*STACK, "resize --scale 1/4 --method area --memory 128M"),
+    ("tomogram.mrc", STACK[1], "resize --scale 1/4 --method area --memory 128M"),
     (*STACK, "resize --scale 1/25 --method spline --memory 1G"),
     (*STACK, "resize --scale 1/100 --method lanczos --memory 1G"),
     (*CUBE, "resize --scale 1/20 --method lanczos --memory 1G"),
@@ -111,7 +113,8 @@ def hard_jobs(folder: Path) -> None:
         source = phantoms.scan(folder / name, shape, "uint16")
         axes = " --axes ZYX" if name == STACK[0] else ""
         cost = cost_of(source, job + axes, folder / f"out-{name}")
-        row(["x".join(map(str, shape[::-1])), job, f"{cost.peak_mib:.0f}", f"{cost.seconds:.2f}"])
+        size = "x".join(map(str, shape[::-1]))
+        row([f"{name}, {size}", job, f"{cost.peak_mib:.0f}", f"{cost.seconds:.2f}"])
 
     whole = phantoms.scan(folder / "thin.tif", (1000, 512, 512), "uint16")
     slices = folder / "slices"

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import mrcfile
 import nibabel as nib
 import numpy as np
 import tifffile
@@ -50,6 +51,11 @@ def scan(
         strips = (band.tobytes() for band in bands(shape, dtype, seed))
         with tifffile.TiffWriter(draft, bigtiff=np.prod(shape) > 1e9) as tiff:
             tiff.write(strips, shape=stored, dtype=dtype, photometric="minisblack")
+    elif path.suffix == ".mrc":
+        with mrcfile.new_mmap(draft, shape, mrcfile.utils.mode_from_dtype(np.dtype(dtype))) as mrc:
+            mrc.voxel_size, left = tuple(spacing), mrc.data.reshape(-1, shape[-1])
+            for band in bands(shape, dtype, seed):
+                left[: len(band)], left = band, left[len(band) :]
     else:
         header = nib.Nifti1Header()
         header.set_data_shape(shape[::-1])
