@@ -20,7 +20,7 @@ from resample_cli.formats.base import ignore
 from resample_cli.formats.table import names_a_store
 from resample_cli.jobs.drafts import Drafts
 from resample_cli.jobs.forks import Forks
-from resample_cli.jobs.job import open_job
+from resample_cli.jobs.job import Job, open_job
 from resample_cli.jobs.result import Result
 from resample_cli.jobs.run_task import run_task
 from resample_cli.jobs.tasks import Task
@@ -28,6 +28,7 @@ from resample_cli.requests.base import Request
 from resample_cli.requests.settings import Settings
 from resample_cli.streaming.budget import MIB, Budget
 from resample_cli.streaming.buffers import Buffers
+from resample_cli.streaming.stream import fits
 from resample_cli.streaming.workspace import Workspace
 
 
@@ -41,6 +42,14 @@ class _Rule(NamedTuple):
     files_worth_a_fork: int = 4
     least_threads: int = 2
     most_forks: int = sys.maxsize
+
+    def budget(self, threads: int = 1) -> Budget:
+        return Budget(self.budget_bytes, threads, is_firm=True)
+
+    def accepts(self, job: Job) -> bool:
+        """Other jobs are left to the threads, which have more memory and share their fields."""
+        is_small = job.moved_bytes <= self.most_bytes
+        return is_small and fits(job.reader, job.plans[0], self.budget())
 
 
 # The budget of a small file is only there to let it run as one tile.
@@ -108,7 +117,7 @@ class ForkedFiles:
             return 0
         first = self._results[min(self._candidates)].task
         with suppress(Exception), open_job(first, self._request, settings, ignore) as job:
-            if job.moved_bytes > rule.most_bytes:
+            if not rule.accepts(job):
                 return 0
         # A fork has only the thread that made it, and would wait for ever on another's locks.
         return count if threading.active_count() == 1 else 0
@@ -119,13 +128,13 @@ class ForkedFiles:
         threads = self._settings.threads // self._count
         backend = open_backend(self._device, threads)
         pool = ThreadPoolExecutor(threads, "codec") if threads > 1 else Inline()
-        budget = Budget(self._rule.budget_bytes, threads)
+        budget = self._rule.budget(threads)
         return Workspace(backend, Buffers(backend), budget, pool, threading.Event())
 
     def _run_in_fork(self, number: int) -> Result | Literal["too large"]:
-        result, most_bytes = self._results[number], self._rule.most_bytes
+        result, accepts = self._results[number], self._rule.accepts
         is_done = run_task(
-            result, self._request, self._settings, self._workspace, self._drafts, most_bytes
+            result, self._request, self._settings, self._workspace, self._drafts, accepts
         )
         return result if is_done else "too large"
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import os
 import time
 from collections.abc import Callable, Iterator
@@ -23,7 +22,7 @@ from resample_cli.jobs.sidecars.change import Change
 from resample_cli.jobs.sidecars.copies import due_copies, warn_of_gradients_left_behind
 from resample_cli.requests.base import Request
 from resample_cli.requests.settings import Settings
-from resample_cli.streaming.budget import MIB
+from resample_cli.streaming.budget import MIB, OverBudget
 from resample_cli.streaming.workspace import Workspace
 
 Value = TypeVar("Value")
@@ -35,14 +34,14 @@ def run_task(
     settings: Settings,
     workspace: Workspace,
     drafts: Drafts,
-    most_bytes: float = math.inf,
+    accepts: Callable[[Job], bool] = lambda job: True,
 ) -> bool:
-    """Fill in `result`. False if the task is left undone, as it moves more than `most_bytes`."""
+    """Fill in `result`. False leaves the task to do: it is not accepted, or is over budget."""
 
     def attempt(workspace: Workspace) -> bool:
         result.done_bytes = 0
         with planned(result, request, settings) as job:
-            if job.moved_bytes > most_bytes:
+            if not accepts(job):
                 return False
             job.read_ahead(workspace)
             result.device = workspace.backend.name
@@ -58,7 +57,10 @@ def run_task(
 
     with timed(result):
         if is_due(result, settings):
-            return within_device_memory(attempt, replace(workspace, advance=result.advance))
+            try:
+                return within_device_memory(attempt, replace(workspace, advance=result.advance))
+            except OverBudget:
+                return False
     return True
 
 

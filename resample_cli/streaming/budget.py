@@ -7,6 +7,10 @@ MIB = 1 << 20
 BUFFERS = 2
 
 
+class OverBudget(Exception):
+    """A job would need more than a firm budget."""
+
+
 @record
 class Budget:
     """The bytes and threads of one job.
@@ -19,6 +23,8 @@ class Budget:
     threads: int
     least_tile: int = 0
     jobs: int = 1  # So many share the threads.
+    # A firm budget ends a job whose smallest tile would pass it. Any other gives a warning.
+    is_firm: bool = False
 
     @property
     def quarter(self) -> int:
@@ -27,6 +33,11 @@ class Budget:
     @property
     def codec(self) -> int:
         return self.quarter // 2
+
+    @property
+    def largest_chunk(self) -> int:
+        """An input's chunk is decoded whole, beside the tiles."""
+        return self.total // 2
 
     @property
     def preferred_tile(self) -> int:

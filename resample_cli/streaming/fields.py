@@ -31,34 +31,55 @@ _MOST_CELLS, _LEAST_CELL_SIDE = 1 << 15, 2
 _FARTHEST = 1e30
 
 
-class FieldCache(threading.local):
-    """Each thread keeps its last job's fields, as a batch or a store's shards often share them."""
+class _Slot:
+    """The place of one field. The first job that wants it reads it, and the others wait."""
 
     def __init__(self) -> None:
-        self._kept: dict[str, NodeStore] = {}
+        self.reading = threading.Lock()
+        self.store: NodeStore | None = None
+
+
+class FieldCache:
+    """One copy of each field for all threads, as a batch or a store's shards often share it.
+
+    A field is kept for as long as it belongs to the last job of any thread.
+    """
+
+    def __init__(self) -> None:
+        self._slots = weakref.WeakValueDictionary[str, _Slot]()
+        self._finding = threading.Lock()
+        self._last_job = threading.local()
 
     def stores_for(
         self, fields: Sequence[Nodes], budget: Budget, folder: Path, check: Callable[[], None]
     ) -> list[NodeStore]:
         """A quarter of the budget holds those that fit. `check` raises to end the reading."""
         keys = list(map(fingerprint, fields))
-        self._kept = {key: store for key, store in self._kept.items() if key in keys}
-        for key, nodes in zip(keys, fields, strict=True):
-            if key not in self._kept:
-                room = budget.quarter - sum(store.memory_bytes for store in self._kept.values())
-                store = NodeStore(nodes, room, folder)
-                # One thread files each block away while this one decodes the next.
-                with (
-                    ThreadPoolExecutor(1, "field") as thread,
-                    OrderedQueue[None](thread, 2) as queue,
-                ):
-                    for box, values in nodes.blocks(
-                        min(budget.codec, _BLOCK_BYTES), budget.threads
-                    ):
-                        check()
-                        queue.submit(store.add, box, values.copy())
-                self._kept[key] = store
-        return [self._kept[key] for key in keys]
+        with self._finding:
+            slots = [self._slots.setdefault(key, _Slot()) for key in keys]
+        self._last_job.slots = slots
+        stores = []
+        for slot, nodes in zip(slots, fields, strict=True):
+            with slot.reading:
+                if slot.store is None:
+                    held = sum(each.store.memory_bytes for each in set(slots) if each.store)
+                    store = NodeStore(nodes, budget.quarter - held, folder)
+                    _read_into(store, nodes, budget, check)
+                    slot.store = store
+                stores.append(slot.store)
+        return stores
+
+
+def _read_into(store: NodeStore, nodes: Nodes, budget: Budget, check: Callable[[], None]) -> None:
+    """One thread files each block away while this one decodes the next."""
+    with ThreadPoolExecutor(1, "field") as thread, OrderedQueue[None](thread, 2) as queue:
+        for box, values in nodes.blocks(min(budget.codec, _BLOCK_BYTES), budget.threads):
+            check()
+            queue.submit(store.add, box, values.copy())
+
+
+def bytes_of(nodes: Nodes) -> int:
+    return 3 * math.prod(nodes.size_xyz) * nodes.dtype.itemsize
 
 
 class NodeStore:
@@ -69,7 +90,7 @@ class NodeStore:
         self.extremes = Extremes(self.shape)
         # Components are stored one after another, X first, as files mostly have them.
         self._stored_shape = (3, *self.shape)
-        nbytes = math.prod(self._stored_shape) * self.dtype.itemsize
+        nbytes = bytes_of(nodes)
         self.memory_bytes = nbytes if nbytes <= most_bytes else 0
         if self.memory_bytes:
             self._array = np.zeros(self._stored_shape, self.dtype)

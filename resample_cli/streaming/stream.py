@@ -20,7 +20,8 @@ from resample_cli.core.boxes import Box
 from resample_cli.formats.base import Level, Reader, Warn
 from resample_cli.planning.plan import Plan
 from resample_cli.planning.samplings import AtPoints
-from resample_cli.streaming.budget import BUFFERS, MIB, Budget
+from resample_cli.streaming.budget import BUFFERS, MIB, Budget, OverBudget
+from resample_cli.streaming.fields import bytes_of
 from resample_cli.streaming.label_watch import label_watch
 from resample_cli.streaming.losses import Losses
 from resample_cli.streaming.point_samplers import LoadedFields
@@ -31,11 +32,27 @@ from resample_cli.streaming.step import prepare_steps
 from resample_cli.streaming.tiling import Tiling, plan_tiles
 from resample_cli.streaming.watch import Watch, Watches
 from resample_cli.streaming.workspace import Workspace
+from resample_cli.transforms.links import Nodes
 
 Write = Callable[[Box, NDArray[Any]], None]
 
 # An overshoot below this vanishes beside the interpreter's own memory.
 _NOTICEABLE_BYTES = 32 * MIB
+
+
+def fits(reader: Reader, plan: Plan, budget: Budget) -> bool:
+    """Whether there is room for what no tiling makes smaller: the fields, and an input's chunk."""
+    fields_bytes = sum(map(bytes_of, _nodes_of(plan)))
+    return fields_bytes <= budget.quarter and _chunk_bytes(reader) <= budget.largest_chunk
+
+
+def _nodes_of(plan: Plan) -> list[Nodes]:
+    last = plan.samplings[-1]
+    return [field.nodes for field in last.fields] if isinstance(last, AtPoints) else []
+
+
+def _chunk_bytes(reader: Reader) -> int:
+    return int(np.prod(reader.chunk or 0)) * reader.image.dtype.itemsize
 
 
 class Stream:
@@ -47,8 +64,7 @@ class Stream:
         """It reads the plan's fields. Those that are too large for memory are kept in `folder`."""
         self.reader = reader
         self._values, self._level = plan.values, level
-        last, budget = plan.samplings[-1], workspace.budget
-        nodes = [field.nodes for field in last.fields] if isinstance(last, AtPoints) else []
+        last, budget, nodes = plan.samplings[-1], workspace.budget, _nodes_of(plan)
         stores = workspace.fields.stores_for(nodes, budget, folder, workspace.stop_if_cancelled)
         # Fields may take half of the budget, with the points that are kept for further volumes.
         nodes_bytes, voxels = sum(store.memory_bytes for store in stores), math.prod(last.size)
@@ -68,14 +84,16 @@ class Stream:
             tilings.insert(0, plan_tiles(step, region, block, self._share_of(budget), folder))
             if step is not self._steps[0]:
                 region, block = step.source_region(region), None
-        chunk_bytes = int(np.prod(self.reader.chunk or 0)) * self.reader.image.dtype.itemsize
-        if chunk_bytes > max(budget.total // 2, _NOTICEABLE_BYTES):
+        chunk_bytes = _chunk_bytes(self.reader)
+        if chunk_bytes > max(budget.largest_chunk, _NOTICEABLE_BYTES):
             warn(
                 f"it is compressed in blocks of {chunk_bytes // MIB} MiB that are decoded whole, "
                 "which takes more than --memory; save it in smaller strips or tiles."
             )
         peak_bytes = sum(tiling.peak_bytes for tiling in tilings)
         if peak_bytes > max(budget.total, _NOTICEABLE_BYTES):
+            if budget.is_firm:
+                raise OverBudget
             warn(f"its smallest tile takes {peak_bytes // MIB} MiB, more than --memory.")
         return tilings
 

@@ -10,13 +10,17 @@ import threading
 from contextlib import suppress
 from pathlib import Path
 
+import nibabel as nib
 import numpy as np
 import pytest
+import tifffile
 from files import listing, load, save, start, wait_until
 from support import random_array, run
 
 from resample_cli.core.errors import ResampleError
 from resample_cli.jobs import drafts, forked_files
+from resample_cli.streaming import stream
+from resample_cli.transforms.nodes import ImageNodes
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
 
@@ -232,3 +236,49 @@ def test_an_interrupt_while_forking_is_not_lost(tmp_path):
     words = [sys.executable, "-c", INTERRUPTED_IN_A_HOOK, *map(str, COMMAND)]
     process = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True)
     assert (process.returncode, process.stderr) == (130, "")
+
+
+@pytest.fixture
+def small_forks(monkeypatch, inputs):
+    """Each fork has a budget of 64 KiB, and any overshoot counts."""
+    rule = forked_files._SMALL._replace(budget_bytes=64 << 10)
+    monkeypatch.setattr(forked_files, "_CPU_RULES", [rule])
+    monkeypatch.setattr(stream, "_NOTICEABLE_BYTES", 0)
+
+
+def assert_only_the_parent_wrote(name, outcome, publishers):
+    assert outcome.code == 0, outcome.stderr
+    assert [own for own, pid in publishers().items() if pid == os.getpid()] == [name]
+    assert "--memory" not in str([record["warnings"] for record in outcome.records])
+
+
+def test_a_strip_too_large_for_a_fork_goes_to_the_threads(small_forks, publishers):
+    data = random_array((200, 200), "uint16")
+    tifffile.imwrite("in/strip.tif", data, compression="zlib", rowsperstrip=200)
+    assert_only_the_parent_wrote("strip.tif", run("convert", "in", *COMMAND[4:]), publishers)
+    np.testing.assert_array_equal(tifffile.imread("new/out/strip.tif"), data)
+
+
+def test_a_tile_too_large_for_a_fork_goes_to_the_threads(small_forks, publishers):
+    data = random_array((50, 50, 50), "int16")
+    save(Path("in/cube.nii"), data)
+    outcome = run("resize", "in", "--size", "1,1,1", "--method", "max", *COMMAND[4:])
+    assert_only_the_parent_wrote("cube.nii", outcome, publishers)
+    assert load("new/out/cube.nii").item() == data.max()
+    assert listing(Path("new/out")) == [*NAMES, "cube.nii"]
+
+
+@pytest.mark.parametrize(("side", "is_forked"), [(10, True), (20, False)])
+def test_a_field_too_large_for_a_fork_is_read_once_for_all_threads(
+    monkeypatch, small_forks, inputs, publishers, side, is_forked
+):
+    reads, blocks = [], ImageNodes.blocks
+    monkeypatch.setattr(ImageNodes, "blocks", lambda *given: reads.append(1) or blocks(*given))
+    field = nib.Nifti1Image(np.ones((side, side, side, 1, 3), np.float32), np.eye(4))
+    field.header.set_intent(1006)
+    nib.save(field, "field.nii")
+    assert run("warp", "in", "-t", "field.nii", *COMMAND[4:]).code == 0
+    assert {pid != os.getpid() for pid in publishers().values()} == {is_forked}
+    assert len(reads) == (0 if is_forked else 1)
+    for name, data in inputs.items():
+        np.testing.assert_array_equal(load(f"new/out/{name}")[:2, :3, :4], data[1:, 1:, 1:5])
