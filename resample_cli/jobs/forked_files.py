@@ -27,7 +27,6 @@ from resample_cli.jobs.tasks import Task
 from resample_cli.requests.base import Request
 from resample_cli.requests.settings import Settings
 from resample_cli.streaming.budget import MIB, Budget
-from resample_cli.streaming.buffers import Buffers
 from resample_cli.streaming.stream import fits
 from resample_cli.streaming.workspace import Workspace
 
@@ -128,8 +127,7 @@ class ForkedFiles:
         threads = self._settings.threads // self._count
         backend = open_backend(self._device, threads)
         pool = ThreadPoolExecutor(threads, "codec") if threads > 1 else Inline()
-        budget = self._rule.budget(threads)
-        return Workspace(backend, Buffers(backend), budget, pool, threading.Event())
+        return Workspace(backend, self._rule.budget(threads), pool)
 
     def _run_in_fork(self, number: int) -> Result | Literal["too large"]:
         result, accepts = self._results[number], self._rule.accepts

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import tempfile
-import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -18,7 +17,6 @@ from resample_cli.jobs.run_task import timed, within_device_memory
 from resample_cli.requests.base import Request
 from resample_cli.requests.settings import Settings
 from resample_cli.streaming.budget import MIB, Budget
-from resample_cli.streaming.buffers import Buffers
 from resample_cli.streaming.workspace import Workspace
 
 # With no file on either side there is nothing to overlap, so tiles serve only Ctrl-C and progress.
@@ -44,7 +42,6 @@ def run_in_memory(
             raise ResampleError(task.error)
         backend = open_backend(settings.device.replace("auto", "cpu"), settings.threads)
         budget = Budget(settings.memory, settings.threads, _TILE_BYTES if task.held else 0)
-        cancelled = threading.Event()
-        workspace = Workspace(backend, Buffers(backend), budget, pool, cancelled, result.advance)
+        workspace = Workspace(backend, budget, pool, advance=result.advance)
         return within_device_memory(attempt, workspace)
     return []

@@ -137,7 +137,7 @@ class Job:
         options = replace(
             options,
             dtype=first.values.dtype if dtype is None else dtype,
-            is_voted="label" in first.method.split(","),
+            is_voted="label" in first.methods,
             keeps_values=first.values.keeps_range,
         )
         grids = [plan.grid.in_whole(part.matrix) for plan in self.plans]

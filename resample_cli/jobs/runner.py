@@ -20,7 +20,6 @@ from resample_cli.jobs.run_task import run_task, wrap_up
 from resample_cli.requests.base import Request
 from resample_cli.requests.settings import Settings
 from resample_cli.streaming.budget import MIB, Budget
-from resample_cli.streaming.buffers import Buffers
 from resample_cli.streaming.workspace import Cancelled, Workspace
 
 _LEAST_JOB_BYTES = 128 * MIB
@@ -120,12 +119,7 @@ class Runner:
         starting = StartingBackend()
         backend, opened = cast("Backend", starting), starting.opened
         workspace = Workspace(
-            backend,
-            Buffers(backend),
-            budget,
-            codecs,
-            cancelled,
-            is_device_starting=lambda: not opened.done(),
+            backend, budget, codecs, cancelled, is_device_starting=lambda: not opened.done()
         )
         if device == "cpu" or not results:
             opened.set_result(open_backend(device, settings.threads))

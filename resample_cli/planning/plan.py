@@ -61,7 +61,7 @@ class Plan:
     """Everything that decides the voxels of one level of an output. It holds only data."""
 
     grid: OutputGrid
-    method: str  # This is the name that reports give.
+    methods: tuple[str, ...]  # These are the names that reports give: one, or one for each axis.
     samplings: tuple[Sampling, ...]  # Each works on the result of the one before.
     arrangement: Arrangement = field(default_factory=Arrangement)
     # The part of the grid along X, Y and Z that the samplings give, if the rest is filled.
@@ -69,6 +69,10 @@ class Plan:
     values: ValuePolicy = field(default_factory=ValuePolicy)
     part: Part = field(default_factory=Part)  # All of the above takes this for the whole input.
     motion: Motion | None = None
+
+    @property
+    def method(self) -> str:
+        return ",".join(self.methods)
 
     @property
     def work(self) -> float:

@@ -39,7 +39,7 @@ def plan_sampling(
         own_methods = tuple(methods[axis] for axis in mapping.source_axes)
         samplings = _in_steps(AlongAxes(grids, own_methods, antialias), mapping.source_axes)
         arrangement = _arrangement(mapping, grids)
-    return Plan(grid, methods[0], samplings, arrangement, mapping.covered, values)
+    return Plan(grid, (methods[0],), samplings, arrangement, mapping.covered, values)
 
 
 def _covered_part(grid: AxisGrid, span: range) -> AxisGrid:

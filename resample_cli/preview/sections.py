@@ -101,7 +101,7 @@ def compare(task: Task, request: Request, settings: Settings) -> Comparison:
             Side(target.image, planes, detail),
             f"{grid_text(job.source)} to {grid_text(job.images[level])}, {plan.method}",
             plan.values.are_labels or job.source.is_labels,
-            plan.values.rescale is not None or "sum" in plan.method,
+            plan.values.rescale is not None or "sum" in plan.methods,
             backdrop,
         )
 

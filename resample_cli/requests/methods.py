@@ -22,7 +22,7 @@ def with_method_rules(
         reports_lost_labels="label" in methods,
         suspects_labels=not is_chosen and not image.is_labels and plan.work > 0,
     )
-    return with_method_type(replace(plan, method=",".join(methods), values=values), image, methods)
+    return with_method_type(replace(plan, methods=tuple(methods), values=values), image, methods)
 
 
 def with_method_type(plan: Plan, image: Image, methods: Sequence[str]) -> Plan:

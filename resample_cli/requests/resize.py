@@ -114,7 +114,9 @@ class Convert(Request):
     def plans(self, image: Image, output: WriteOptions, warn: Warn) -> list[Plan]:
         plan = _planned(self.grid, image, None, ["nearest"] * 3, False, warn)
         return [
-            replace(plan, method="copy", values=replace(plan.values, are_labels=image.is_labels))
+            replace(
+                plan, methods=("copy",), values=replace(plan.values, are_labels=image.is_labels)
+            )
         ]
 
 

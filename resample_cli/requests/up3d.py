@@ -30,4 +30,4 @@ class Up3d(Request):
         grids = tuple(self.sizing.grids(image, warn))
         grid = grid_of([as_sampled(each) for each in grids])
         values = ValuePolicy(are_labels=image.is_labels)
-        return [Plan(grid, "nearest", (Repeating(grids),), values=values)]
+        return [Plan(grid, ("nearest",), (Repeating(grids),), values=values)]

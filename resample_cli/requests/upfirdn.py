@@ -59,7 +59,7 @@ class Upfirdn(Request):
         return [
             Plan(
                 grid,
-                "upfirdn",
+                ("upfirdn",),
                 (Filtering(extended, self.filters, self.flip, self.gain),),
                 Arrangement(index_maps=index_maps),
                 values=ValuePolicy(keeps_constants=False, keeps_range=keeps_range),

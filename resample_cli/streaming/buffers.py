@@ -16,18 +16,19 @@ _HARMLESS_SPARE_BYTES = 2 * MIB
 class Buffers(threading.local):
     """The buffers of each role. Each thread has its own, as it runs one job at a time."""
 
-    def __init__(self, backend: Backend) -> None:
-        self._backend = backend
+    def __init__(self) -> None:
         self._kept: dict[tuple[str, int], NDArray[np.uint8]] = {}
 
-    def in_turn(self, role: str, nbytes: int) -> Iterator[NDArray[np.uint8]]:
+    def in_turn(self, backend: Backend, role: str, nbytes: int) -> Iterator[NDArray[np.uint8]]:
         """The same few buffers over and over, each allocated when first needed."""
         for key in [key for key in self._kept if key[0] == role]:
             if not nbytes <= len(self._kept[key]) <= 1.25 * nbytes + _HARMLESS_SPARE_BYTES:
                 del self._kept[key]
-        return itertools.cycle(self._buffer((role, turn), nbytes) for turn in range(BUFFERS))
+        return itertools.cycle(
+            self._buffer(backend, (role, turn), nbytes) for turn in range(BUFFERS)
+        )
 
-    def _buffer(self, key: tuple[str, int], nbytes: int) -> NDArray[np.uint8]:
+    def _buffer(self, backend: Backend, key: tuple[str, int], nbytes: int) -> NDArray[np.uint8]:
         if key not in self._kept:
-            self._kept[key] = self._backend.host_buffer(nbytes)
+            self._kept[key] = backend.host_buffer(nbytes)
         return self._kept[key]

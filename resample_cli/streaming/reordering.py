@@ -37,7 +37,7 @@ def reordered(
 ) -> Generator[Slab, None, None]:
     assert tiling.reordering is not None
     layer_shape, written = tiling.reordering
-    buffers = workspace.buffers.in_turn(f"{name} reordered", math.prod(written) * dtype.itemsize)
+    buffers = workspace.buffers_in_turn(f"{name} reordered", math.prod(written) * dtype.itemsize)
     with closing(slabs), open_spill_file(folder) as file:
         for layer in boxes.cut(tiling.region, layer_shape):
             kept = _KeptLayer(file, layer, tiling.slab)

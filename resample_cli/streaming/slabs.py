@@ -65,7 +65,7 @@ class SlabMaker:
             ThreadPoolExecutor(1, "read") if tiling.count > 1 else Inline() as reading,
             closing(self._sources(read, reading)) as sources,
         ):
-            buffers = workspace.buffers.in_turn(f"{self._name} slab", tiling.slab_bytes)
+            buffers = workspace.buffers_in_turn(f"{self._name} slab", tiling.slab_bytes)
             dtype = self._step.target.dtype
             for box in tiling.slabs():
                 with workspace.backend.streaming():
@@ -105,7 +105,7 @@ class SlabMaker:
     def _sources(self, read: Read, reading: Executor) -> Generator[tuple[Box, Array], None, None]:
         """Each piece's input. Asking for one frees the last one's buffer for the next read."""
         ahead: deque[Future[tuple[Box, Array]]] = deque()
-        buffers = self._workspace.buffers.in_turn(f"{self._name} source", self._tiling.source_bytes)
+        buffers = self._workspace.buffers_in_turn(f"{self._name} source", self._tiling.source_bytes)
         for piece in self._tiling.all_pieces():
             box = self._step.source_box(piece)
             tile = self._step.view.in_place(box)

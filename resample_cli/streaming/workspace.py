@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
 from dataclasses import field
+
+import numpy as np
+from numpy.typing import NDArray
 
 from resample_cli.backends.base import Backend
 from resample_cli.codecs.parallel import Resources
@@ -24,11 +27,11 @@ class Workspace:
     """The device, the memory and the threads that a runner lends to a job."""
 
     backend: Backend
-    buffers: Buffers
     budget: Budget
     pool: Executor
-    cancelled: threading.Event
+    cancelled: threading.Event = field(default_factory=threading.Event)
     advance: Callable[[float], None] = lambda nbytes: None
+    buffers: Buffers = field(default_factory=Buffers)
     fields: FieldCache = field(default_factory=FieldCache)
     is_device_starting: Callable[[], bool] = lambda: False
 
@@ -36,6 +39,9 @@ class Workspace:
     def resources(self) -> Resources:
         budget = self.budget
         return Resources(self.pool, budget.threads, budget.codec, budget.threads // budget.jobs)
+
+    def buffers_in_turn(self, role: str, nbytes: int) -> Iterator[NDArray[np.uint8]]:
+        return self.buffers.in_turn(self.backend, role, nbytes)
 
     def stop_if_cancelled(self) -> None:
         if self.cancelled.is_set():

@@ -98,7 +98,7 @@ def test_every_part_of_a_plan_is_in_its_fingerprint(tmp_path, make):
     hashes = [fingerprint(changed) for changed in (plan(), *with_each_leaf_changed(plan()))]
     assert len(set(hashes)) == len(hashes) > 25
     with pytest.raises(FrozenInstanceError):
-        plan().method = "other"
+        plan().methods = ("other",)
 
 
 def test_code_has_no_fingerprint():

@@ -27,7 +27,6 @@ from resample_cli.planning.plan import ValuePolicy
 from resample_cli.requests.base import Request
 from resample_cli.requests.settings import Settings
 from resample_cli.streaming.budget import Budget
-from resample_cli.streaming.buffers import Buffers
 from resample_cli.streaming.stream import Stream
 from resample_cli.streaming.watch import Watch
 from resample_cli.streaming.workspace import Workspace
@@ -141,5 +140,4 @@ def workspace_for(settings: Settings) -> Workspace:
 def _shared_workspace(device: str, threads: int, memory: int) -> Workspace:
     # A worker lives long, so starting its GPU always pays.
     backend = choice.open_backend(device, threads)
-    pool = ThreadPoolExecutor(threads, "codec")
-    return Workspace(backend, Buffers(backend), Budget(memory, threads), pool, threading.Event())
+    return Workspace(backend, Budget(memory, threads), ThreadPoolExecutor(threads, "codec"))
