@@ -19,7 +19,7 @@ from resample_cli.core.errors import ResampleError
 from resample_cli.formats.base import ignore
 from resample_cli.formats.table import names_a_store
 from resample_cli.jobs.drafts import Drafts
-from resample_cli.jobs.forks import Forks
+from resample_cli.jobs.forks import Forks, Orphaned
 from resample_cli.jobs.job import Job, open_job
 from resample_cli.jobs.result import Result
 from resample_cli.jobs.run_task import run_task
@@ -72,6 +72,7 @@ class ForkedFiles:
     ) -> None:
         self._results, self._request, self._settings = results, request, settings
         self._device, self._drafts = device, drafts
+        self._orphaned = Orphaned()
         sizes = [_stored_bytes(result.task) for result in results]
         for rule in _CPU_RULES if device == "cpu" else _GPU_RULES:
             self._rule = rule
@@ -127,7 +128,7 @@ class ForkedFiles:
         threads = self._settings.threads // self._count
         backend = open_backend(self._device, threads)
         pool = ThreadPoolExecutor(threads, "codec") if threads > 1 else Inline()
-        return Workspace(backend, self._rule.budget(threads), pool)
+        return Workspace(backend, self._rule.budget(threads), pool, self._orphaned)
 
     def _run_in_fork(self, number: int) -> Result | Literal["too large"]:
         result, accepts = self._results[number], self._rule.accepts

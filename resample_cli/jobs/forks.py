@@ -6,6 +6,7 @@ multiprocessing would take longer to import than a fork takes to resample a smal
 import os
 import pickle
 import signal
+import threading
 from collections.abc import Callable
 from contextlib import suppress
 from queue import Empty, SimpleQueue
@@ -22,6 +23,17 @@ class _Fork(NamedTuple):
     pid: int
     questions: BinaryIO
     answers: BinaryIO
+
+
+class Orphaned(threading.Event):
+    """In a fork, it is set once the process that made this object has ended, as by SIGKILL."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._parent = os.getpid()
+
+    def is_set(self) -> bool:
+        return os.getppid() != self._parent
 
 
 class Forks(Generic[Answer]):

@@ -113,11 +113,8 @@ class Convert(Request):
 
     def plans(self, image: Image, output: WriteOptions, warn: Warn) -> list[Plan]:
         plan = _planned(self.grid, image, None, ["nearest"] * 3, False, warn)
-        return [
-            replace(
-                plan, methods=("copy",), values=replace(plan.values, are_labels=image.is_labels)
-            )
-        ]
+        values = replace(plan.values, are_labels=image.is_labels)
+        return [replace(plan, methods=("copy",), values=values)]
 
 
 def _planned(

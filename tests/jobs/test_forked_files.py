@@ -282,3 +282,28 @@ def test_a_field_too_large_for_a_fork_is_read_once_for_all_threads(
     assert len(reads) == (0 if is_forked else 1)
     for name, data in inputs.items():
         np.testing.assert_array_equal(load(f"new/out/{name}")[:2, :3, :4], data[1:, 1:, 1:5])
+
+
+KILLED_WHILE_A_FORK_WORKS = """
+import os, time
+from resample_cli.cli import main
+from resample_cli.jobs.job import Job
+
+parent, run = os.getpid(), Job.run
+
+def orphaned(*given):
+    os.kill(parent, 9)
+    while os.getppid() == parent:
+        time.sleep(0.01)
+    run(*given)
+
+Job.run = orphaned
+main()
+"""
+
+
+def test_forks_give_up_their_files_when_the_command_is_killed(inputs):
+    words = [sys.executable, "-c", KILLED_WHILE_A_FORK_WORKS, *map(str, COMMAND)]
+    process = subprocess.run(words, capture_output=True, timeout=120)
+    assert process.returncode == -9
+    assert list(Path("new/out").iterdir()) == []
