@@ -289,7 +289,12 @@ __device__ i64 position_of(const Point (&point)[3], const Frame& frame, int axis
     }
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS)
+// A multiprocessor holds 2,048 threads on the data-centre cards, and on others as few as 1,024.
+constexpr int MOST_BLOCKS =
+    (__CUDA_ARCH__ % 100 == 0 && __CUDA_ARCH__ <= 1000 ? 2048 : 1024) / THREADS;
+constexpr int RESIDENT_BLOCKS = MIN_BLOCKS < MOST_BLOCKS ? MIN_BLOCKS : MOST_BLOCKS;
+
+extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
 warp(const char* __restrict__ source, char* __restrict__ target, const Job job,
      const Frame* __restrict__ frames, const Grid grid, const Given given) {
     const Box &in = job.source, &out = job.target;
