@@ -9,13 +9,13 @@ import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import cached_property
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Self
 
 from resample_cli.backends.choice import open_backend
 from resample_cli.codecs.parallel import Inline
 from resample_cli.core.errors import ResampleError
+from resample_cli.core.records import cached_property
 from resample_cli.formats.base import ignore
 from resample_cli.formats.table import names_a_store
 from resample_cli.jobs.drafts import Drafts
@@ -44,6 +44,13 @@ class _Rule(NamedTuple):
 
     def budget(self, threads: int = 1) -> Budget:
         return Budget(self.budget_bytes, threads, is_firm=True)
+
+    def with_room(self, nbytes: int) -> Self:
+        """With as much of this memory for each fork as such files can use."""
+        more = max(min(nbytes, 2 * self.most_bytes) - self.fork_bytes, 0)
+        return self._replace(
+            fork_bytes=self.fork_bytes + more, budget_bytes=self.budget_bytes + more
+        )
 
     def accepts(self, job: Job) -> bool:
         """Other jobs are left to the threads, which have more memory and share their fields."""
@@ -79,6 +86,7 @@ class ForkedFiles:
             self._candidates = {n for n, size in enumerate(sizes) if size <= rule.most_bytes}
             self._count = self._count_forks()
             if self._count:
+                self._rule = rule.with_room(int(settings.memory * rule.memory_share) // self._count)
                 break
         self.forks = Forks(self._count, self._run_in_fork)
         self.reserved_bytes = len(self.forks) * self._rule.fork_bytes

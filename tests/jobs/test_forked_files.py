@@ -87,6 +87,22 @@ def test_larger_files_go_to_forks_only_with_many_threads(
         np.testing.assert_array_equal(load(f"new/out/{name}"), expected)
 
 
+def test_more_memory_gives_each_fork_more(monkeypatch, tmp_path):
+    monkeypatch.setattr(threading, "active_count", lambda: 1)
+    monkeypatch.chdir(tmp_path)
+    for name in NAMES[:8]:
+        save(Path("in", name), np.zeros((70, 128, 128), "int16"))
+
+    def noting(result, request, settings, workspace, *others):
+        Path(f"{os.getpid()}.budget").write_text(str(workspace.budget.total))
+        return True
+
+    monkeypatch.setattr(forked_files, "run_task", noting)
+    run(*COMMAND, "--threads", 8, "--memory", "2G")
+    budgets = [int(path.read_text()) for path in Path().glob("*.budget")]
+    assert budgets and all(512 << 20 < budget < 1 << 30 for budget in budgets)
+
+
 SIGNS_EACH_OUTPUT = """
 import os
 from resample_cli.cli import main
