@@ -9,15 +9,13 @@ from typing import Any, BinaryIO, cast
 
 from isal import isal_zlib
 
-from resample_cli.codecs.streams import MOST_INFLATION, ForwardStream, damage
+from resample_cli.codecs.streams import MOST_INFLATION, PIECE_BYTES, ForwardStream, damage
 
 MAGIC = b"\x1f\x8b\x08"
 PLAIN_HEADER = MAGIC + bytes(6) + b"\xff"  # It states no name, no time and no operating system.
 
 # zlib's interface takes the kind of header and trailer from the size of the window.
 _GZIP_WINDOW = 31
-# Each read of the file takes the GIL twice.
-_READ_BYTES = 1 << 20
 
 
 class _Padded(io.RawIOBase):
@@ -48,7 +46,7 @@ class Inflater(ForwardStream):
     def __init__(self, file: BinaryIO) -> None:
         self.file, self.start = file, file.tell()
         self._input = _Padded(file)
-        self._reader = isal_zlib._GzipReader(cast("BinaryIO", self._input), _READ_BYTES)
+        self._reader = isal_zlib._GzipReader(cast("BinaryIO", self._input), PIECE_BYTES)
         self._is_at_end = False
 
     def readinto(self, buffer: Any) -> int:

@@ -23,7 +23,7 @@ _SECOND_THREAD_GAIN = 0.25
 _GPU_START_SECONDS = 0.6
 _PYTHON_SECONDS_PER_FILE = 0.005
 # A GPU run has few forks, so the Python of its files cannot spread over many cores.
-_GPU_SECONDS_PER_FILE = 0.008
+_GPU_SECONDS_PER_FILE = 0.012
 
 _SAMPLED_TASKS = 4
 

@@ -209,7 +209,7 @@ def test_imaris_levels_places_and_channels(tmp_path):
     assert (image.channel_names, image.channel_colours) == (("Aktin µ", ""), ("FF8000", "FFFFFF"))
     record = succeed("info", path)
     assert (record["levels"], record["chunks"]) == ([[12, 10, 4], [6, 5, 4]], [8, 8, 4])
-    assert "levels 0 to 1" in fail("info", path, "--input-level", 2)
+    assert "2 levels, 0 to 1" in fail("info", path, "--input-level", 2)
     output = succeed("convert", path, "--input-level", 1, "-o", tmp_path / "a.nii")["output"]
     np.testing.assert_allclose(nib.load(output).affine[:3, 3], [0.0105, -0.019, 0.0065], rtol=1e-6)
 
