@@ -141,7 +141,8 @@ class Job:
             keeps_values=first.values.keeps_range,
         )
         grids = [plan.grid.in_whole(part.matrix) for plan in self.plans]
-        self.output = into.format.plan_output(part.uncropped(whole), grids, options, warn)
+        stored = replace(part.uncropped(whole), is_labels=self._keeps_labels(options))
+        self.output = into.format.plan_output(stored, grids, options, warn)
         self.images = [level.image for level in self.output.levels]
         self._warn_of_another_fill()
         if self.total_bytes > MAX_OUTPUT_BYTES:
@@ -245,6 +246,12 @@ class Job:
         """The CPU packs labels at over twice the density, and is quick at them."""
         are_labels = self.plans[level].values.are_labels
         return self.images[level].nbytes >= LEAST_GPU_BYTES and not are_labels
+
+    def _keeps_labels(self, options: WriteOptions) -> bool:
+        """Rescaled labels are labels no more, and nor are blends of them that stay unrounded."""
+        dtype = self.source.dtype if options.dtype is None else options.dtype
+        has_fractions = dtype.kind in "fc" and any(plan.values.blends for plan in self.plans)
+        return self.source.is_labels and options.keeps_values and not has_fractions
 
     def _warn_of_another_fill(self) -> None:
         image, values = self.images[0], self.plans[0].values

@@ -42,6 +42,7 @@ class ValuePolicy:
     keeps_constants: bool = True  # Every output's weights add up to 1.
     keeps_range: bool = True  # Results stay near the input's range, so display windows still fit.
     are_labels: bool = False  # A label that does not fit the output's type is an error.
+    blends: bool = False  # An output may be a mixture of several inputs.
     reports_lost_labels: bool = False
     suspects_labels: bool = False  # Nobody chose the method, and it would blur labels.
 

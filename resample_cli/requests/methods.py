@@ -14,8 +14,7 @@ def with_method_rules(
     plan: Plan, image: Image, methods: Sequence[str], is_chosen: bool, warn: Warn
 ) -> Plan:
     """`is_chosen` is False for a default."""
-    if image.is_labels and plan.work > 0 and not set(methods) <= {"label", "nearest", "max"}:
-        warn("it holds labels, which this method blends; --method label keeps them.")
+    plan = with_blending_noted(plan, image, methods, warn)
     values = replace(
         plan.values,
         are_labels="label" in methods or (image.is_labels and set(methods) == {"nearest"}),
@@ -23,6 +22,13 @@ def with_method_rules(
         suspects_labels=not is_chosen and not image.is_labels and plan.work > 0,
     )
     return with_method_type(replace(plan, method=",".join(methods), values=values), image, methods)
+
+
+def with_blending_noted(plan: Plan, image: Image, methods: Sequence[str], warn: Warn) -> Plan:
+    blends = plan.work > 0 and not set(methods) <= {"label", "nearest", "max"}
+    if blends and image.is_labels:
+        warn("it holds labels, which this method blends; --method label keeps them.")
+    return replace(plan, values=replace(plan.values, blends=blends))
 
 
 def with_method_type(plan: Plan, image: Image, methods: Sequence[str]) -> Plan:

@@ -17,7 +17,7 @@ from resample_cli.planning.plan import Plan
 from resample_cli.planning.planner import plan_sampling
 from resample_cli.requests import parsing
 from resample_cli.requests.base import Request
-from resample_cli.requests.methods import with_method_type
+from resample_cli.requests.methods import with_blending_noted, with_method_type
 from resample_cli.requests.selection import Selection
 from resample_cli.requests.values import ValueOptions
 
@@ -71,9 +71,8 @@ class Pyramid(Request):
             grids = _halved_slices(size) if keeps_slices else _next_level(size, spacing)
             spacing = [step * float(grid.step) for step, grid in zip(spacing, grids, strict=True)]
             grid = before.then([each.length for each in grids], matrix_of(grids))
-            plans.append(
-                plan_sampling(grid, AxisMapping.everywhere(grids), methods, antialias=True)
-            )
+            plan = plan_sampling(grid, AxisMapping.everywhere(grids), methods, antialias=True)
+            plans.append(with_blending_noted(plan, image, methods, warn))
         return [with_method_type(plan, image, methods) for plan in plans]
 
     def _goes_on(self, levels: int, size: Sequence[int], chunk: Sequence[int | None]) -> bool:

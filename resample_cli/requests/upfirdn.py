@@ -62,7 +62,7 @@ class Upfirdn(Request):
                 "upfirdn",
                 (Filtering(extended, self.filters, self.flip, self.gain),),
                 Arrangement(index_maps=index_maps),
-                values=ValuePolicy(keeps_constants=False, keeps_range=keeps_range),
+                values=ValuePolicy(keeps_constants=False, keeps_range=keeps_range, blends=True),
             )
         ]
 

@@ -133,4 +133,4 @@ class _UndeclaredLabels(Watch):
             and is_patchy
             and (len(self.values) <= 32 or self.jumps > self.changes / 2)
         ):
-            warn("it looks like labels, which this method blends; if so, use --method label.")
+            warn("it looks like labels, which this method blends; if so, give --labels.")

@@ -59,7 +59,7 @@ def test_a_file_that_declares_labels_defaults_to_label(tmp_path):
 
 def warns_of_labels(source, *options):
     record = succeed("resize", source, "--scale", 0.9, *options)
-    return any("--method label" in warning for warning in record["warnings"])
+    return any("give --labels" in warning for warning in record["warnings"])
 
 
 def test_undeclared_labels_get_a_warning(tmp_path):
@@ -91,3 +91,41 @@ def test_blending_declared_labels_gets_a_warning(tmp_path):
     image.to_filename(source := tmp_path / "a.nii")
     (warning,) = succeed("resize", source, "--scale", 2, "--method", "cubic")["warnings"]
     assert "--method label" in warning
+
+
+@pytest.mark.parametrize(("method", "count"), [("linear", 1), ("area", 1), ("nearest", 0)])
+def test_a_pyramid_warns_once_if_it_blends_declared_labels(tmp_path, method, count):
+    source = save(tmp_path / "a.nii", patches([0, 1, 2], "uint8"))
+    record = succeed("pyramid", source, "--labels", "--levels", 3, "--method", method)
+    assert sum("this method blends" in warning for warning in record["warnings"]) == count
+
+
+@pytest.mark.parametrize(
+    ("stored", "written"),
+    [
+        (".nii", ".nii"),
+        (".nii", ".ome.zarr"),
+        (".nii", ".nrrd"),
+        (".nrrd", ".nrrd"),
+        (".seg.nrrd", ".nrrd"),
+        (".mha", ".mha"),
+        (".seg.nrrd", ".mgz"),
+    ],
+)
+@pytest.mark.parametrize(
+    ("job", "are_labels"),
+    [
+        ("resize --scale 2 --method nearest --dtype float32", True),
+        ("resize --scale 2 --method linear", True),
+        ("resize --scale 2 --method linear --dtype float32", False),
+        ("upfirdn --filter linear --up 2 --dtype float32", False),
+        ("resize --scale 1/3 --method sum", False),
+        ("convert --rescale 0 2 --dtype uint8", False),
+    ],
+)
+def test_only_labels_stay_marked_as_labels(tmp_path, stored, written, job, are_labels):
+    plain = save(tmp_path / "plain.nii", patches([0, 1, 2], "uint8"))
+    succeed("convert", plain, "--labels", "-o", source := tmp_path / f"a{stored}")
+    command, *options = job.split()
+    succeed(command, source, *options, "-o", output := tmp_path / f"b{written}")
+    assert succeed("info", output)["labels"] == are_labels

@@ -21,7 +21,7 @@ from resample_cli.formats.base import (
 from resample_cli.formats.grid import OutputGrid
 from resample_cli.formats.image import Image
 from resample_cli.formats.mgh import tags
-from resample_cli.formats.mgh.reader import LABEL_INTENT, MghHeader, describe
+from resample_cli.formats.mgh.reader import MghHeader, describe
 from resample_cli.formats.raw_volume import VolumeOutput
 from resample_cli.formats.volumes import axes, fitting, geometry
 
@@ -46,8 +46,11 @@ def plan_output(
         header = _inherited(source.metadata, source, grid, warn)
     else:
         header = _new_header(image, warn)
-    if image.is_labels and not (tags.table_entries(header.tags) or header.intent == LABEL_INTENT):
+    if image.is_labels and not header.marks_labels:
         fitting.warn_of_unmarked_labels("MGH without a colour table", warn)
+    elif header.marks_labels and not image.is_labels:
+        warn("the values are no longer labels, so no colour table or mark of labels is kept.")
+        header = header.unmarked()
 
     is_complex = image.dtype.kind == "c"
     planes = image.length("S") * (2 if is_complex else 1)

@@ -30,7 +30,7 @@ from resample_cli.formats.volumes import axes, geometry
 from resample_cli.formats.volumes.fitting import LABEL_TABLE, palette_of
 
 # Since FreeSurfer 7.4, the bytes above the version's lowest say what the values are.
-LABEL_INTENT = 1
+_LABEL_INTENT = 1
 
 _MOST_FOOTER_BYTES = 64 << 20
 # FreeSurfer takes a file that states no directions as coronal: left, inferior, anterior.
@@ -46,8 +46,13 @@ class MghHeader:
     has_all_tags: bool = True
 
     @property
-    def intent(self) -> int:
-        return int(self.fields["version"]) >> 8
+    def marks_labels(self) -> bool:
+        return bool(table_entries(self.tags)) or int(self.fields["version"]) >> 8 == _LABEL_INTENT
+
+    def unmarked(self) -> "MghHeader":
+        fields = self.fields.copy()
+        fields["version"] &= 0xFF
+        return MghHeader(fields, tuple(tag for tag in self.tags if tag.code != COLOUR_TABLE))
 
 
 def open_reader(location: str, options: ReadOptions, warn: Warn) -> Reader:
@@ -119,7 +124,7 @@ def describe(
         unit="mm",
         is_anatomical=True,
         frame_seconds=tidy(milliseconds / 1000) if is_timed else None,
-        is_labels=bool(entries) or header.intent == LABEL_INTENT,
+        is_labels=header.marks_labels,
         palette=palette_of({each.label: [part / 255 for part in each.colour] for each in entries}),
         label_names=tuple((each.label, each.name) for each in entries),
         is_compressed=is_compressed,

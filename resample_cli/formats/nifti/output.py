@@ -32,12 +32,10 @@ def plan_output(
     if options.compress is not None:
         warn("--compress does not apply to NIfTI; choose between .nii and .nii.gz with -o.")
     image = _with_stored_type(grid.applied_to(source), options.dtype, warn)
-    image = replace(image, is_labels=image.is_labels and options.keeps_values)
     if isinstance(source.metadata, Header):
         header = stale.without_afni(source.metadata.copy(), warn)
         stale.follow_picks(header, source)
-        if not options.keeps_values:
-            stale.forget_meaning(header.fields, warn)
+        stale.follow_meaning(header.fields, image.is_labels, options.keeps_values, warn)
         stale.follow_acquisition_axes(header.fields, source, grid, warn)
     else:
         header = convert.new_header(image, warn)

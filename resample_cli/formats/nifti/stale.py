@@ -39,10 +39,13 @@ def follow_picks(header: Header, source: Image) -> None:
         fields["dim"][0] = source.spatial_rank
 
 
-def forget_meaning(fields: Nifti1Header, warn: Warn) -> None:
-    """For values that are rescaled or amplified, and so are no longer labels or a statistic."""
-    fields["cal_min"] = fields["cal_max"] = 0
-    if int(fields["intent_code"]) in (*_STATISTIC_INTENTS, *LABEL_INTENTS):
+def follow_meaning(fields: Nifti1Header, is_labels: bool, keeps_values: bool, warn: Warn) -> None:
+    """Drop what says that the values are labels or a statistic, where they no longer are."""
+    if not keeps_values:
+        fields["cal_min"] = fields["cal_max"] = 0
+    intent = int(fields["intent_code"])
+    was_labels = intent in LABEL_INTENTS and not is_labels
+    if was_labels or (intent in _STATISTIC_INTENTS and not keeps_values):
         warn(f"the values change, so its intent, {fields.get_intent()[0]}, is dropped.")
         fields.set_intent(0)
 

@@ -102,8 +102,12 @@ def plan_output(
         keys = segments.on_grid(keys, image)
     if "measurement frame" in fields or gradients.has_gradients(keys):
         header = space.with_turned_frame(header, source, image, grid, warn)
+    if segments.has_segments(keys) and not (image.is_labels or is_segmentation):
+        warn("the values are no longer labels, so its segments are left out.")
+        keys = {key: value for key, value in keys.items() if not segments.owns(key)}
     has_segments = segments.has_segments(keys)
-    needs_mark = image.is_labels and not (is_segmentation or has_segments)
+    is_marked_otherwise = (is_segmentation or has_segments) and not text_header.marks_labels(keys)
+    needs_mark = image.is_labels and not is_marked_otherwise
     header = replace(header, keys=text_header.lasting_keys(keys, needs_mark))
     kind = NewSegmentation if is_segmentation and not has_segments else NrrdOutput
     return kind(image, header, len(inner))

@@ -114,9 +114,7 @@ def _as_stored(image: Image, options: WriteOptions, warn: Warn) -> Image:
     if not isinstance(image.metadata, GroupMetadata):
         warn_of_conversion(image, "OME-Zarr", warn)
     warn_of_nodata(image, "OME-Zarr", warn)
-    # Floats are asked for in order to hold blends of labels, which are no labels themselves.
-    may_blend = options.dtype is not None and dtype.kind not in "iu"
-    is_labels = options.is_voted or (image.is_labels and options.keeps_values and not may_blend)
+    is_labels = options.is_voted or image.is_labels
     if is_labels and dtype.kind not in "iu":
         warn(f"viewers expect integer labels, and these are {dtype}; --dtype picks another type.")
     return replace(image, dtype=dtype, slope=1.0, intercept=0.0, is_labels=is_labels)

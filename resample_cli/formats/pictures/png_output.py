@@ -52,7 +52,6 @@ def plan_png(source: Image, grid: OutputGrid, options: WriteOptions, warn: Warn)
     image = _with_stored_type(image, options)
     if options.compress not in (None, "deflate"):
         warn("--compress does not apply to PNG, which always has deflate.")
-    is_labels = image.is_labels and options.keeps_values
     chunks = _colour_chunks(source, image, options) | _orientation_chunks(source)
     is_indexed = describe.PALETTE in chunks
     calibration, size_chunks = _size_chunks(image)
@@ -65,7 +64,7 @@ def plan_png(source: Image, grid: OutputGrid, options: WriteOptions, warn: Warn)
     kind = png_chunks.INDEXED if is_indexed else png_chunks.COLOUR_TYPES[samples]
     header = png_chunks.HEADER.pack(*image.size_xyz[:2], bits, kind, 0, 0, 0)
     start = [png_chunks.SIGNATURE, framed(b"IHDR", header), *chunks.values(), size_chunks]
-    if is_labels and not is_indexed and bits > 1:
+    if image.is_labels and not is_indexed and bits > 1:
         start.append(framed(b"tEXt", png_chunks.LABELS_TEXT))
     written = replace(
         image.in_order(""),
@@ -75,7 +74,6 @@ def plan_png(source: Image, grid: OutputGrid, options: WriteOptions, warn: Warn)
         affine=corner_affine(calibration.spacing),
         is_anatomical=False,
         assumed_origin="corner",
-        is_labels=is_labels,
         is_compressed=True,
     )
     return PngOutput(written, b"".join(start))

@@ -64,6 +64,8 @@ def lasting_keys(keys: Mapping[str, str], is_labels: bool = False) -> dict[str, 
     lasting = {key: value for key, value in keys.items() if not _REPEATS_HEADER.fullmatch(key)}
     if is_labels and not marks_labels(keys):
         lasting[_INTENT_KEY] = _LABEL_INTENTS[0]
+    elif marks_labels(keys) and not is_labels:
+        del lasting[_INTENT_KEY]
     return lasting
 
 
