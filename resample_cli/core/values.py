@@ -95,7 +95,7 @@ def cast_labels(labels: Any, dtype: np.dtype[Any]) -> Any:
     if changed.any():
         raise ResampleError(
             f"the label {labels[changed][0].item()} does not fit {dtype}; "
-            "give a wider --dtype, or none."
+            "give a --dtype that holds it."
         )
     return result
 

@@ -1,4 +1,4 @@
-"""Notice data that the rules lose: values that saturate, and holes that spread."""
+"""Notice data that the rules lose: values that saturate, and holes that spread or vanish."""
 
 from __future__ import annotations
 
@@ -25,7 +25,12 @@ class Losses(Watch):
     def __init__(self, source: SampleType, target: SampleType) -> None:
         self._source, self._target = source, target
         self.samples = self.saturated = 0
-        self.has_spread = False
+        self.has_spread = self.has_lost_nan = False
+
+    def see_input(self, tile: Any) -> None:
+        is_lost = tile.dtype.kind == "f" and self._target.dtype.kind in "biu"
+        if is_lost and self._target.hole is None and not self.has_lost_nan:
+            self.has_lost_nan = bool(np.isnan(tile.min()))
 
     def see_output(self, tile: Any) -> None:
         self.samples += tile.size
@@ -34,6 +39,7 @@ class Losses(Watch):
         self.samples += other.samples
         self.saturated += other.saturated
         self.has_spread |= other.has_spread
+        self.has_lost_nan |= other.has_lost_nan
 
     def report(self, warn: Warn) -> None:
         if self.saturated:
@@ -47,6 +53,8 @@ class Losses(Watch):
                 f"holds, and saturate; --dtype {wider} keeps them, and --rescale fits them to "
                 "a type."
             )
+        if self.has_lost_nan:
+            warn(f"NaN is lost, as {self._target.dtype} has none; --dtype float32 keeps it.")
         if self.has_spread:
             holes = "NaN" if self._source.hole is None else "its nodata"
             warn(f"{holes} has spread into the data around it; --nan ignore keeps that data.")

@@ -161,6 +161,19 @@ def test_nan_that_spreads_is_named(tmp_path, device):
     assert not succeed(*command, "--method", "area")["warnings"]
 
 
+@pytest.mark.parametrize(
+    ("value", "dtype", "is_lost"),
+    [(np.nan, "int16", True), (np.nan, "float64", False), (0, "int16", False)],
+)
+def test_nan_that_a_type_cannot_hold_is_named(tmp_path, device, value, dtype, is_lost):
+    data = np.ones((3, 4, 5), np.float32)
+    data[1, 2, 3] = value
+    record = succeed(
+        "convert", save(tmp_path / "a.nii", data), "--dtype", dtype, "--device", device
+    )
+    assert ("NaN is lost" in str(record["warnings"])) == is_lost
+
+
 def test_nodata_is_treated_as_nan_is(tmp_path, device):
     data = random_array((9, 12), "uint8").astype(np.int16)
     data[2:5, 3:6] = -9999
