@@ -14,7 +14,8 @@ import phantoms
 import zarr
 from processes import header, measure, peer, remove, repeated, resample, row, size_mib
 
-from resample_cli.jobs.cluster.connection import completed, connected
+from resample_cli.jobs.cluster.connection import connected
+from resample_cli.jobs.cluster.dispatch import Dispatcher
 
 SHAPE, SIZE, LEVELS = (512, 2048, 2048), (1229, 1229, 307), 5
 LINEAR = "resize", "--size", *SIZE, "--no-antialias"  # as the peers have no antialiasing
@@ -100,7 +101,7 @@ def tasks(folder: Path, count: int = 3000) -> None:
     """Tasks that do nothing show how many shards the client and the scheduler can hand out."""
     with connected("local", 1) as client:
         start = time.perf_counter()
-        done = sum(1 for _ in completed(client, abs, range(count)))
+        done = sum(1 for _ in Dispatcher(client).completed(abs, range(count)))
         print(f"\nEmpty tasks a second: {done / (time.perf_counter() - start):.0f}")
 
 
