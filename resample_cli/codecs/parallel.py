@@ -67,8 +67,10 @@ class OrderedQueue(Generic[Value]):
             self.drain(keep=len(self._pending) - 1)
 
     def abandon(self) -> None:
+        """`deliver` is let go of too, since a method of the queue's owner would make a cycle."""
         wait([future for future in self._pending if not future.cancel()])
         self._pending.clear()
+        self._deliver = lambda value: None
 
     def __enter__(self) -> Self:
         return self

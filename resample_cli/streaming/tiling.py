@@ -12,7 +12,7 @@ from __future__ import annotations
 import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -99,17 +99,11 @@ class _ShapeSearch:
         self._block = block or boxes.one_voxel(shape)
         self._itemsize = step.target.dtype.itemsize
         self._most_samples = budget.quarter // BUFFERS // self._itemsize
-        self.piece_bytes = cache(self._piece_bytes)
+        self.source_bytes = partial(_source_bytes, step)
+        self.piece_bytes = cache(partial(_piece_bytes, step))
 
     def bytes_of(self, slab: Shape) -> int:
         return math.prod(slab) * self._itemsize
-
-    def source_bytes(self, piece: Shape) -> int:
-        return math.prod(self._step.source_extent(piece)) * self._step.source.dtype.itemsize
-
-    def _piece_bytes(self, piece: Shape) -> int:
-        scratch = max(self._step.scratch_bytes(piece) - _FREE_SCRATCH_BYTES, 0)
-        return self.source_bytes(piece) * (BUFFERS + self._step.view.copies) + scratch
 
     def read_cost(self, piece: Shape) -> float:
         return math.prod(self._shape) / math.prod(piece) * self._step.read_cost(piece)
@@ -179,6 +173,15 @@ class _ShapeSearch:
 
     def _is_worth_a_call(self, slab: Shape) -> bool:
         return self.bytes_of(slab) + self.source_bytes(slab) >= self._budget.preferred_tile
+
+
+def _source_bytes(step: Step, piece: Shape) -> int:
+    return math.prod(step.source_extent(piece)) * step.source.dtype.itemsize
+
+
+def _piece_bytes(step: Step, piece: Shape) -> int:
+    scratch = max(step.scratch_bytes(piece) - _FREE_SCRATCH_BYTES, 0)
+    return _source_bytes(step, piece) * (BUFFERS + step.view.copies) + scratch
 
 
 def _slabs(shape: Shape, block: Shape, most: int) -> list[Shape]:
