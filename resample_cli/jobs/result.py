@@ -81,5 +81,3 @@ class Result:
             self.status, self.error = "failed", explain(error, self.task.input)
             # The job's own warnings speak of an output that does not exist.
             self.warnings[:] = self.task.warnings
-            # An error from another thread forms a cycle with its frames, and so with their buffers.
-            error.__traceback__ = error.__context__ = error.__cause__ = None

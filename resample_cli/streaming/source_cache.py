@@ -132,6 +132,7 @@ class _BlockRing:
             yield
         finally:
             self.decoder.shutdown(cancel_futures=True)
+            self.loading.clear()  # The errors of later blocks would form a cycle with this ring.
 
     def read(self, box: Box, out: NDArray[Any]) -> None:
         for index in self._indices(box):
