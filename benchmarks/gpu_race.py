@@ -63,7 +63,7 @@ def run(command: Command, job: str, cores: int, folder: Path) -> Run:
     allowed = ",".join(map(str, sorted(os.sched_getaffinity(0))[:cores]))
     words = ["taskset", "-c", allowed, *map(str, command), *job.split(), "--json"]
     busy, start = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]), time.perf_counter()
-    report = subprocess.run(words, cwd=folder, stdout=subprocess.PIPE, check=True).stdout
+    report = subprocess.run(words, cwd=folder, capture_output=True, check=True).stdout
     seconds = time.perf_counter() - start
     busy = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - busy
     return Run(

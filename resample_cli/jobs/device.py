@@ -24,6 +24,8 @@ _GPU_START_SECONDS = 0.6
 _PYTHON_SECONDS_PER_FILE = 0.005
 # A GPU run has few forks, so the Python of its files cannot spread over many cores.
 _GPU_SECONDS_PER_FILE = 0.012
+# Its larger files share one process, whose threads queue for the GIL beyond this rate.
+_GPU_BATCH_BYTES_PER_SECOND = 3e9
 
 _SAMPLED_TASKS = 4
 
@@ -66,7 +68,8 @@ def _job_seconds_saved(job: Job, settings: Settings, tasks: int) -> float:
     serial = max(inflating if is_serial else reading, writing) / min(tasks, threads)
     others = inflating + reading + writing + _PYTHON_SECONDS_PER_FILE
     left_to_cpu = 0 if is_deflated and _compresses_on_gpu(job, settings) else deflating
-    on_gpu = max(serial, (others + left_to_cpu) / cores, _GPU_SECONDS_PER_FILE)
+    queueing = job.moved_bytes / _GPU_BATCH_BYTES_PER_SECOND if tasks > 1 else 0
+    on_gpu = max(serial, (others + left_to_cpu) / cores, _GPU_SECONDS_PER_FILE, queueing)
     return max(serial, (others + deflating + kernels) / cores) - on_gpu
 
 

@@ -1,5 +1,6 @@
 """Which back end runs, and what a job imports."""
 
+import gzip
 import math
 import os
 import re
@@ -126,6 +127,18 @@ def test_auto_takes_the_measured_winner(tmp_path, monkeypatch, asked, job, takes
     save_sparse(tmp_path / "large.nii", (1024, 1024, 1024), np.eye(4))
     succeed(*job.split(), "--dry-run")
     assert bool(asked) == takes_gpu
+
+
+@pytest.mark.parametrize(("cores", "takes_gpu"), [(4, True), (16, False)])
+def test_auto_keeps_a_batch_of_cts_on_many_cores(tmp_path, monkeypatch, asked, cores, takes_gpu):
+    monkeypatch.setattr(choice, "usable_cores", lambda: cores)
+    save_sparse(plain := tmp_path / "ct.nii", (512, 512, 200), np.diag([0.7, 0.7, 2.5, 1]))
+    packed = gzip.compress(plain.read_bytes(), 1)
+    (folder := tmp_path / "cts").mkdir()
+    for number in range(32):
+        (folder / f"{number}.nii.gz").write_bytes(packed)
+    job = "--spacing", 1, "--method", "spline", "--threads", cores, "--dry-run"
+    assert run("resize", folder, *job).code == 0 and bool(asked) == takes_gpu
 
 
 def test_auto_keeps_many_small_files_on_the_cpu(tmp_path, asked):
