@@ -39,7 +39,7 @@ class Run(NamedTuple):
 
 def make_inputs(folder: Path) -> None:
     ct = (200, 512, 512), "int16", (0.7, 0.7, 2.5)
-    # Each has a shape of its own, so that no table can serve two.
+    # Each has a shape of its own, so that no kernel can serve two. One axis's table still may.
     shapes = [(56 + number % 8, 92 + number // 8 % 8, 92 + number // 64) for number in range(_MANY)]
     scans = [
         ("large.nii.gz", (1024,) * 3, "int16"),
